@@ -1,0 +1,1 @@
+"""The vocabulary: candidate, trial, outcome, finding, units, errors."""

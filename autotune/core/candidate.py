@@ -1,0 +1,70 @@
+"""One point of the search space."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+
+class Optimizer(StrEnum):
+    RMSPROP = "rmsprop"
+    MOMENTUM = "momentum"
+    ADAM = "adam"
+
+
+@dataclass(frozen=True)
+class Buffers:
+    """The training reader's settings that cost memory, under their names in the config."""
+
+    shuffle_buffer_size: int
+    num_parallel_batches: int
+    num_prefetch_batches: int
+    num_readers: int
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a traced training step is fixed to. The size is None where the resizer has none."""
+
+    batch_size: int
+    height: int | None
+    width: int | None
+
+    @property
+    def pixels(self) -> int:
+        return (self.height or 1) * (self.width or 1)
+
+    @property
+    def resolution(self) -> str:
+        return f"{self.height}x{self.width}" if self.height else "stored size"
+
+    def __str__(self) -> str:
+        return f"batch {self.batch_size} at {self.resolution}"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`learning_rate` is the schedule's peak. `decay` is RMSProp's, and 0 for other optimizers."""
+
+    batch_size: int
+    height: int | None
+    width: int | None
+    augmentations: tuple[str, ...]
+    learning_rate: float
+    epsilon: float | None
+    optimizer: Optimizer
+    decay: float
+    buffers: Buffers
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.batch_size, self.height, self.width)
+
+    def with_shape(self, shape: Shape) -> "Candidate":
+        return replace(self, batch_size=shape.batch_size, height=shape.height, width=shape.width)
+
+    def __str__(self) -> str:
+        parts = [str(self.shape), f"rate {self.learning_rate:g}"]
+        if self.epsilon is not None:
+            parts.append(f"epsilon {self.epsilon:g}")
+        if self.decay:
+            parts.append(f"decay {self.decay:g}")
+        return ", ".join([*parts, "+".join(self.augmentations) or "no augmentation"])

@@ -1,0 +1,25 @@
+"""The failures that end a command with a message and no traceback."""
+
+from collections.abc import Iterable
+
+from autotune.core.finding import Finding, Severity, errors
+
+
+class AutotuneError(Exception):
+    """The message names the cause, the place and the cure."""
+
+
+class TrainerError(AutotuneError):
+    """The trainer cannot be installed, or does not work."""
+
+
+class InputError(AutotuneError):
+    """Bad input or usage. It carries everything that was found, warnings included."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = tuple(findings)
+        super().__init__("\n".join(map(str, errors(self.findings))))
+
+    @classmethod
+    def of(cls, message: str, file: object = None, line: int | None = None) -> "InputError":
+        return cls([Finding(Severity.ERROR, message, None if file is None else str(file), line)])

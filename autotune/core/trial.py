@@ -1,0 +1,87 @@
+"""What one probe or confirmation of a candidate showed. What was not measured is None."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from autotune.core.candidate import Candidate
+
+# A loss this many times its run's own start is an explosion. On BCCD healthy runs stay under 1.1
+# times their start, and a run that spiked to 20 times it ended at AP50 0.02.
+EXPLOSION_FACTOR = 10.0
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    PRUNED = "pruned"
+    HOST_OOM = "host_oom"
+    GPU_OOM = "gpu_oom"
+    DIVERGED = "diverged"
+    TIMEOUT = "timeout"
+    INVALID = "invalid"
+    CRASHED = "crashed"
+
+    @property
+    def out_of_memory(self) -> bool:
+        return self in (Outcome.HOST_OOM, Outcome.GPU_OOM)
+
+
+class Stage(StrEnum):
+    """Why a trial was run."""
+
+    FIT = "fit"
+    BASELINE = "baseline"
+    RATE = "rate"
+    CHALLENGE = "challenge"
+    MARGIN = "margin"
+    REPEAT = "repeat"
+    CONFIRM = "confirm"
+
+
+@dataclass(frozen=True)
+class Score:
+    """Held-out accuracy after `images` of training. Resamples pair up across a run's trials."""
+
+    images: int
+    ap: float
+    ap50: float
+    resampled_aps: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Measurement:
+    outcome: Outcome
+    reason: str | None = None
+    steps: int | None = None
+    startup_seconds: float | None = None
+    train_seconds: float | None = None
+    images_per_second: float | None = None
+    input_wait_share: float | None = None
+    peak_host_bytes: int | None = None
+    runtime_host_bytes: int | None = None
+    peak_gpu_bytes: int | None = None
+    restored_variables: int | None = None
+    loss_curve: tuple[tuple[int, float | None], ...] = ()
+    memory_curve: tuple[tuple[int, int], ...] = ()
+    scores: tuple[Score, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome is Outcome.OK
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    stage: Stage
+    candidate: Candidate
+    seed: int
+    started_seconds: float
+    measured: Measurement
+
+    @property
+    def score(self) -> Score | None:
+        return self.measured.scores[-1] if self.measured.scores else None
+
+    @property
+    def ap(self) -> float | None:
+        return self.score.ap if self.score else None
