@@ -1,0 +1,1 @@
+"""A `pipeline.config`: read it, edit it keeping every other byte, and find its knobs."""

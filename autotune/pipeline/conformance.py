@@ -1,0 +1,115 @@
+"""Hold a syntax tree against the schema, and say in plain words where it does not fit."""
+
+import difflib
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from google.protobuf import text_encoding, text_format
+from google.protobuf.descriptor import FieldDescriptor
+
+from autotune.pipeline.syntax import Block, Field, Problem, Scalar, Tree
+from autotune.pipeline.tokens import Kind
+
+_INTEGERS = {  # signed, long
+    FieldDescriptor.CPPTYPE_INT32: (True, False),
+    FieldDescriptor.CPPTYPE_INT64: (True, True),
+    FieldDescriptor.CPPTYPE_UINT32: (False, False),
+    FieldDescriptor.CPPTYPE_UINT64: (False, True),
+}
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append, or nothing."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word[:200].lower(), by_lower_case, n=1, cutoff=0.7)
+    return f" Did you mean `{by_lower_case[close[0]]}`?" if close else ""
+
+
+def problems(tree: Tree, root: Any) -> Iterator[Problem]:
+    def within(block: Block, descriptor: Any, block_name: str) -> Iterator[Problem]:
+        for field in block.fields:
+            known = descriptor.fields_by_name.get(field.name)
+            if known is None:
+                home = _home_of(field.name, root)
+                # With a brace astray every later field seems misplaced, which says nothing new.
+                if tree.balanced or home is None:
+                    yield Problem(field.start, _unknown(field, descriptor, block_name, home))
+            elif field.is_list and not known.is_repeated:
+                yield Problem(
+                    field.start, f"`{field.name}` takes one value, not a list. Remove the [ ]"
+                )
+            else:
+                for value in field.values:
+                    if isinstance(value, Block) and known.message_type:
+                        yield from within(value, known.message_type, f"`{field.name}`")
+                    elif message := _wrong_value(value, known):
+                        yield Problem(value.start, message)
+
+    return within(tree.root, root, "the top level")
+
+
+def _home_of(name: str, root: Any) -> str | None:
+    """The outermost block that has a field of this name."""
+    waiting, seen = deque([(root, "at the top level")]), set()
+    while waiting:
+        descriptor, place = waiting.popleft()
+        if name in descriptor.fields_by_name:
+            return place
+        seen.add(descriptor.full_name)
+        waiting += [
+            (field.message_type, f"in `{field.name}`")
+            for field in descriptor.fields
+            if field.message_type and field.message_type.full_name not in seen
+        ]
+    return None
+
+
+def _unknown(field: Field, descriptor: Any, block_name: str, home: str | None) -> str:
+    advice = did_you_mean(field.name, descriptor.fields_by_name)
+    if home:
+        advice += f" A field of that name belongs {home}; check the braces around it."
+    advice = advice or " Remove it, or name with --python a trainer whose library has it."
+    return f"{block_name} has no field `{field.name[:80]}`.{advice}"
+
+
+def _wrong_value(value: Scalar | Block, known: Any) -> str | None:
+    name = known.name
+    if isinstance(value, Block):
+        return f"`{name}` takes a value, not a block. Write `{name}: ...`"
+    if known.message_type:
+        return f"`{name}` is a block, not a value. Write `{name} {{ ... }}`"
+    first = value.tokens[0]
+    if known.cpp_type == FieldDescriptor.CPPTYPE_STRING:
+        if first.kind is not Kind.STRING:
+            return f'`{name}` takes text in quotes. Write `{name}: "{first.text[:80]}"`'
+        return _wrong_string(value, known)
+    try:
+        if known.enum_type:
+            names = list(known.enum_type.values_by_name)
+            wanted = f"one of {', '.join(names)}"
+            text_format.ParseEnum(known, first.text)
+        elif known.cpp_type == FieldDescriptor.CPPTYPE_BOOL:
+            wanted = "true or false"
+            text_format.ParseBool(first.text)
+        elif known.cpp_type in _INTEGERS:
+            signed, long = _INTEGERS[known.cpp_type]
+            wanted = f"a whole number that fits {'' if signed else 'an unsigned '}{64 if long else 32} bits"
+            text_format.ParseInteger(first.text, signed, long)
+        else:
+            wanted = "a number"
+            text_format.ParseFloat(first.text)
+    except ValueError:
+        unquoted = ", without quotes" if first.kind is Kind.STRING else ""
+        return f"`{name}` cannot be {first.text[:80]}. Write {wanted}{unquoted}"
+    return None
+
+
+def _wrong_string(value: Scalar, known: Any) -> str | None:
+    try:
+        raw = b"".join(text_encoding.CUnescape(token.text[1:-1]) for token in value.tokens)
+        if known.type == FieldDescriptor.TYPE_STRING:
+            raw.decode()
+    except ValueError:
+        return f"a backslash in `{known.name}` begins an escape that is not valid. Write paths with forward slashes"
+    return None

@@ -1,0 +1,114 @@
+"""The files that a config names, and where they really are."""
+
+import glob
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from autotune.pipeline.document import Document, FieldPath
+from autotune.pipeline.knobs import TRAIN_READER
+
+EVAL_READERS: FieldPath = ("eval_input_reader",)
+CHECKPOINT: FieldPath = ("train_config", "fine_tune_checkpoint")
+INPUT_PATH: FieldPath = ("tf_record_input_reader", "input_path")
+LABEL_MAP: FieldPath = ("label_map_path",)
+
+
+class Role(Enum):
+    RECORDS = auto()
+    LABEL_MAP = auto()
+    CHECKPOINT = auto()
+
+
+@dataclass(frozen=True)
+class Input:
+    """`resolved` is what the trainer should be given. `files` is empty if nothing is there."""
+
+    field: FieldPath
+    role: Role
+    written: str
+    resolved: str
+    files: tuple[Path, ...]
+
+    @property
+    def remote(self) -> bool:
+        return is_remote(self.written)
+
+    @property
+    def for_evaluation(self) -> bool:
+        return self.field[:1] == EVAL_READERS
+
+
+def is_remote(path: str) -> bool:
+    return bool(re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+://", path))
+
+
+def reader_paths(config: Document) -> list[FieldPath]:
+    evaluation = range(len(config.get(EVAL_READERS)))
+    return [TRAIN_READER, *((*EVAL_READERS, index) for index in evaluation)]
+
+
+def inputs_of(config: Document, folders: tuple[Path, ...]) -> list[Input]:
+    """A relative path is looked for in each of `folders` in turn."""
+    named = [(CHECKPOINT, Role.CHECKPOINT)] if config.get(CHECKPOINT) else []
+    for reader in reader_paths(config):
+        if config.has((*reader, *LABEL_MAP)):
+            named.append(((*reader, *LABEL_MAP), Role.LABEL_MAP))
+        records = range(len(config.get((*reader, *INPUT_PATH))))
+        named += [((*reader, *INPUT_PATH, index), Role.RECORDS) for index in records]
+    return [
+        Input(field, role, config.get(field), *resolve(config.get(field), role, folders))
+        for field, role in named
+    ]
+
+
+def with_resolved_paths(config: Document, inputs: list[Input]) -> Document:
+    for found in inputs:
+        if found.files:
+            config = config.set(found.field, found.resolved)
+    return config
+
+
+def resolve(written: str, role: Role, folders: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]]:
+    if is_remote(written) or not written or "\0" in written:
+        return written, ()
+    expanded = os.path.expanduser(os.path.expandvars(written))
+    attempts = [
+        attempt for folder in folders for attempt in _ATTEMPTS[role](expanded, folder.absolute())
+    ]
+    return next((attempt for attempt in attempts if attempt[1]), attempts[0])
+
+
+_Attempts = list[tuple[str, tuple[Path, ...]]]
+
+
+def _joined(folder: object, path: str) -> str:
+    """Without `..`, unless a symbolic link makes the tidy form another place."""
+    joined = os.path.join(str(folder), path)
+    tidy = os.path.normpath(joined)
+    return tidy if os.path.realpath(tidy) == os.path.realpath(joined) else joined
+
+
+def _existing(*paths: str) -> tuple[Path, ...]:
+    return tuple(Path(path) for path in paths if os.path.isfile(path))
+
+
+def _records(path: str, folder: Path) -> _Attempts:
+    """The library takes every records path as a pattern, so brackets in a name need escaping."""
+    sharded = re.sub(r"@(\d{1,5})$", lambda count: f"-?????-of-{int(count[1]):05d}", path)
+    patterns = [
+        _joined(glob.escape(str(folder)), form) for form in (path, glob.escape(path), sharded)
+    ]
+    return [(pattern, _existing(*sorted(glob.glob(pattern)))) for pattern in patterns]
+
+
+_ATTEMPTS: dict[Role, Callable[[str, Path], _Attempts]] = {
+    Role.RECORDS: _records,
+    Role.LABEL_MAP: lambda path, folder: [(at := _joined(folder, path), _existing(at))],
+    Role.CHECKPOINT: lambda path, folder: [
+        (at := _joined(folder, path), _existing(at + ".index", at))
+    ],
+}

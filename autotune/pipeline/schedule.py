@@ -1,0 +1,113 @@
+"""The optimizer and its learning-rate schedule: read them, scale the rates, stretch the steps."""
+
+from dataclasses import dataclass
+
+from autotune.core.candidate import Optimizer
+from autotune.core.units import significant
+from autotune.pipeline.document import Document, FieldPath
+
+OPTIMIZER: FieldPath = ("train_config", "optimizer")
+NUM_STEPS: FieldPath = ("train_config", "num_steps")
+OPTIMIZER_FIELDS = {
+    Optimizer.RMSPROP: "rms_prop_optimizer",
+    Optimizer.MOMENTUM: "momentum_optimizer",
+    Optimizer.ADAM: "adam_optimizer",
+}
+
+_SHORTENED_WARMUP_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Where a schedule's numbers live."""
+
+    path: FieldPath
+    rates: tuple[FieldPath, ...]
+    steps: tuple[FieldPath, ...] = ()  # other than the warm-up's
+    warmup: FieldPath | None = None
+    end: FieldPath | None = None  # the step after which the rate is zero
+    peaks: tuple[FieldPath, ...] = ()  # the rates that can be the highest, where not all can
+
+
+def optimizer_of(config: Document) -> Optimizer | None:
+    field = config.get(OPTIMIZER).WhichOneof("optimizer")
+    return next((kind for kind, name in OPTIMIZER_FIELDS.items() if name == field), None)
+
+
+def optimizer_path(config: Document) -> FieldPath:
+    return (*OPTIMIZER, config.get(OPTIMIZER).WhichOneof("optimizer"))
+
+
+def schedule_of(config: Document) -> Schedule | None:
+    """None where the config has no optimizer, or no schedule that we know."""
+    if optimizer_of(config) is None:
+        return None
+    kind = config.get((*optimizer_path(config), "learning_rate")).WhichOneof("learning_rate")
+    path = (*optimizer_path(config), "learning_rate", kind)
+
+    def at(*names: str) -> tuple[FieldPath, ...]:
+        return tuple((*path, name) for name in names)
+
+    if kind == "constant_learning_rate":
+        return Schedule(path, at("learning_rate"))
+    if kind == "cosine_decay_learning_rate":
+        total, hold, warmup = at("total_steps", "hold_base_rate_steps", "warmup_steps")
+        rates = at("learning_rate_base", "warmup_learning_rate")
+        return Schedule(
+            path,
+            rates if config.get(warmup) else rates[:1],
+            (total, hold),
+            warmup,
+            total,
+            rates[:1],
+        )
+    if kind == "exponential_decay_learning_rate":
+        rates = at("initial_learning_rate", "burnin_learning_rate", "min_learning_rate")
+        return Schedule(path, rates, at("decay_steps"), (*path, "burnin_steps"), peaks=rates[:1])
+    if kind == "manual_step_learning_rate":
+        entries = [(*path, "schedule", i) for i in range(len(config.get(path).schedule))]
+        rates = (*at("initial_learning_rate"), *((*entry, "learning_rate") for entry in entries))
+        steps = tuple((*entry, "step") for entry in entries)
+        if steps and config.get(path).warmup:
+            return Schedule(path, rates, steps[1:], steps[0])
+        return Schedule(path, rates, steps)
+    return None
+
+
+def peak_rate(config: Document, schedule: Schedule) -> float:
+    return float(max(map(config.get, schedule.peaks or schedule.rates)))
+
+
+def warmup_steps(config: Document, schedule: Schedule) -> int:
+    return int(config.get(schedule.warmup)) if schedule.warmup else 0
+
+
+def with_peak_rate(config: Document, schedule: Schedule, rate: float) -> Document:
+    """Scale every rate alike, so that the schedule keeps its form."""
+    peak = peak_rate(config, schedule)
+    if rate == peak:
+        return config
+    for path in schedule.rates:
+        old = config.get(path)
+        config = config.set(path, rate if old == peak else significant(old * rate / peak, 4))
+    return config
+
+
+def with_length(config: Document, schedule: Schedule, steps: int, stretch: float) -> Document:
+    """Train for `steps` (0 leaves it unset), with the schedule's steps multiplied by `stretch`.
+
+    The warm-up grows with the rest. It is shortened only if the run would end inside it.
+    """
+    warmup = round(warmup_steps(config, schedule) * max(stretch, 1))
+    if steps and warmup >= steps:
+        warmup = max(1, round(steps * _SHORTENED_WARMUP_SHARE))
+    rising = warmup  # a manual schedule's boundaries must rise, and a cosine must end after warm-up
+    for path in schedule.steps:
+        old = config.get(path)
+        new = max(1, round(old * stretch)) if old else 0
+        if old and (path == schedule.end or path[-1] == "step"):
+            new = rising = max(new, rising + 1)
+        config = config.set(path, new)
+    if schedule.warmup:
+        config = config.set(schedule.warmup, warmup)
+    return config.set(NUM_STEPS, steps)

@@ -1,0 +1,248 @@
+"""Parse protobuf text format into a tree that remembers where everything stands.
+
+It needs no schema, and goes on after a mistake so that all of them are reported in one go.
+"""
+
+from dataclasses import dataclass
+
+from autotune.pipeline.tokens import CURLY_QUOTES, Kind, Token, indentation, starts_line, tokenize
+
+MAX_DEPTH = 64  # the model zoo's deepest config nests 9 blocks
+MAX_PROBLEMS = 50
+
+_CLOSERS = {"{": "}", "<": ">"}
+
+
+@dataclass(frozen=True)
+class Problem:
+    offset: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """One word, or adjacent strings, which join."""
+
+    tokens: tuple[Token, ...]
+
+    @property
+    def start(self) -> int:
+        return self.tokens[0].start
+
+    @property
+    def end(self) -> int:
+        return self.tokens[-1].end
+
+
+@dataclass(frozen=True)
+class Block:
+    """From its opening bracket to just past its closing one."""
+
+    fields: tuple["Field", ...]
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Field:
+    """From its name to just past its value, or past the comma or semicolon that follows that."""
+
+    name: str
+    values: tuple[Scalar | Block, ...]
+    is_list: bool
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: Block
+    problems: tuple[Problem, ...]
+    balanced: bool
+
+
+class _GiveUp(Exception):
+    pass
+
+
+def parse(text: str) -> Tree:
+    parser = _Parser(text)
+    try:
+        fields = parser.fields(closer="", depth=0)
+    except _GiveUp:
+        fields = ()
+    return Tree(Block(fields, 0, len(text)), tuple(parser.problems), parser.balanced)
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        tokens = tokenize(text)
+        self._tokens = [token for token in tokens if token.kind is not Kind.ALIEN_COMMENT]
+        self._position = 0
+        self._blocks: list[tuple[Token, Block]] = []
+        self.balanced = True
+        self.problems = [
+            Problem(token.start, f"comments start with #, not {token.text[:2]}. Write # instead")
+            for token in tokens
+            if token.kind is Kind.ALIEN_COMMENT
+        ][:MAX_PROBLEMS]
+
+    @property
+    def _next(self) -> Token:
+        return self._tokens[self._position]
+
+    def _take(self) -> Token:
+        token = self._next
+        self._position += token.kind is not Kind.END
+        return token
+
+    def _accept(self, *marks: str) -> bool:
+        return self._next.text in marks and bool(self._take())
+
+    def _complain(self, offset: int, message: str) -> None:
+        if len(self.problems) >= MAX_PROBLEMS:
+            raise _GiveUp
+        self.problems.append(Problem(offset, message))
+
+    def _skip_line(self) -> None:
+        """Up to the next line or brace, so that one mistake gives one complaint."""
+        line_end = self._text.find("\n", self._take().end)
+        while self._next.text not in ("", "{", "}") and not 0 <= line_end < self._next.start:
+            self._take()
+
+    def fields(self, closer: str, depth: int) -> tuple[Field, ...]:
+        fields = []
+        while self._next.text not in (closer, ""):
+            token = self._next
+            if token.kind is Kind.WORD:
+                if field := self._field(depth):
+                    fields.append(field)
+            elif token.text == "{":
+                self._complain(token.start, "this brace opens a block that has no field name")
+                self._block(token, depth)
+            elif token.text == "}":
+                self.balanced = False
+                self._complain(token.start, "this brace } closes nothing. Remove it, or one above")
+                self._take()
+            else:
+                self._complain(
+                    token.start, f"expected a field name, not {_shown(token)}. Remove it"
+                )
+                self._skip_line()
+        return tuple(fields)
+
+    def _field(self, depth: int) -> Field | None:
+        name = self._take()
+        colon = self._accept(":")
+        if self._next.text == "=":
+            self._complain(
+                name.start, f"a field takes a colon, not an equals sign. Write `{name.text}: ...`"
+            )
+            colon = bool(self._take())
+        is_list = self._accept("[")
+        values = self._list(name, depth) if is_list else self._value(name, depth)
+        if not values and not is_list:
+            return None
+        if not colon and values and isinstance(values[0], Scalar):
+            self._complain(
+                name.start, f"a colon is missing after `{name.text}`. Write `{name.text}: ...`"
+            )
+        self._accept(",", ";")
+        return Field(
+            name.text, tuple(values), is_list, name.start, self._tokens[self._position - 1].end
+        )
+
+    def _list(self, name: Token, depth: int) -> list[Scalar | Block]:
+        values: list[Scalar | Block] = []
+        while not self._accept("]"):
+            if values and not self._accept(","):
+                self._complain(
+                    self._next.start, f"the list `{name.text}` needs a comma or its closing ] here"
+                )
+                break
+            value = self._value(name, depth)
+            if not value:
+                self._accept("]")
+                break
+            values += value
+        return values
+
+    def _value(self, name: Token, depth: int) -> list[Scalar | Block]:
+        """One value, or none after a complaint."""
+        token = self._next
+        if token.text in _CLOSERS:
+            return [self._block(name, depth)]
+        if token.kind is Kind.WORD and not self._begins_next_field(token):
+            return [Scalar((self._take(),))]
+        strings = []
+        while self._next.kind is Kind.STRING:
+            strings.append(self._take())
+        if strings and self._next.kind is not Kind.BAD_STRING:
+            return [Scalar(tuple(strings))]
+        if self._next.kind is Kind.BAD_STRING:
+            self._complain(self._next.start, _bad_string_message(self._next))
+            self._skip_line()
+        elif token.kind is Kind.MARK and token.text not in "}>],;":
+            self._complain(
+                token.start,
+                f"`{name.text}` cannot begin with {_shown(token)}. Put text in straight quotes",
+            )
+            self._skip_line()
+        else:
+            self._complain(
+                name.start, f"a value is missing after `{name.text}`. Add one, or remove this"
+            )
+        return []
+
+    def _begins_next_field(self, token: Token) -> bool:
+        return self._tokens[self._position + 1].text in (":", "{") and starts_line(
+            self._text, token.start
+        )
+
+    def _block(self, name: Token, depth: int) -> Block:
+        opener = self._take()
+        if depth >= MAX_DEPTH:
+            self._complain(
+                opener.start, f"blocks nest deeper than the limit of {MAX_DEPTH}. Check the braces"
+            )
+            raise _GiveUp
+        fields = self.fields(_CLOSERS[opener.text], depth + 1)
+        closer = self._take()
+        block = Block(fields, opener.start, closer.end)
+        self._blocks.append((name, block))
+        if closer.kind is Kind.END and self.balanced:
+            self.balanced = False
+            suspect, unclosed = next(filter(self._looks_unclosed, self._blocks), (name, block))
+            bracket = _CLOSERS[self._text[unclosed.start]]
+            self._complain(
+                suspect.start,
+                f"the block `{suspect.text}` seems to lack its closing brace. Add the {bracket}",
+            )
+        return block
+
+    def _looks_unclosed(self, named: tuple[Token, Block]) -> bool:
+        """Indentation shows what the writer meant: the block took in what belongs further out."""
+        name, block = named
+
+        def depth(offset: int) -> int:
+            return len(indentation(self._text, offset))
+
+        def outdented(offset: int, most: int) -> bool:
+            return starts_line(self._text, offset) and depth(offset) <= most
+
+        own = depth(name.start)
+        swallowed_field = any(outdented(field.start, own) for field in block.fields)
+        return swallowed_field or outdented(block.end - 1, own - 1)
+
+
+def _shown(token: Token) -> str:
+    return f"`{token.text[:40]}`" if token.text.isprintable() else ascii(token.text[:40])
+
+
+def _bad_string_message(token: Token) -> str:
+    if any(quote in token.text for quote in CURLY_QUOTES):
+        return f"{_shown(token)} has a curly quote, as word processors write. Use a straight quote"
+    if token.text[:-1].endswith("\\"):
+        return "a backslash swallows this text's closing quote. Write paths with forward slashes"
+    return f"the quote that opens {_shown(token)} is not closed on its line. Add the same quote"
