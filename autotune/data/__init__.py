@@ -1,0 +1,1 @@
+"""Records, label maps and checkpoints, read and written without TensorFlow."""

@@ -1,0 +1,108 @@
+"""Make one record smaller, and leave out what the checks refuse.
+
+Boxes and keypoints are fractions of the image, so they stand. Masks, areas and the stated size
+follow the image. Every other feature is kept as it is.
+"""
+
+import hashlib
+import io
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from autotune.data import example as ex
+
+_JPEG_QUALITY = 95
+_EXTRA_CHANNELS = "image/additional_channels/encoded"
+_SHA256 = "image/key/sha256"
+_DENSEPOSE = "image/object/densepose/"
+
+
+def shrunk_size(
+    size: tuple[int, int], least: tuple[int, int], either_way_up: bool
+) -> tuple[int, int]:
+    """The smallest size of the same aspect ratio that still covers `least`. Never a larger one."""
+    if either_way_up:  # `least` bounds the shorter side and the longer, and the tighter one binds
+        scale = min(least[0] / min(size), least[1] / max(size))
+    else:
+        scale = max(least[0] / size[0], least[1] / size[1])
+    return size if scale >= 1 else (max(1, round(size[0] * scale)), max(1, round(size[1] * scale)))
+
+
+def resize(example: Any, old: tuple[int, int], new: tuple[int, int]) -> None:
+    """Raises OSError for an image or a mask that cannot be decoded."""
+    image = _resized_image(ex.values(example, ex.IMAGE, ex.BYTES)[0], new, "RGB")
+    ex.put(example, ex.IMAGE, [image])
+    followers: dict[str, list[Any]] = {
+        ex.HEIGHT: [new[0]],
+        ex.WIDTH: [new[1]],
+        _SHA256: [hashlib.sha256(image).hexdigest().encode()],
+        ex.AREA: [
+            area * new[0] * new[1] / (old[0] * old[1])
+            for area in ex.values(example, ex.AREA, ex.FLOATS)
+        ],
+        _EXTRA_CHANNELS: [
+            _resized_image(channel, new, "L")
+            for channel in ex.values(example, _EXTRA_CHANNELS, ex.BYTES)
+        ],
+        ex.MASK: [_resized_png_mask(mask, new) for mask in ex.values(example, ex.MASK, ex.BYTES)]
+        or _resized_float_masks(ex.values(example, ex.MASK, ex.FLOATS), old, new),
+    }
+    for key, items in followers.items():
+        if items and key in example.features.feature:
+            ex.put(example, key, items)
+
+
+def _resized_image(data: bytes, size: tuple[int, int], mode: str) -> bytes:
+    """In its own format. EXIF rotation is dropped unapplied, as the trainer ignores it."""
+    with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as image:
+        kind = "JPEG" if image.format == "MPO" else image.format
+        image.draft(None, (2 * size[1], 2 * size[0]))
+        # TensorFlow keeps the high byte of 16-bit samples, where Pillow would clip them.
+        deep = image.mode.startswith("I")
+        source = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if deep else image
+        small = source.convert(mode).resize(size[::-1], Image.Resampling.LANCZOS)
+    return _encoded(small, kind, quality=_JPEG_QUALITY)
+
+
+def _resized_png_mask(data: bytes, size: tuple[int, int]) -> bytes:
+    with Image.open(io.BytesIO(data)) as mask:
+        return _encoded(mask.resize(size[::-1], Image.Resampling.NEAREST), "PNG")
+
+
+def _resized_float_masks(
+    flat: list[float], old: tuple[int, int], new: tuple[int, int]
+) -> list[float]:
+    if len(flat) % (old[0] * old[1]):
+        raise OSError("the masks are not of the image's size")
+    rows, columns = (
+        ((np.arange(n) + 0.5) * o / n).astype(int) for o, n in zip(old, new, strict=True)
+    )
+    masks = np.array(flat, np.float32).reshape(-1, *old)
+    resized: list[float] = masks[:, rows][:, :, columns].ravel().tolist()
+    return resized
+
+
+def _encoded(image: Image.Image, kind: str | None, **options: Any) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def drop_boxes(example: Any, count: int, dropped: Collection[int]) -> None:
+    """Take boxes out of every feature that has a value, or a run of values, for each of `count`."""
+    points = ex.values(example, _DENSEPOSE + "num", ex.INTEGERS)
+    for key, feature in example.features.feature.items():
+        kind = feature.WhichOneof("kind")
+        if not key.startswith("image/object/") or kind is None:
+            continue
+        items = getattr(feature, kind).value
+        per_point = key.startswith(_DENSEPOSE) and not key.endswith("/num")
+        lengths = points if per_point else [len(items) // count] * count
+        if sum(lengths) == len(items) and len(lengths) == count:
+            ends = np.cumsum(lengths).tolist()
+            for box in sorted(dropped, reverse=True):
+                del items[ends[box] - lengths[box] : ends[box]]

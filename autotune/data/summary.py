@@ -1,0 +1,106 @@
+"""What a set of records is like, gathered in constant memory."""
+
+import heapq
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+from autotune.data.faults import Examined
+from autotune.data.tfrecord import Frame
+
+TINY_SIDE_PIXELS = 16  # a box with less area than a square of this side is tiny (as in AI-TOD)
+
+_SIDE_BINS = 4096
+_MAX_CLASSES = 50_000
+_EXTREMES_KEPT = 4
+
+
+class Extremes:
+    """The few records that score highest on some measure."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[int, int, Frame]] = []
+        self._offered = 0
+
+    def offer(self, value: int, frame: Frame) -> None:
+        self._offered += 1
+        if len(self._heap) < _EXTREMES_KEPT:
+            heapq.heappush(self._heap, (value, self._offered, frame))
+        elif value > self._heap[0][0]:
+            heapq.heapreplace(self._heap, (value, self._offered, frame))
+
+    @property
+    def highest(self) -> int:
+        return max((value for value, _, _ in self._heap), default=0)
+
+    @property
+    def frames(self) -> list[Frame]:
+        return [frame for _, _, frame in sorted(self._heap, reverse=True)]
+
+
+@dataclass
+class Summary:
+    """`records` and all that follows it cover the records that were read."""
+
+    files: int = 0
+    total_bytes: int = 0
+    counted_records: int = 0  # read, or at least hopped over
+    counted_bytes: int = 0
+    records: int = 0
+    record_bytes: int = 0
+    boxes: int = 0
+    without_objects: int = 0
+    pixels: int = 0
+    smallest_image: tuple[int, int] | None = None
+    largest_image: tuple[int, int] | None = None
+    boxes_per_class: Counter[int] = field(default_factory=Counter)
+    by_pixels: Extremes = field(default_factory=Extremes)
+    by_bytes: Extremes = field(default_factory=Extremes)
+    by_boxes: Extremes = field(default_factory=Extremes)
+    _box_sides: Counter[int] = field(default_factory=Counter)
+    _pixel_octaves: Counter[int] = field(default_factory=Counter)
+
+    def add(self, frame: Frame, found: Examined) -> None:
+        self.records += 1
+        self.record_bytes += frame.size
+        self.boxes += len(found.boxes)
+        self.without_objects += not found.boxes
+        self.by_bytes.offer(frame.size, frame)
+        self.by_boxes.offer(len(found.boxes), frame)
+        if len(self.boxes_per_class) < _MAX_CLASSES:
+            self.boxes_per_class.update(found.class_ids)
+        areas = [(ymax - ymin) * (xmax - xmin) for ymin, xmin, ymax, xmax in found.boxes]
+        self._box_sides.update([int(area**0.5 * _SIDE_BINS) for area in areas if 0 <= area <= 1])
+        if found.size:
+            pixels = math.prod(found.size)
+            self.pixels += pixels
+            self._pixel_octaves[pixels.bit_length()] += 1
+            if pixels > self.by_pixels.highest:
+                self.largest_image = found.size
+            if not self.smallest_image or pixels < math.prod(self.smallest_image):
+                self.smallest_image = found.size
+            self.by_pixels.offer(pixels, frame)
+
+    @property
+    def total_records(self) -> int:
+        """Exact after a whole scan, and otherwise estimated from the bytes."""
+        return round(self.counted_records * self.total_bytes / max(self.counted_bytes, 1))
+
+    @property
+    def mean_record_bytes(self) -> float:
+        return self.counted_bytes / max(self.counted_records, 1)
+
+    @property
+    def mean_pixels(self) -> float:
+        return self.pixels / max(self.records, 1)
+
+    @property
+    def large_image_share(self) -> float:
+        """Of images that come near the largest: within a factor of two to four in pixels."""
+        top = self.by_pixels.highest.bit_length()
+        return (self._pixel_octaves[top] + self._pixel_octaves[top - 1]) / max(self.records, 1)
+
+    def tiny_boxes(self, input_pixels: int) -> int:
+        """How many boxes are tiny once an image is resized to this many pixels."""
+        below = TINY_SIDE_PIXELS / math.sqrt(input_pixels) * _SIDE_BINS
+        return sum(count for side, count in self._box_sides.items() if side + 0.5 < below)
