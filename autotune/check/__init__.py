@@ -1,0 +1,1 @@
+"""What is wrong with the inputs, or with a failed run's log."""

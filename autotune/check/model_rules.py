@@ -1,0 +1,105 @@
+"""What is wrong with a config's model and its input size."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from autotune.core.finding import Finding, Severity
+from autotune.pipeline import family
+from autotune.pipeline.conformance import did_you_mean
+from autotune.pipeline.document import Document
+from autotune.pipeline.knobs import BATCH_SIZE
+
+# By generation ("tf1", "tf2") and then by family, the feature extractors that the library has.
+Extractors = Mapping[str, Mapping[str, Sequence[str]]]
+
+
+def is_tf1(config: Document, extractors: Extractors) -> bool:
+    """The feature extractor decides which generation of the library a config is for."""
+
+    def among(generation: str) -> bool:
+        known = extractors.get(generation, {}).get(family.family_of(config) or "", ())
+        return family.extractor_type(config) in known
+
+    return among("tf1") and not among("tf2")
+
+
+def findings(config: Document, extractors: Extractors) -> Iterator[Finding]:
+    if family.family_of(config) is None:
+        yield config.finding(
+            Severity.ERROR,
+            ("model",),
+            "there is no model here. A pipeline config needs a block such as `model { ssd { ... } }`",
+        )
+        return
+    classes = family.model_field(config, "num_classes")
+    if classes and config.get(classes) < 1:
+        yield config.finding(
+            Severity.ERROR,
+            classes,
+            "num_classes is not set to at least 1. Set it to the label map's highest id",
+        )
+    yield from _extractor(config, extractors)
+    yield from _size(config)
+
+
+def _extractor(config: Document, extractors: Extractors) -> Iterator[Finding]:
+    path = family.model_field(config, "feature_extractor")
+    name, kind = family.extractor_type(config), family.family_of(config) or ""
+    tf1, tf2 = (extractors.get(generation, {}).get(kind, ()) for generation in ("tf1", "tf2"))
+    if path and tf2 and name not in (*tf1, *tf2):
+        advice = did_you_mean(name, (*tf2, *tf1)) or f" Choose one of {', '.join(tf2)}."
+        yield config.finding(
+            Severity.ERROR,
+            (*path, "type"),
+            f"this trainer has no feature extractor {name!r}.{advice}",
+        )
+
+
+def _size(config: Document) -> Iterator[Finding]:
+    resizer, paths = family.resizer_path(config), family.size_paths(config)
+    if resizer is None:
+        if expected := family.model_field(config, "image_resizer"):
+            yield config.finding(
+                Severity.ERROR,
+                expected,
+                "the model has no image_resizer. Add `image_resizer { fixed_shape_resizer { height: 320 width: 320 } }`",
+            )
+        return
+    keeps_ratio = resizer[-1] == "keep_aspect_ratio_resizer"
+    one_size = family.gives_one_size(config)
+    if not one_size and config.get(BATCH_SIZE) > 1:
+        cure = "Set `pad_to_max_dimension: true`" if keeps_ratio else "Use a fixed_shape_resizer"
+        yield config.finding(
+            Severity.WARNING,
+            resizer,
+            f"{resizer[-1]} does not pad images to one size, so a batch of {config.get(BATCH_SIZE)} fails unless they all have the same shape. {cure}, or `batch_size: 1`",
+        )
+    if paths is None:
+        return
+    sides = [config.get(path) for path in paths]
+    rule = family.size_rule(config)
+    if min(sides) < 1:
+        yield config.finding(
+            Severity.ERROR,
+            paths[sides.index(min(sides))],
+            f"the input size is {min(sides)} pixels. Set one such as 320",
+        )
+    elif keeps_ratio and sides[0] > sides[1]:
+        yield config.finding(
+            Severity.ERROR, paths[0], "min_dimension is above max_dimension. Swap them"
+        )
+    elif one_size:
+        for path in paths[1:] if keeps_ratio else paths:  # padding goes up to max_dimension
+            side = config.get(path)
+            cure = f"Use a multiple of {rule.step}, such as {rule.nearest(side)}"
+            if family.fails_to_build(config, side):
+                yield config.finding(
+                    Severity.ERROR,
+                    path,
+                    f"the feature pyramid cannot be built at a {path[-1]} of {side}. {cure}",
+                )
+            elif "bifpn" in family.extractor_type(config) and side % rule.step:
+                yield config.finding(
+                    Severity.WARNING,
+                    path,
+                    f"BiFPN is reported to fail at a {path[-1]} such as {side}. {cure}",
+                )

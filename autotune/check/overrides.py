@@ -1,0 +1,66 @@
+"""Point a config at other files, so that one from the zoo or another machine runs unedited."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune.check import path_rules
+from autotune.core.errors import InputError
+from autotune.data.checkpoint import read_checkpoint
+from autotune.data.label_map import read_label_map
+from autotune.pipeline import family, paths
+from autotune.pipeline.document import Document, Symbol
+from autotune.pipeline.knobs import TRAIN_READER
+from autotune.pipeline.paths import CHECKPOINT, EVAL_READERS, INPUT_PATH, LABEL_MAP, Role
+from autotune.pipeline.schema import Schema
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """None or empty leaves the config's own. An empty `checkpoint` drops the checkpoint."""
+
+    train_records: tuple[str, ...] = ()
+    eval_records: tuple[str, ...] = ()
+    label_map: str | None = None
+    checkpoint: str | None = None
+
+
+def apply(
+    config: Document, overrides: Overrides, schema: Schema, folders: tuple[Path, ...]
+) -> Document:
+    if overrides.train_records:
+        config = config.set_all((*TRAIN_READER, *INPUT_PATH), overrides.train_records)
+    if overrides.eval_records:
+        config = with_eval_records(config, overrides.eval_records)
+    if overrides.label_map:
+        for reader in paths.reader_paths(config):
+            config = config.set((*reader, *LABEL_MAP), overrides.label_map)
+        classes = family.model_field(config, "num_classes")
+        _, files = paths.resolve(overrides.label_map, Role.LABEL_MAP, folders)
+        if classes and files:
+            with contextlib.suppress(InputError):  # the checks report it, with all else
+                config = config.set(classes, read_label_map(files[0], schema).highest_id)
+    if overrides.checkpoint is not None:
+        config = _with_checkpoint(config, overrides.checkpoint, folders)
+    return config
+
+
+def with_eval_records(config: Document, records: tuple[str, ...]) -> Document:
+    """A config with no evaluation reader gets one, with the training reader's label map."""
+    reader = (*EVAL_READERS, 0)
+    if not config.get(EVAL_READERS):
+        config = config.set((*reader, "shuffle"), False).set((*reader, "num_epochs"), 1)
+    if not config.has((*reader, *LABEL_MAP)) and config.has((*TRAIN_READER, *LABEL_MAP)):
+        config = config.set((*reader, *LABEL_MAP), config.get((*TRAIN_READER, *LABEL_MAP)))
+    return config.set_all((*reader, *INPUT_PATH), records)
+
+
+def _with_checkpoint(config: Document, written: str, folders: tuple[Path, ...]) -> Document:
+    """The checkpoint's version and type follow what it holds."""
+    config = config.set(CHECKPOINT, written)
+    prefix, files = paths.resolve(written, Role.CHECKPOINT, folders)
+    if files and (saved := read_checkpoint(prefix)).object_based:
+        config = config.set(path_rules.CHECKPOINT_VERSION, Symbol("V2"))
+        if saved.whole_detector and path_rules.expects_classifier(config):
+            config = config.set(path_rules.CHECKPOINT_TYPE, "detection")
+    return config

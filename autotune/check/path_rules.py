@@ -1,0 +1,116 @@
+"""What is wrong with the files that a config names, short of reading them."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from autotune.core.finding import Finding, Severity
+from autotune.data import checkpoint
+from autotune.pipeline import family
+from autotune.pipeline.document import Document
+from autotune.pipeline.paths import Input, Role
+
+CHECKPOINT_VERSION = ("train_config", "fine_tune_checkpoint_version")
+CHECKPOINT_TYPE = ("train_config", "fine_tune_checkpoint_type")
+
+_V2 = 2
+_NOUNS = {Role.RECORDS: "records", Role.LABEL_MAP: "label map", Role.CHECKPOINT: "checkpoint"}
+
+
+def _option(found: Input) -> str:
+    if found.role is Role.RECORDS:
+        return "--eval-records" if found.for_evaluation else "--train-records"
+    return "--label-map" if found.role is Role.LABEL_MAP else "--checkpoint or --no-checkpoint"
+
+
+def missing(config: Document, found: Input, folders: tuple[Path, ...]) -> Finding:
+    """Why nothing is at this path, as far as the path itself tells."""
+    spelt, noun = config.source_of(found.field), _NOUNS[found.role]
+    cure = f"Mend the path, or pass {_option(found)}"
+    if placeholder := re.search(
+        r"PATH_TO_BE_CONFIGURED|\$\{?\w+\}?", os.path.expandvars(found.written)
+    ):
+        what = "a placeholder" if placeholder[0][0] != "$" else "a variable that is not set"
+        cause = f"the path of the {noun} still holds {placeholder[0]}, {what}"
+    elif "\\" in found.written or not found.written.isprintable():
+        cause = f"the {noun} {spelt} cannot be found: a backslash begins an escape here, so that \\t is a tab"
+        cure = f"Write the path with forward slashes, or pass {_option(found)}"
+    elif found.role is Role.CHECKPOINT and (latest := _latest_checkpoint(found)):
+        cause, cure = f"there is no checkpoint at {spelt}", f'Did you mean "{latest}"?'
+    elif found.written and os.path.isdir(found.resolved):
+        cause = f"{spelt} is a folder, not the {noun}"
+    else:
+        cause = f"the {noun} {spelt} cannot be found"
+        if found.written and not os.path.isabs(os.path.expanduser(found.written)):
+            cause += " in " + " or ".join(
+                dict.fromkeys(str(folder.absolute()) for folder in folders)
+            )
+        cure = _similar_file(found, folders) or cure
+    return config.finding(Severity.ERROR, found.field, f"{cause}. {cure}")
+
+
+def _latest_checkpoint(found: Input) -> str | None:
+    folder = found.resolved if os.path.isdir(found.resolved) else os.path.dirname(found.resolved)
+    return checkpoint.latest_in(Path(folder)) if os.path.isdir(folder) else None
+
+
+def _similar_file(found: Input, folders: tuple[Path, ...]) -> str | None:
+    parent, name = os.path.split(os.path.expanduser(found.written))
+    for folder in folders:
+        try:
+            neighbours = [entry for entry in os.listdir(folder / parent) if entry != name]
+        except OSError:
+            continue
+        if close := difflib.get_close_matches(name, neighbours, n=1, cutoff=0.8):
+            return f'Did you mean "{os.path.join(parent, close[0])}"?'
+    return None
+
+
+def checkpoint_findings(config: Document, found: Input, tf1: bool) -> Iterator[Finding]:
+    def error(message: str, at: tuple[str, str] | None = None) -> Finding:
+        return config.finding(Severity.ERROR, at if at and config.has(at) else found.field, message)
+
+    prefix = checkpoint.prefix_of(found.written)
+    if prefix != found.written:
+        yield error(
+            f'fine_tune_checkpoint names one of a checkpoint\'s files. Give the prefix that they share: "{prefix}"'
+        )
+        return
+    if found.files[0].name == "checkpoint" and (latest := _latest_checkpoint(found)):
+        yield error(f'this file only lists checkpoints. Give the prefix of one: "{latest}"')
+        return
+    saved = checkpoint.read_checkpoint(found.resolved)
+    if not saved.intact:
+        yield error(
+            "the checkpoint's .index file is cut off, corrupt or a Git LFS pointer. Fetch it again"
+        )
+    elif not saved.has_data:
+        yield error(
+            f"the checkpoint has its .index file and no {Path(prefix).name}.data-* file. Copy that too"
+        )
+    elif saved.object_based == tf1:
+        its, ours = ("TF2", "TF1") if tf1 else ("TF1", "TF2")
+        yield error(
+            f"this is not a {ours} checkpoint (it may be {its}'s), and the config is for {ours}. Take one from the {ours} model zoo, or pass --no-checkpoint"
+        )
+    elif not tf1:
+        if config.get(CHECKPOINT_VERSION) != _V2:
+            yield error(
+                "the TF2 trainer refuses a checkpoint unless told its version. Set `fine_tune_checkpoint_version: V2`",
+                CHECKPOINT_VERSION,
+            )
+        if saved.whole_detector and expects_classifier(config):
+            yield error(
+                'the checkpoint holds a whole detector, and is read as a classifier. Set `fine_tune_checkpoint_type: "detection"`',
+                CHECKPOINT_TYPE,
+            )
+
+
+def expects_classifier(config: Document) -> bool:
+    default = (
+        "detection" if config.message.train_config.from_detection_checkpoint else "classification"
+    )
+    has_types = family.family_of(config) in ("ssd", "faster_rcnn")
+    return has_types and (config.get(CHECKPOINT_TYPE) or default) == "classification"

@@ -1,0 +1,74 @@
+"""Put a scan's faults into words: one finding for each group of repeats."""
+
+from collections.abc import Iterator
+
+from autotune.core.finding import Finding, Severity
+from autotune.core.units import counted
+from autotune.data.faults import Expectations, Kind
+from autotune.data.scan import FaultGroup, Occurrence, Scan
+from autotune.pipeline.conformance import did_you_mean
+
+_DROP = "`autotune shrink --drop-bad` leaves these out"
+_MESSAGES = {
+    Kind.CHECKSUM: f"the record is corrupt: it fails its checksum. Copy or write the file again; {_DROP}",
+    Kind.NOT_AN_EXAMPLE: "the record is not a tf.train.Example. Write each with `example.SerializeToString()`",
+    Kind.FEATURE_TYPE: "the feature `{subject}` {detail}. Mend the script that wrote the records",
+    Kind.IMAGE: f"the image {{subject}}. Store it as a JPEG or PNG; {_DROP}",
+    Kind.RAGGED: f"the lists are ragged: `{{subject}}` {{detail}}. Write one value for each box; {_DROP}",
+    Kind.NOT_FINITE: f"box {{box}} is not finite ({{detail}}), so its object would train as background. Look for a division by a size of zero; {_DROP}",
+    Kind.PIXEL_COORDINATES: "box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height",
+    Kind.INVERTED: f"box {{box}} is inverted ({{detail}}), which stops the training. Swap its min and max; {_DROP}",
+    Kind.OUT_OF_RANGE: f"box {{box}} is out of range, far outside the image ({{detail}}). Check for a swapped width and height, and clip to between 0 and 1; {_DROP}",
+    Kind.UNKNOWN_TEXT: "the class text '{subject}' is not in the label map, so its boxes would train as background. Add it there, or spell both alike.{hint}",
+    Kind.ID_OUT_OF_RANGE: "class id {subject} is outside 1 to num_classes ({num_classes}), so its boxes have no class. Number the classes from 1, and set num_classes to the highest id",
+    Kind.OVERHANG: "box {box} is slightly out of range ({detail}). The trainer copes; clip to between 0 and 1 to be exact",
+    Kind.ZERO_SIZE: "box {box} has zero size ({detail}). The trainer copes with that",
+    Kind.TOO_MANY_BOXES: "there are {detail} boxes, and the reader's max_number_of_boxes cuts them off at {max_boxes}. Set `max_number_of_boxes: {most_boxes}` in that input reader",
+    Kind.ID_DISAGREES: "the class '{subject}' has {detail}. The trainer goes by the label map; check that it is the one that the records were made with",
+    Kind.UNLISTED_ID: "class id {subject} is not in the label map, so evaluation leaves it out. Add it there",
+    Kind.STATED_SIZE: "the image {detail}. If it was labelled with its EXIF rotation applied, its boxes are wrong, as the trainer ignores EXIF. Store it upright, with its true size",
+}
+
+
+def findings(scanned: Scan, expected: Expectations) -> Iterator[Finding]:
+    for fault in scanned.file_faults:
+        yield Finding(Severity.ERROR, fault.message, str(fault.file), record=fault.record)
+    all_empty = len(scanned.empty_files) == scanned.summary.files
+    if scanned.empty_files:
+        more = len(scanned.empty_files) - 1
+        yield Finding(
+            Severity.ERROR if all_empty else Severity.WARNING,
+            f"the file is empty: it has no records{f', and nor do {more} more' if more else ''}. "
+            "Check that the script that wrote it found the images, and closed its writer",
+            str(scanned.empty_files[0]),
+        )
+    for (kind, _), group in sorted(scanned.groups.items(), key=lambda item: item[0][0].value):
+        first = group.first[0]
+        coped = Severity.NOTE if kind is Kind.ZERO_SIZE else Severity.WARNING
+        message = describe(first, expected, scanned.summary.by_boxes.highest) + _repeats(group)
+        severity = Severity.ERROR if kind.refused else coped
+        yield Finding(severity, message, str(first.frame.file), record=first.frame.index)
+
+
+def describe(
+    occurrence: Occurrence, expected: Expectations, most_boxes: int = 0, cure: bool = True
+) -> str:
+    fault, hint = occurrence.fault, ""
+    if fault.kind is Kind.UNKNOWN_TEXT and expected.label_map:
+        hint = did_you_mean(fault.subject, (text.decode() for text in expected.label_map.ids))
+    template = _MESSAGES[fault.kind] if cure else _MESSAGES[fault.kind].partition(". ")[0]
+    message = template.format(**vars(fault), **vars(expected), hint=hint, most_boxes=most_boxes)
+    return f"in {occurrence.image}, {message}" if occurrence.image else message
+
+
+def _repeats(group: FaultGroup) -> str:
+    first, *others = group.first
+    if not others:
+        return ""
+    places = [
+        str(other.frame.index)
+        + ("" if other.frame.file == first.frame.file else f" of {other.frame.file.name}")
+        for other in others
+    ]
+    etc = ", ..." if group.records > len(group.first) else ""
+    return f" (Also in {counted(group.records - 1, 'more record')}: {', '.join(places)}{etc})"

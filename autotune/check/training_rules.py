@@ -1,0 +1,217 @@
+"""What is wrong with how a config trains, though it parses."""
+
+import math
+from collections.abc import Iterator
+
+from autotune.core.candidate import Optimizer
+from autotune.core.finding import Finding, Severity
+from autotune.pipeline import family, schedule
+from autotune.pipeline.document import Document, FieldPath
+from autotune.pipeline.knobs import BATCH_SIZE, TRAIN_READER
+from autotune.pipeline.schedule import NUM_STEPS, Schedule
+
+CHECKPOINT_EVERY_STEPS = 1000
+
+_LOST_SHARE_WORTH_A_WARNING = 0.05
+_IGNORED_BY_TF2 = {
+    "freeze_variables": "every variable trains",
+    "update_trainable_variables": "every variable trains",
+    "bias_grad_multiplier": "biases get the same gradients as the rest",
+    "batch_queue_capacity": "its memory is set in train_input_reader",
+    "num_batch_queue_threads": "its memory is set in train_input_reader",
+    "prefetch_queue_capacity": "its memory is set in train_input_reader",
+}
+_IGNORED_BY_READERS = ("queue_capacity", "min_after_dequeue", "prefetch_size")
+_AT_LEAST_ONE: tuple[FieldPath, ...] = (
+    BATCH_SIZE,
+    *(
+        (*TRAIN_READER, name)
+        for name in ("num_readers", "num_parallel_batches", "shuffle_buffer_size")
+    ),
+)
+
+
+def findings(config: Document, tf1: bool) -> Iterator[Finding]:
+    yield from _overwritten(config)
+    for path in _AT_LEAST_ONE:
+        if config.get(path) < 1 and (
+            path[-1] != "shuffle_buffer_size" or config.get(TRAIN_READER).shuffle
+        ):
+            yield config.finding(
+                Severity.ERROR, path, f"{path[-1]} is {config.get(path)}. Set it to at least 1"
+            )
+    for index, name in enumerate(family.augmentation_names(config)):
+        if not name:
+            yield config.finding(
+                Severity.ERROR,
+                (*family.AUGMENTATIONS, index),
+                "this data_augmentation_options block is empty, which the library refuses. Remove it",
+            )
+    if (
+        config.get(BATCH_SIZE) == 1
+        and family.family_of(config) == "ssd"
+        and family.trains_batch_norm(config)
+    ):
+        yield config.finding(Severity.WARNING, BATCH_SIZE, BATCH_OF_ONE)
+    rates = schedule.schedule_of(config)
+    if rates:
+        yield from _rates(config, rates)
+        yield from _length(config, rates, tf1)
+    elif schedule.optimizer_of(config):
+        yield config.finding(
+            Severity.ERROR,
+            schedule.optimizer_path(config),
+            "the optimizer has no learning rate. Add `learning_rate { constant_learning_rate { learning_rate: 0.004 } }`",
+        )
+    elif not config.get(schedule.OPTIMIZER).WhichOneof("optimizer"):
+        yield config.finding(
+            Severity.ERROR,
+            schedule.OPTIMIZER,
+            "train_config has no optimizer. Add an `optimizer` block with a momentum_optimizer, rms_prop_optimizer or adam_optimizer",
+        )
+    if not tf1:
+        yield from _tf2_only(config)
+
+
+BATCH_OF_ONE = (
+    "at batch_size 1, batch norm learns from single images and evaluates badly. Prefer a larger "
+    "batch at a lower resolution, or `freeze_batchnorm: true` with a checkpoint"
+)
+
+
+def _overwritten(config: Document) -> Iterator[Finding]:
+    for lost in config.overwritten():
+        if lost.name == lost.by:
+            message = f"{lost.name} is set again on line {lost.by_line}, and only that value counts. Remove one"
+        else:
+            augmentation = lost.name in family.known_augmentations(config)
+            cure = (
+                "Give each its own data_augmentation_options block"
+                if augmentation
+                else "Remove one"
+            )
+            message = (
+                f"{lost.name} has no effect: {lost.by} on line {lost.by_line} overwrites it. {cure}"
+            )
+        yield Finding(Severity.WARNING, message, config.file, lost.line)
+
+
+def _rates(config: Document, rates: Schedule) -> Iterator[Finding]:
+    values = [config.get(path) for path in rates.rates]
+    if not all(0 <= value < math.inf for value in values) or not schedule.peak_rate(config, rates):
+        yield config.finding(
+            Severity.ERROR,
+            rates.rates[0],
+            "the learning rate is not a positive number, so nothing can be learnt. Set one such as 0.004",
+        )
+    elif rates.end and values[-1] > values[0]:
+        yield config.finding(
+            Severity.ERROR,
+            rates.rates[-1],
+            f"warmup_learning_rate ({values[-1]:g}) is above learning_rate_base ({values[0]:g}), which the library refuses. Lower it",
+        )
+    if rates.end and config.get(rates.end) < (warmup := schedule.warmup_steps(config, rates)):
+        yield config.finding(
+            Severity.ERROR,
+            rates.end,
+            f"total_steps is below warmup_steps ({warmup}), which the library refuses. Lower warmup_steps",
+        )
+    if rates.path[-1] == "manual_step_learning_rate":
+        steps = [entry.step for entry in config.get(rates.path).schedule]
+        if not steps or any(
+            before >= step for before, step in zip([0, *steps], steps, strict=False)
+        ):
+            yield config.finding(
+                Severity.ERROR,
+                rates.path,
+                "a manual schedule needs `schedule` entries whose steps rise from above 0. Mend them, or use constant_learning_rate",
+            )
+    epsilon = (*schedule.optimizer_path(config), "epsilon")
+    if (
+        schedule.optimizer_of(config) is not Optimizer.MOMENTUM
+        and not 0 < config.get(epsilon) < math.inf
+    ):
+        yield config.finding(
+            Severity.ERROR,
+            epsilon,
+            "epsilon is not a positive number, so the optimizer can divide by zero. Set one such as 1e-6",
+        )
+
+
+def _length(config: Document, rates: Schedule, tf1: bool) -> Iterator[Finding]:
+    steps = config.get(NUM_STEPS)
+    if not steps:
+        effect = (
+            "training never ends" if tf1 else "the library's script fails without --num_train_steps"
+        )
+        yield config.finding(
+            Severity.WARNING, NUM_STEPS, f"num_steps is not set, so {effect}. Set it"
+        )
+        return
+    if rates.warmup and (warmup := config.get(rates.warmup)) >= steps:
+        yield config.finding(
+            Severity.WARNING,
+            rates.warmup,
+            f"the run ends at step {steps}, inside its warm-up of {warmup} steps, and never trains at its full rate. Shorten the warm-up, or raise num_steps",
+        )
+    if rates.end and (end := config.get(rates.end)) < steps:
+        yield config.finding(
+            Severity.WARNING,
+            rates.end,
+            f"the rate is zero after total_steps ({end}), so the last {steps - end} of {steps} steps learn nothing. Set total_steps to num_steps",
+        )
+    elif rates.path[-1] == "manual_step_learning_rate":
+        entries = config.get(rates.path).schedule
+        if entries and entries[-1].step < steps and not entries[-1].learning_rate:
+            yield config.finding(
+                Severity.WARNING,
+                rates.rates[-1],
+                f"the rate is zero from step {entries[-1].step} of {steps}, so the rest learn nothing. Lower num_steps, or raise that rate",
+            )
+    lost = steps % CHECKPOINT_EVERY_STEPS
+    if not tf1 and lost > steps * _LOST_SHARE_WORTH_A_WARNING:
+        yield config.finding(
+            Severity.WARNING,
+            NUM_STEPS,
+            f"the library saves a checkpoint every {CHECKPOINT_EVERY_STEPS} steps and none at the end, so the last {lost} steps would be lost. Make num_steps a multiple of {CHECKPOINT_EVERY_STEPS}, or use `autotune train`",
+        )
+
+
+def _tf2_only(config: Document) -> Iterator[Finding]:
+    if schedule.optimizer_of(config) is Optimizer.RMSPROP:
+        path = (*schedule.optimizer_path(config), "decay")
+        if (decay := config.get(path)) > 0:
+            default = "" if config.has(path) else ", its default,"
+            yield config.finding(
+                Severity.WARNING,
+                path,
+                f"TF2 reads RMSProp's decay of {decay:g}{default} as a decay of the learning rate, which is {1 + decay * 1000:,.0f} times smaller by step 1000, and the log does not show it. Set `decay: 0`",
+            )
+        elif decay:
+            yield config.finding(
+                Severity.ERROR, path, f"decay is {decay:g}, which Keras refuses. Set `decay: 0`"
+            )
+    ignored: dict[FieldPath, str] = {
+        ("train_config", name): why for name, why in _IGNORED_BY_TF2.items()
+    }
+    ignored |= {
+        (*TRAIN_READER, name): "shuffle_buffer_size sets its memory" for name in _IGNORED_BY_READERS
+    }
+    ignored[("graph_rewriter",)] = "nothing is quantized"
+    ignored[("eval_config", "num_examples")] = "it evaluates on every record"
+    boxes = ("train_config", "max_number_of_boxes")
+    if config.get(boxes) != config.get(TRAIN_READER).max_number_of_boxes:
+        ignored[boxes] = "the one in train_input_reader counts"
+    for path, effect in ignored.items():
+        if path[-1] in config.get(path[:-1]).DESCRIPTOR.fields_by_name and config.has(path):
+            yield config.finding(
+                Severity.WARNING,
+                path,
+                f"the TF2 trainer ignores {path[-1]} here: {effect}. Remove it",
+            )
+    if config.get(path := ("train_config", "load_all_detection_checkpoint_vars")):
+        yield config.finding(
+            Severity.ERROR,
+            path,
+            "the TF2 trainer refuses load_all_detection_checkpoint_vars. Remove it, and set fine_tune_checkpoint_type",
+        )
