@@ -1,0 +1,33 @@
+"""Judge a run's losses as they come."""
+
+from __future__ import annotations
+
+import math
+
+_OPENING_LOSSES = 3
+# A fine-tuning run can open so low that one hard batch is many times its start.
+_LOWEST_START = 1.0
+# A run first seen after many steps may have exploded already, and must not set its own bar.
+_LATE_STEP = 50
+_HIGHEST_LATE_START = 1e3
+
+
+class LossWatch:
+    """An explosion is judged against the run's own start, which differs by 1e8 between models."""
+
+    def __init__(self, explosion_factor: float, opening: list[float] | None = None) -> None:
+        self._explosion_factor = explosion_factor
+        self.opening = list(opening or [])
+
+    def divergence(self, step: int, loss: float) -> str | None:
+        """What went wrong, or None for a healthy loss."""
+        if not math.isfinite(loss):
+            return f"the loss was {loss} at step {step}"
+        judged_by = self.opening or [loss if step < _LATE_STEP else min(loss, _HIGHEST_LATE_START)]
+        start = max(judged_by)
+        if loss > self._explosion_factor * max(start, _LOWEST_START):
+            before = f" from {start:.3g}" if self.opening else ""
+            return f"the loss exploded{before} to {loss:.3g} at step {step}"
+        if not self.opening or (len(self.opening) < _OPENING_LOSSES and step <= _OPENING_LOSSES):
+            self.opening.append(loss)
+        return None

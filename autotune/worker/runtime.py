@@ -1,0 +1,83 @@
+"""Start TensorFlow, and the few things that every kind of job asks of it."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Callable, TypeVar
+
+import tensorflow as tf
+
+from . import compat
+
+_T = TypeVar("_T")
+
+
+def start() -> int:
+    """Import the library and set up the devices. Returns the number of GPUs."""
+    gpus = tf.config.experimental.list_physical_devices("GPU")
+    cap_bytes = int(os.environ.get("AUTOTUNE_GPU_CAP_BYTES", "0"))
+    if cap_bytes:
+        os.environ.pop(
+            "TF_FORCE_GPU_ALLOW_GROWTH", None
+        )  # a pool of known size shows the context's
+        cap = tf.config.experimental.VirtualDeviceConfiguration(memory_limit=cap_bytes >> 20)
+        for gpu in gpus:
+            tf.config.experimental.set_virtual_device_configuration(gpu, [cap])
+    tf.config.set_soft_device_placement(True)
+    compat.supply_missing()
+
+    import object_detection.model_lib_v2  # noqa: F401
+
+    return len(gpus)
+
+
+def read_configs(path: str) -> dict[str, Any]:
+    """The config as `train_loop` sees it when no TPU is used."""
+    from object_detection.utils import config_util
+
+    configs: dict[str, Any] = config_util.get_configs_from_pipeline_file(path)
+    configs["train_config"].use_bfloat16 = False
+    config_util.update_fine_tune_checkpoint_type(configs["train_config"])
+    return configs
+
+
+def without_autograph(trace: Callable[[bool], _T]) -> _T:
+    """Call `trace(autograph)` with AutoGraph off, and again with it on if the model needs it.
+
+    Most of the library is TF1-style graph code, for which conversion changes nothing and takes
+    most of the start-up.
+    """
+    try:
+        result: _T = tf.autograph.experimental.do_not_convert(lambda: trace(False))()
+        return result
+    except TypeError:  # OperatorNotAllowedInGraphError is one
+        return trace(True)
+
+
+def quick_to_close(dataset: Any) -> Any:
+    """Closing an iterator waits for tf.data's autotuner to wake, which was seen to take 43 s.
+
+    The library sets every buffer and thread count itself, so the autotuner has nothing to do.
+    """
+    options = tf.data.Options()
+    if hasattr(options, "autotune"):
+        options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
+def _gpu_names() -> list[str]:
+    return [device.name for device in tf.config.experimental.list_logical_devices("GPU")]
+
+
+def reset_gpu_peak() -> None:
+    if hasattr(tf.config.experimental, "reset_memory_stats"):
+        for name in _gpu_names():
+            tf.config.experimental.reset_memory_stats(name)
+
+
+def gpu_peak_bytes() -> int | None:
+    """The allocator's peak of bytes in use on the fullest GPU. Older releases do not tell."""
+    if not hasattr(tf.config.experimental, "get_memory_info"):
+        return None
+    peaks = [int(tf.config.experimental.get_memory_info(name)["peak"]) for name in _gpu_names()]
+    return max(peaks, default=None)

@@ -1,0 +1,57 @@
+"""Take jobs one after another, until the driver goes away."""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+import traceback
+from typing import BinaryIO
+
+from . import messages
+
+
+def serve(jobs: BinaryIO, events: BinaryIO) -> None:
+    def emit(event: messages.Event) -> None:
+        events.write(messages.encode(event))
+        events.flush()
+
+    inbox: queue.Queue[messages.Job] = queue.Queue()
+    threading.Thread(target=_read_jobs, args=(jobs, inbox), daemon=True).start()
+    try:
+        from . import compat
+
+        compat.choose_keras()
+
+        from . import runtime
+
+        emit(messages.Ready(gpu_count=runtime.start()))
+
+        from . import describe, library_loop, probing
+
+        prober = probing.Prober()
+        while True:
+            job = inbox.get()
+            if isinstance(job, messages.Probe):
+                emit(prober.run(job, emit))
+            elif isinstance(job, messages.Train):
+                emit(library_loop.train(job, emit))
+            elif isinstance(job, messages.Evaluate):
+                emit(library_loop.evaluate(job))
+            elif isinstance(job, messages.Fetch):
+                emit(describe.fetch(job, emit))
+            else:
+                emit(describe.describe(emit))
+    except Exception as error:
+        # TensorFlow's state is unknown after a failure, so a worker does not outlive one.
+        traceback.print_exc()
+        emit(messages.Failed(type(error).__name__, str(error)[-20_000:]))
+    finally:
+        os._exit(1)
+
+
+def _read_jobs(jobs: BinaryIO, inbox: queue.Queue[messages.Job]) -> None:
+    """The pipe closes however the driver ends, kill -9 included, so no worker is left behind."""
+    for line in jobs:
+        inbox.put(messages.decode(line))
+    os._exit(0)

@@ -1,0 +1,33 @@
+"""Bring the records that cost most memory to the front, leaving the reader itself as it is."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Iterator
+from unittest import mock
+
+import tensorflow as tf
+from object_detection.builders import dataset_builder
+
+from . import messages
+
+
+@contextlib.contextmanager
+def first(worst: messages.WorstCase | None) -> Iterator[None]:
+    """They join after the shuffle, so its buffer is as full as ever and they cannot be missed."""
+    read_dataset = dataset_builder.read_dataset
+
+    def read_with_worst(*args: Any, **kwargs: Any) -> Any:
+        usual = read_dataset(*args, **kwargs)
+        if worst is None:
+            return usual
+        turns = ([0] * worst.spacing + [1]) * worst.records
+        choices = tf.data.Dataset.from_tensor_slices(tf.constant(turns, tf.int64))
+        only_usual = tf.data.Dataset.from_tensors(tf.constant(0, tf.int64)).repeat()
+        sources = [usual.repeat(), tf.data.TFRecordDataset(worst.path).repeat()]
+        mixed = tf.data.experimental.choose_from_datasets(sources, choices.concatenate(only_usual))
+        # The library maps a TF1 dataset in its own way, with its own parallelism, so stay one.
+        return usual.take(0).concatenate(mixed)
+
+    with mock.patch.object(dataset_builder, "read_dataset", read_with_worst):
+        yield
