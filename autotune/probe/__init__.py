@@ -1,0 +1,1 @@
+"""Find a trainer; start, meter and stop workers; name the outcome."""

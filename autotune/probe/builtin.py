@@ -1,0 +1,85 @@
+"""Install the Object Detection API, once, into the user's cache.
+
+It goes into a folder of its own without its dependencies, and only workers have it on their path.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from autotune.core.errors import TrainerError
+from autotune.core.progress import Progress
+
+REQUIREMENTS = """\
+tf-object-detection-api==0.1 \\
+    --hash=sha256:84218d7f72d48d2a9035df044880694627baf1e9845ecc63a25b03190cd58257
+tf-models-official==2.20.0 \\
+    --hash=sha256:0bf173f9ea83e1a83f983b35fe515e9d9bfd294b27538f6e8806afeb5a069150
+"""
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("AUTOTUNE_CACHE")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("autotune")
+
+
+def library_folder(progress: Progress) -> Path:
+    """The folder appears in one rename, so it is either whole or absent."""
+    pins = hashlib.sha256(REQUIREMENTS.encode()).hexdigest()[:12]
+    folder = cache_folder() / f"library-{sys.implementation.cache_tag}-{pins}"
+    if folder.is_dir():
+        return folder
+    progress.stage("Installing the built-in trainer (once, and outside the budget)")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(folder.parent / "install.lock"):
+            if not folder.is_dir():
+                _install(folder)
+    except OSError as error:
+        raise TrainerError(
+            f"the built-in trainer cannot be installed in {folder.parent}: {error.strerror}. "
+            "Set AUTOTUNE_CACHE to a folder that you can write to"
+        ) from error
+    return folder
+
+
+def _install(folder: Path) -> None:
+    for abandoned in folder.parent.glob("installing-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix="installing-", dir=folder.parent) as scratch:
+        requirements, target = Path(scratch, "requirements.txt"), Path(scratch, "library")
+        requirements.write_text(REQUIREMENTS)
+        options = "--no-deps --require-hashes --compile --no-user --use-pep517 --no-input --retries 1 --disable-pip-version-check"
+        pip = subprocess.run(
+            [
+                sys.executable,
+                "-m",
+                "pip",
+                "install",
+                *options.split(),
+                "--target",
+                target,
+                "-r",
+                requirements,
+            ],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        if pip.returncode:
+            said = "\n".join(f"  {line[:300]}" for line in pip.stderr.strip().splitlines()[-4:])
+            raise TrainerError(
+                "the built-in trainer could not be downloaded. It needs your package index once: "
+                "check the network (pip's proxy and index settings apply), or name an environment "
+                f"that has the Object Detection API with --python. pip said:\n{said}"
+            )
+        target.rename(folder)

@@ -1,0 +1,133 @@
+"""Host memory: what there is, and what a process holds.
+
+Everything that is Linux's alone is here, and falls back to psutil elsewhere.
+"""
+
+import contextlib
+import platform
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+_PROC = Path("/proc")
+# By version: the limit, the usage, and the keys of the usage that is cache and can be given back.
+_CGROUP_FILES = {
+    "cgroup2": (("memory.max", "memory.high"), "memory.current", ("inactive_file", "active_file")),
+    "cgroup": (
+        ("memory.limit_in_bytes",),
+        "memory.usage_in_bytes",
+        ("total_inactive_file", "total_active_file"),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Held:
+    """`bytes` counts what was swapped out too. `peak_bytes` is the kernel's high-water mark."""
+
+    bytes: int
+    peak_bytes: int
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _numbers(path: Path) -> dict[str, int]:
+    return {
+        key: int(value) for key, value in re.findall(r"^(\w+):?\s+(\d+)", _text(path), re.MULTILINE)
+    }
+
+
+def held_by(pid: int, proc: Path = _PROC) -> Held:
+    """Zero for a process that has ended."""
+    status = _numbers(proc / str(pid) / "status")
+    if "VmRSS" in status:
+        held = 1024 * (status["VmRSS"] + status.get("VmSwap", 0))
+        return Held(held, max(held, 1024 * status.get("VmHWM", 0)))
+    try:
+        resident = psutil.Process(pid).memory_info().rss
+    except psutil.Error:
+        resident = 0
+    return Held(resident, resident)
+
+
+def reset_peak(pid: int) -> bool:
+    """Start the high-water mark afresh, where the system allows it."""
+    try:
+        (_PROC / str(pid) / "clear_refs").write_text("5")
+    except OSError:
+        return False
+    return True
+
+
+def offer_to_oom_killer(pid: int) -> None:
+    """Should the kernel have to kill something, let it be this and not the user's other work."""
+    with contextlib.suppress(OSError):
+        (_PROC / str(pid) / "oom_score_adj").write_text("1000")
+
+
+def oom_kills() -> int | None:
+    """How many processes the kernel has killed for memory since it started."""
+    return _numbers(_PROC / "vmstat").get("oom_kill")
+
+
+def description() -> str:
+    model = re.search(r"^model name\s*:\s*(.+)", _text(_PROC / "cpuinfo"), re.MULTILINE)
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    return f"{model[1] if model else platform.processor() or platform.machine()}, {cores} cores"
+
+
+@dataclass(frozen=True)
+class _Cgroup:
+    folder: Path
+    version: str
+    limit_bytes: int
+
+    def available_bytes(self) -> int:
+        _, usage, cache_keys = _CGROUP_FILES[self.version]
+        statistics = _numbers(self.folder / "memory.stat")
+        cache = sum(statistics.get(key, 0) for key in cache_keys)
+        return self.limit_bytes - max(0, int(_text(self.folder / usage) or 0) - cache)
+
+
+class HostMemory:
+    """The machine's memory, or that of the tightest cgroup around us, parents included."""
+
+    def __init__(self, proc: Path = _PROC) -> None:
+        physical = int(psutil.virtual_memory().total)
+        self._cgroups = [group for group in _cgroups(proc) if group.limit_bytes < 2 * physical]
+        self.total_bytes = min([physical, *(group.limit_bytes for group in self._cgroups)])
+
+    def available_bytes(self) -> int:
+        in_cgroups = (group.available_bytes() for group in self._cgroups)
+        return min([int(psutil.virtual_memory().available), *in_cgroups])
+
+
+def _cgroups(proc: Path) -> list[_Cgroup]:
+    memberships = {}
+    for line in _text(proc / "self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            memberships["cgroup" if controllers else "cgroup2"] = Path(path)
+    groups = []
+    for line in _text(proc / "self/mountinfo").splitlines():
+        mount, _, filesystem = (part.split() for part in line.partition(" - "))
+        version = filesystem[0]
+        if version not in memberships or (
+            version == "cgroup" and "memory" not in filesystem[-1].split(",")
+        ):
+            continue
+        # In a container, the mount's root is often the container's own group.
+        own, root, mount_point = memberships[version], mount[3], Path(mount[4])
+        inside = own.relative_to(root) if own.is_relative_to(root) else Path()
+        for folder in (mount_point / level for level in (inside, *inside.parents)):
+            limits = (_text(folder / name).strip() for name in _CGROUP_FILES[version][0])
+            groups += [_Cgroup(folder, version, int(limit)) for limit in limits if limit.isdigit()]
+    return groups

@@ -1,0 +1,123 @@
+"""Turn what the user asked for and what the machine has into the limits that workers run under."""
+
+from dataclasses import dataclass
+
+from autotune.core.errors import InputError
+from autotune.core.finding import Finding, Severity
+from autotune.core.trial import Measurement
+from autotune.core.units import MIB, Share, format_size
+from autotune.probe import gpu, host
+from autotune.probe.gpu import Gpu
+from autotune.probe.worker_process import Launch
+
+HEADROOM = 0.1
+# What the machine must keep free. A worker is stopped before the kernel has to choose.
+MACHINE_RESERVE_BYTES = 192 * MIB
+# These two are allowances, not measurements: the CUDA context with cuDNN's and cuBLAS's kernels,
+# where NVML cannot show it, and the pool's loss to fragmentation.
+GPU_CONTEXT_BYTES = 768 * MIB
+_GPU_FRAGMENTATION = 1.1
+
+_DRIVER_GROWTH_BYTES = 128 * MIB
+
+
+@dataclass(frozen=True)
+class Request:
+    host_memory: int | Share | None = None
+    gpu_memory: int | Share | None = None
+    cpu: bool = False
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The host limit covers all workers together. The GPU limit is for each card."""
+
+    host_bytes: int
+    gpu_bytes: int | None = None
+    gpus: tuple[Gpu, ...] = ()
+    cpu: bool = False
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def usable_host_bytes(self) -> int:
+        return int(self.host_bytes * (1 - HEADROOM))
+
+    @property
+    def gpu_pool_bytes(self) -> int | None:
+        return self.gpu_bytes - GPU_CONTEXT_BYTES if self.gpu_bytes else None
+
+    @property
+    def replicas(self) -> int:
+        return max(1, len(self.gpus))
+
+    @property
+    def hardware(self) -> str:
+        cards = [card.name for card in self.gpus]
+        return ", ".join([host.description(), *(cards or ["no GPU"])])
+
+    def gpu_load(self, peak_bytes: float | None) -> float:
+        """Above 1, a peak leaves too little headroom."""
+        if not peak_bytes or not self.gpu_bytes:
+            return 0.0
+        return peak_bytes * _GPU_FRAGMENTATION / (self.gpu_bytes * (1 - HEADROOM))
+
+    def load(self, measured: Measurement) -> float:
+        host_load = (measured.peak_host_bytes or 0) / self.usable_host_bytes
+        return max(host_load, self.gpu_load(measured.peak_gpu_bytes))
+
+    def applied_to(self, launch: Launch) -> Launch:
+        if self.cpu:
+            return launch.on_cpu()
+        if not self.gpus:
+            return launch
+        return launch.with_environment(
+            CUDA_VISIBLE_DEVICES=",".join(card.uuid for card in self.gpus),
+            AUTOTUNE_GPU_CAP_BYTES=str(self.gpu_pool_bytes),
+        )
+
+
+def resolve(request: Request, memory: host.HostMemory | None = None) -> Limits:
+    memory = memory or host.HostMemory()
+    available = memory.available_bytes() - MACHINE_RESERVE_BYTES - _DRIVER_GROWTH_BYTES
+    findings: list[Finding] = []
+    host_bytes = _limit(
+        "--host-memory", request.host_memory, memory.total_bytes, max(available, 1), findings
+    )
+
+    gpus = () if request.cpu else tuple(gpu.visible_gpus())
+    if not gpus:
+        if request.gpu_memory is not None:
+            why = (
+                "--cpu is given too"
+                if request.cpu
+                else "NVML sees no GPU here (see nvidia-smi and CUDA_VISIBLE_DEVICES)"
+            )
+            raise InputError.of(f"--gpu-memory needs a GPU, and {why}. Leave it out")
+        return Limits(host_bytes, cpu=request.cpu, findings=tuple(findings))
+    for card in gpus:
+        for holder in card.holders:
+            amount = format_size(holder.used_bytes) if holder.used_bytes else "memory"
+            message = f"{holder.name} (pid {holder.pid}) holds {amount} on the {card.name}. Stop it to tune for the whole card"
+            findings.append(Finding(Severity.WARNING, message))
+    total, free = min(card.total_bytes for card in gpus), min(card.free_bytes for card in gpus)
+    gpu_bytes = min(free, _limit("--gpu-memory", request.gpu_memory, total, free, findings))
+    if gpu_bytes <= GPU_CONTEXT_BYTES + 64 * MIB:
+        message = f"{format_size(gpu_bytes)} of GPU memory is too little, as CUDA's own context is allowed {format_size(GPU_CONTEXT_BYTES)}. Free the card, raise --gpu-memory, or pass --cpu"
+        raise InputError([*findings, Finding(Severity.ERROR, message)])
+    return Limits(host_bytes, gpu_bytes, gpus, findings=tuple(findings))
+
+
+def _limit(
+    option: str, asked: int | Share | None, total: int, available: int, findings: list[Finding]
+) -> int:
+    if asked is None:
+        return available
+    limit = int(total * asked.fraction) if isinstance(asked, Share) else asked
+    if limit > total:
+        raise InputError.of(
+            f"{option} is {format_size(limit)}, and this machine has {format_size(total)}. Lower it, or run on the machine that it is meant for"
+        )
+    if limit > available:
+        message = f"{option} is {format_size(limit)}, but only {format_size(available)} is free now. Nothing larger than that can be tried"
+        findings.append(Finding(Severity.WARNING, message))
+    return limit

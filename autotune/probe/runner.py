@@ -1,0 +1,176 @@
+"""Run one job on a worker, under the limits and a deadline, and measure it."""
+
+import math
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from autotune.core.errors import TrainerError
+from autotune.core.trial import Measurement, Outcome
+from autotune.probe import gpu, host, outcomes
+from autotune.probe.limits import GPU_CONTEXT_BYTES
+from autotune.probe.meter import POLL_SECONDS, Meter
+from autotune.probe.pool import Pool
+from autotune.probe.worker_process import Worker
+from autotune.worker import messages
+
+_CURVE_POINTS = 200
+
+Ending = tuple[Outcome, str | None]
+
+
+@dataclass
+class Recording:
+    """What the jobs of one trial showed. A probe that goes on to a later rung adds to it."""
+
+    batch_size: int
+    steps: list[messages.Step] = field(default_factory=list)
+    steady: list[tuple[int, messages.Step]] = field(default_factory=list)  # with its step count
+    memory: list[tuple[int, int]] = field(default_factory=list)
+    startup_seconds: float | None = None
+    peak_host_bytes: int = 0
+    runtime_host_bytes: int | None = None
+    peak_gpu_bytes: int | None = None
+    restored_variables: int | None = None
+    done: messages.Done | None = None
+    ending: Ending = (Outcome.OK, None)
+
+    def measurement(self) -> Measurement:
+        steady_seconds = sum(step.seconds for _, step in self.steady)
+        steady_steps = sum(count for count, _ in self.steady)
+        waits = [step.input_seconds for _, step in self.steady if step.input_seconds is not None]
+        stride = math.ceil(len(self.steps) / _CURVE_POINTS) or 1
+        shown = self.steps[::-stride][::-1]
+        return Measurement(
+            *self.ending,
+            steps=self.steps[-1].step if self.steps else None,
+            startup_seconds=self.startup_seconds,
+            train_seconds=steady_seconds or None,
+            images_per_second=steady_steps * self.batch_size / steady_seconds
+            if steady_seconds
+            else None,
+            input_wait_share=sum(waits) / steady_seconds if waits and steady_seconds else None,
+            peak_host_bytes=self.peak_host_bytes or None,
+            runtime_host_bytes=self.runtime_host_bytes,
+            peak_gpu_bytes=self.peak_gpu_bytes,
+            restored_variables=self.restored_variables,
+            loss_curve=tuple(
+                (s.step, round(s.loss, 4) if math.isfinite(s.loss) else None) for s in shown
+            ),
+            memory_curve=tuple(self.memory[::-stride][::-1]),
+        )
+
+
+class Runner:
+    def __init__(self, pool: Pool, machine: host.HostMemory | None = None) -> None:
+        self.pool = pool
+        self.last_log = ""
+        self._machine = machine or host.HostMemory()
+
+    def run(
+        self,
+        key: Hashable,
+        job: messages.Job,
+        recording: Recording,
+        deadline: float = math.inf,
+        on_event: Callable[[messages.Event], None] = lambda event: None,
+    ) -> None:
+        """Only a worker that has finished its job stays warm."""
+        recording.done = None
+        try:
+            worker = self.pool.take(key)
+            self.last_log = str(worker.log_path)
+            recording.ending = _Job(worker, self.pool, self._machine, recording).follow(
+                job, deadline, on_event
+            )
+        finally:
+            if recording.done is None or recording.ending[0] is Outcome.HOST_OOM:
+                self.pool.discard(key)
+
+
+class _Job:
+    def __init__(
+        self, worker: Worker, pool: Pool, machine: host.HostMemory, recording: Recording
+    ) -> None:
+        self._worker = worker
+        self._limits = pool.limits
+        self._recording = recording
+        self._meter = Meter(worker.pid, pool, not worker.jobs_sent, machine)
+        self._started = time.monotonic()
+        self._oom_kills = host.oom_kills()
+        self._last_step: int | None = None
+        self._training = True
+
+    def follow(
+        self, job: messages.Job, deadline: float, on_event: Callable[[messages.Event], None]
+    ) -> Ending:
+        worker, recording = self._worker, self._recording
+        worker.send(job)
+        while time.monotonic() < deadline:
+            event = worker.next_event(POLL_SECONDS)
+            breach = None if worker.ended else self._meter.breach()
+            if self._training or breach:
+                recording.peak_host_bytes = max(recording.peak_host_bytes, self._meter.peak_bytes)
+            if breach:
+                return Outcome.HOST_OOM, breach
+            if isinstance(event, messages.Done):
+                recording.done = event
+                return (Outcome.DIVERGED if event.divergence else Outcome.OK), event.divergence
+            if isinstance(event, messages.Failed):
+                return outcomes.of_exception(event, bool(self._limits.gpus))
+            if worker.ended:
+                kills = host.oom_kills()
+                return outcomes.of_death(
+                    worker.exit_status,
+                    worker.log_tail(),
+                    None if kills is None else kills != self._oom_kills,
+                )
+            if event:
+                self._record(event)
+                on_event(event)
+        doing = "starting" if self._last_step is None else f"at step {self._last_step}"
+        return (
+            Outcome.TIMEOUT,
+            f"stopped after {time.monotonic() - self._started:.0f} s, while {doing}",
+        )
+
+    def _record(self, event: messages.Event) -> None:
+        recording = self._recording
+        if isinstance(event, messages.Ready):
+            recording.runtime_host_bytes = self._meter.held_bytes or None
+            self._check_gpus(event.gpu_count)
+        elif isinstance(event, messages.Built):
+            recording.restored_variables = event.restored_variables
+        elif isinstance(event, messages.Step):
+            # A job's first steps pay for compiling the graph and for filling the buffers.
+            if self._last_step is not None:
+                recording.steady.append((event.step - self._last_step, event))
+            elif recording.startup_seconds is None:
+                recording.startup_seconds = time.monotonic() - self._started
+            self._last_step = event.step
+            recording.steps.append(event)
+            recording.memory.append((event.step, self._meter.held_bytes))
+        elif isinstance(event, messages.Trained):
+            self._training = False
+            if used := self._gpu_bytes(event.peak_gpu_bytes):
+                recording.peak_gpu_bytes = max(recording.peak_gpu_bytes or 0, used)
+
+    def _gpu_bytes(self, in_use_bytes: int | None) -> int | None:
+        """Bytes in use plus the context. NVML shows the whole pool, so it gives only the context."""
+        if in_use_bytes is None:
+            return None
+        pool_bytes = self._limits.gpu_pool_bytes
+        held = gpu.held_by(self._worker.pid, self._limits.gpus) if pool_bytes else None
+        return in_use_bytes + (
+            held - pool_bytes if held and pool_bytes and held > pool_bytes else GPU_CONTEXT_BYTES
+        )
+
+    def _check_gpus(self, seen_by_trainer: int) -> None:
+        if seen_by_trainer < len(self._limits.gpus):
+            names = ", ".join(card.name for card in self._limits.gpus)
+            raise TrainerError(
+                f"NVML sees {names}, but the trainer's TensorFlow sees {seen_by_trainer} GPUs, so it "
+                "lacks CUDA libraries that suit it. For the built-in trainer, install autotune with "
+                "its `cuda` extra; for your own, mend that environment's CUDA and cuDNN. Pass --cpu "
+                f"to run without the GPU. TensorFlow's own words are in {self._worker.log_path}"
+            )

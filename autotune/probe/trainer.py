@@ -1,0 +1,178 @@
+"""Find a trainer, which is an interpreter that can import `object_detection`, and get its schema."""
+
+import base64
+import dataclasses
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autotune.check.inspection import Library, RemoteCopy
+from autotune.core.errors import InputError, TrainerError
+from autotune.core.files import write_text
+from autotune.core.progress import Progress
+from autotune.core.units import MIB
+from autotune.pipeline.schema import Schema
+from autotune.probe import builtin
+from autotune.probe.worker_process import Launch, Worker
+from autotune.worker import messages
+
+_CACHE_FORMAT = 1
+_IMPORT_SECONDS = 600.0
+_FETCH_SECONDS = 120.0
+_FETCH_BYTES = 64 * MIB
+# `-c` puts the working directory on the path, which a worker does not have.
+_HAS_LIBRARY = (
+    "import sys, importlib.util; sys.path[:] = filter(None, sys.path);"
+    "sys.exit(importlib.util.find_spec('object_detection.builders') is None)"
+)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    launch: Launch
+    description: messages.Description
+    built_in: bool
+    install_seconds: float
+
+    def __str__(self) -> str:
+        name = "the built-in trainer" if self.built_in else self.launch.python
+        versions = self.description
+        return (
+            f"{name} (Python {versions.python_version}, TensorFlow {versions.tensorflow_version})"
+        )
+
+    def library(self, scratch: Path, deadline: float | None = None) -> Library:
+        def fetch(pattern: str) -> list[RemoteCopy]:
+            job = messages.Fetch(pattern, tempfile.mkdtemp(dir=scratch), _FETCH_BYTES)
+            events = _ask(self.launch, job, _sooner(deadline, _FETCH_SECONDS))
+            return [RemoteCopy(event.remote, Path(event.local), event.whole) for event in events]
+
+        schema = Schema(base64.b64decode(self.description.descriptors_base64))
+        return Library(schema, self.description.feature_extractors, fetch)
+
+
+def find_trainer(python: str | None, progress: Progress, deadline: float | None = None) -> Trainer:
+    if python is not None:
+        found = shutil.which(os.path.expanduser(python)) or _in_environment(python)
+        if found is None:
+            raise InputError.of(
+                f"--python {python} is not a Python interpreter. Give the path of one, such as ~/envs/tf/bin/python"
+            )
+    else:
+        found = next(filter(_has_library, _active_interpreters()), None)
+    if found:
+        launch = Launch(os.path.abspath(found))
+        return Trainer(launch, _description(launch, progress, deadline), False, 0.0)
+
+    started = time.monotonic()
+    # Some installers leave bytecode out, and without it every worker would compile TensorFlow.
+    environment = {
+        "PYTHONPATH": str(builtin.library_folder(progress)),
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
+    launch = Launch(sys.executable, environment)
+    description = _description(launch, progress, None)
+    return Trainer(launch, description, True, time.monotonic() - started)
+
+
+def _in_environment(root: str) -> str | None:
+    places = (
+        Path(root, place).expanduser()
+        for place in ("bin/python", "Scripts/python.exe", "python.exe")
+    )
+    return next((str(place) for place in places if place.is_file()), None)
+
+
+def _active_interpreters() -> Iterator[str]:
+    roots = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    found = [*map(_in_environment, roots), shutil.which("python") or shutil.which("python3")]
+    return iter(dict.fromkeys(filter(None, found)))
+
+
+def _has_library(python: str) -> bool:
+    try:
+        command = [python, "-c", _HAS_LIBRARY]
+        return not subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=False
+        ).returncode
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+def _description(
+    launch: Launch, progress: Progress, deadline: float | None
+) -> messages.Description:
+    """From the cache, for as long as the files that it was made from are unchanged."""
+    path_variable = launch.environment.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+    key = hashlib.sha256(repr((_CACHE_FORMAT, launch.python, path_variable)).encode()).hexdigest()[
+        :16
+    ]
+    cache = builtin.cache_folder() / f"schema-{key}.json"
+    try:
+        cached = json.loads(cache.read_bytes())
+        description = messages.Description(**cached["description"])
+        if cached["stamps"] == _stamps(description):
+            return description
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    progress.stage("Reading the trainer's config schema (once)")
+    try:
+        events = _ask(launch, messages.Describe(), _sooner(deadline, _IMPORT_SECONDS))
+    except OSError as error:
+        raise TrainerError(
+            f"the trainer {launch.python} does not work: {error}. See that `import "
+            "object_detection.model_lib_v2` works there, or name another with --python"
+        ) from error
+    description = messages.Description(**vars(events[0]))
+    entry = {"description": dataclasses.asdict(description), "stamps": _stamps(description)}
+    try:
+        write_text(cache, json.dumps(entry))
+    except OSError:
+        progress.say(
+            f"The schema cannot be cached in {cache.parent}; set AUTOTUNE_CACHE to start faster."
+        )
+    return description
+
+
+def _stamps(description: messages.Description) -> list[list[int]]:
+    return [[stat.st_size, stat.st_mtime_ns] for stat in map(os.stat, description.source_files)]
+
+
+def _sooner(deadline: float | None, seconds: float) -> float:
+    limit = time.monotonic() + seconds
+    return min(limit, deadline or limit)
+
+
+def _ask(launch: Launch, job: messages.Job, deadline: float) -> list[Any]:
+    """The events of one job in a new worker. Raises OSError with what went wrong."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Worker(launch.on_cpu(), Path(folder, "log")) as worker,
+    ):
+        worker.send(job)
+        events: list[Any] = []
+        while time.monotonic() < deadline:
+            event = worker.next_event(0.1)
+            if isinstance(event, messages.Done):
+                return events
+            if isinstance(event, messages.Failed):
+                raise OSError(
+                    f"{event.error_type}: {event.message.strip().partition(os.linesep)[0][:300]}"
+                )
+            if worker.ended:
+                last_words = "".join(worker.log_tail()[-1:]).strip()
+                raise OSError(
+                    f"it ended with status {worker.exit_status}. {last_words}".rstrip(". ")
+                )
+            if event and not isinstance(event, messages.Ready):
+                events.append(event)
+    raise OSError("it did not answer in time")
