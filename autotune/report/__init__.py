@@ -1,0 +1,1 @@
+"""Words, tables and plots, from stored results alone."""

@@ -1,0 +1,70 @@
+"""Results as lines for a person to read."""
+
+from collections.abc import Iterator
+
+from autotune.core.result import Result
+from autotune.core.trial import Trial
+from autotune.core.units import MIB, format_duration, format_size
+
+
+def trial_line(trial: Trial) -> str:
+    measured = trial.measured
+    figures = [
+        f"AP {trial.ap:.3f}" if trial.ap is not None else "",
+        f"{measured.images_per_second:.3g} images/s" if measured.images_per_second else "",
+        format_size(measured.peak_host_bytes) if measured.peak_host_bytes else "",
+        f"GPU {format_size(measured.peak_gpu_bytes)}" if measured.peak_gpu_bytes else "",
+    ]
+    outcome = f"{measured.outcome} ({measured.reason})" if measured.reason else measured.outcome
+    return f"#{trial.number} {trial.stage}: {trial.candidate}: {', '.join(filter(None, [outcome, *figures]))}"
+
+
+def result_lines(result: Result) -> Iterator[str]:
+    yield result.verdict
+    if result.winner is None:
+        yield "No config was written."
+        return
+    yield ""
+    yield "Changes:" if result.changes else "No setting was changed."
+    for change in result.changes:
+        yield f"  {change.setting}: {change.before} -> {change.after}"
+        yield f"      {change.reason}"
+    yield ""
+    yield from _plan(result)
+    yield from _memory(result)
+
+
+def _plan(result: Result) -> Iterator[str]:
+    plan = result.plan
+    if plan and plan.steps:
+        epochs = f", {plan.epochs:,.1f} epochs" if plan.epochs else ""
+        hours = f", about {plan.hours:,.2f} hours here" if plan.hours else ""
+        minutes = (
+            f" ({format_duration(plan.hours * 3600)})" if plan.hours and plan.hours < 1 else ""
+        )
+        yield f"Plan: {plan.steps:,} steps{epochs}{hours}{minutes}."
+    if result.winner and (restored := result.winner.measured.restored_variables) is not None:
+        yield f"Every probe started from your checkpoint, which set {restored:,} variables."
+
+
+def _memory(result: Result) -> Iterator[str]:
+    memory, machine = result.memory, result.machine
+    if memory is None or result.winner is None:
+        return
+    measured = result.winner.measured
+    yield (
+        f"Memory: {format_size(measured.peak_host_bytes or 0)} at its peak, of a limit of {format_size(machine.host_limit_bytes)} "
+        f"(runtime {format_size(memory.runtime_bytes)}, model and activations {format_size(memory.model_bytes)}, "
+        f"reader buffers about {format_size(memory.reader_bytes)})."
+    )
+    if measured.peak_gpu_bytes and machine.gpu_limit_bytes:
+        yield f"GPU memory: {format_size(measured.peak_gpu_bytes)}, of a limit of {format_size(machine.gpu_limit_bytes)}."
+    if memory.evaluation_bytes:
+        fits = (
+            "fits beside the training"
+            if memory.evaluation_fits_beside_training
+            else "does not fit beside the training: run it afterwards"
+        )
+        yield f"Evaluation takes {format_size(memory.evaluation_bytes)} of its own, and {fits}."
+    for cost in result.augmentation_costs:
+        yield f"With {' and '.join(cost.augmentations)}, a probe took {cost.time_share:+.0%} time and {cost.host_bytes / MIB:+.0f} MiB."

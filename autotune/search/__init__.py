@@ -1,0 +1,1 @@
+"""Space, memory model, budget, stages and the choice of the winner."""

@@ -1,0 +1,101 @@
+"""What the reader's buffers cost, and leaner settings for when that is too much."""
+
+from dataclasses import dataclass, replace
+
+from scipy.stats import binom
+
+from autotune.core.candidate import Buffers, Shape
+from autotune.data.summary import Summary
+from autotune.data.tfrecord import Frame
+
+# With fewer records than this in the buffer, a batch is mostly of neighbours in the file.
+_ADEQUATE_SHUFFLE = 256
+_LEAST_SHUFFLE = 64
+_LEAN_READERS = 4
+# The library's reader: each open file has a read buffer and two blocks of 32 records waiting,
+# and twice as many files are opened ahead as are being read.
+_FILE_BUFFER_BYTES = 8_000_000
+_RECORDS_WAITING_PER_FILE = 64
+_OPEN_FILES_PER_READER = 3
+_DECODED_BYTES_PER_PIXEL = 3
+_FLOAT_BYTES_PER_PIXEL = 12
+_WORTH_A_CHANGE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class ReaderModel:
+    data: Summary
+    cores: int
+    planned_images: int
+
+    def bytes(self, buffers: Buffers, shape: Shape) -> int:
+        """An estimate from the records' sizes. What it misses is measured as the model's."""
+        data = self.data
+        # The reader repeats before it shuffles, so the buffer fills however few the records are.
+        shuffled = buffers.shuffle_buffer_size * data.mean_record_bytes
+        file_bytes = data.total_bytes / data.files
+        per_file = min(file_bytes, _FILE_BUFFER_BYTES) + min(
+            file_bytes, _RECORDS_WAITING_PER_FILE * data.mean_record_bytes
+        )
+        open_files = _OPEN_FILES_PER_READER * min(buffers.num_readers, data.files)
+        in_flight = buffers.num_parallel_batches * shape.batch_size
+        large = self._most_large_images(in_flight)
+        decoded = (
+            max(in_flight * data.mean_pixels, large * data.by_pixels.highest)
+            * _DECODED_BYTES_PER_PIXEL
+        )
+        augmenting = min(large, self.cores) * data.by_pixels.highest * _FLOAT_BYTES_PER_PIXEL
+        waiting = in_flight + max(buffers.num_prefetch_batches, 1) * shape.batch_size
+        resized = waiting * shape.pixels * _FLOAT_BYTES_PER_PIXEL
+        return int(shuffled + open_files * per_file + decoded + augmenting + resized)
+
+    def levels(self, users: Buffers, shape: Shape) -> list[Buffers]:
+        """The user's settings, then ever leaner ones. What costs least to give up goes first."""
+        records = max(self.data.total_records, 1)
+        steps = [
+            # A buffer that holds every record shuffles as well as any.
+            {"shuffle_buffer_size": max(records, 1)},
+            {
+                "num_parallel_batches": 2,
+                "num_readers": 2 * _LEAN_READERS,
+                "num_prefetch_batches": 2,
+            },
+            {
+                "num_parallel_batches": 1,
+                "num_readers": _LEAN_READERS,
+                "shuffle_buffer_size": _ADEQUATE_SHUFFLE,
+            },
+            {
+                "num_prefetch_batches": 1,
+                "shuffle_buffer_size": max(_LEAST_SHUFFLE, 2 * shape.batch_size),
+            },
+        ]
+        levels = [users]
+        for step in steps:
+            leaner = levels[-1]
+            for name, most in step.items():
+                lowered = replace(leaner, **{name: min(getattr(leaner, name), most)})
+                if self.bytes(leaner, shape) - self.bytes(lowered, shape) > _WORTH_A_CHANGE_BYTES:
+                    leaner = lowered
+            if leaner != levels[-1]:
+                levels.append(leaner)
+        return levels
+
+    def shuffles_poorly(self, buffers: Buffers) -> bool:
+        return buffers.shuffle_buffer_size < min(self.data.total_records, _ADEQUATE_SHUFFLE)
+
+    def worst_records(self) -> list[Frame]:
+        """The largest images, twice over, then the largest records and the most crowded."""
+        data = self.data
+        others = {*data.by_bytes.frames, *data.by_boxes.frames} - {*data.by_pixels.frames}
+        return [*data.by_pixels.frames * 2, *sorted(others, key=lambda frame: -frame.size)]
+
+    def worst_spacing(self, buffers: Buffers, shape: Shape) -> int:
+        """How many usual images lie between large ones at the worst moment of a whole run."""
+        in_flight = buffers.num_parallel_batches * shape.batch_size
+        return in_flight // self._most_large_images(in_flight) - 1
+
+    def _most_large_images(self, in_flight: int) -> int:
+        """The count of large images in flight at once that the planned run can expect to reach."""
+        chance = min(in_flight / self.planned_images, 0.5)
+        return max(1, int(binom.isf(chance, in_flight, self.data.large_image_share)))

@@ -1,0 +1,209 @@
+"""Turn where a search stands into its result, and the file that it emits."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autotune.check.training_rules import BATCH_OF_ONE
+from autotune.core.candidate import Candidate
+from autotune.core.finding import Finding, Severity
+from autotune.core.result import AugmentationCost, Machine, MemoryUse, Plan, Result, Status
+from autotune.core.trial import Stage, Trial
+from autotune.core.units import MIB, format_size
+from autotune.pipeline import family
+from autotune.pipeline.document import Document
+from autotune.pipeline.schedule import NUM_STEPS
+from autotune.search.lab import Lab
+from autotune.search.space import Space
+from autotune.search.standing import Standing
+from autotune.search.verdict import verdict
+
+_STARVED_SHARE = 0.2
+# On a CPU, decoding takes its time from the model rather than making it wait. A 12-megapixel
+# photo costs about as much to decode and augment as SSD MobileNetV2 does to train on 0.3.
+_STORED_PIXELS_WORTH_SHRINKING = 40
+_SHRINKABLE = 6  # `shrink` keeps four times the input's pixels, so less than this gains little
+
+
+def conclude(
+    lab: Lab, space: Space, standing: Standing, machine: Machine, interrupted: bool
+) -> tuple[Result, Document | None]:
+    budget = lab.costs.budget
+    result = Result(
+        status=Status.INTERRUPTED if interrupted else Status.INFEASIBLE,
+        verdict=standing.infeasible
+        or "The search was interrupted before anything was found to fit.",
+        budget_seconds=budget.seconds,
+        elapsed_seconds=budget.elapsed,
+        seed=lab.seed,
+        machine=machine,
+        baseline=standing.baseline,
+        winner=None,
+        trials=tuple(lab.trials),
+        findings=tuple(standing.findings),
+    )
+    if not standing.history:
+        return result, None
+
+    choice, confirmation = standing.choice, standing.confirmation
+    confirmed = confirmation is not None and confirmation.measured.ok
+    emitted = lab.config(lab.materials.to_emit, choice.candidate)
+    winner = _winner(lab, standing)
+    findings = [*standing.findings, *_advice(lab, space, winner, emitted)]
+    if not confirmed and not interrupted:
+        findings.append(
+            Finding(
+                Severity.WARNING,
+                f"the library's own loop has not confirmed this config: {standing.unconfirmed}",
+            )
+        )
+    return replace(
+        result,
+        status=Status.INTERRUPTED
+        if interrupted
+        else Status.CONFIRMED
+        if confirmed
+        else Status.UNCONFIRMED,
+        verdict=verdict(standing, space.user, lab.trials, machine.description),
+        winner=winner,
+        gain=standing.gain,
+        changes=tuple(lab.emitter.changes(lab.materials.to_emit, emitted, choice)),
+        plan=_plan(lab, emitted, winner.candidate, confirmation),
+        memory=_memory(lab, standing, machine),
+        augmentation_costs=tuple(_augmentation_costs(lab.trials)),
+        findings=tuple(dict.fromkeys(findings)),
+    ), emitted
+
+
+def _winner(lab: Lab, standing: Standing) -> Trial:
+    """The trial that scored the choice, with the memory of its confirmation."""
+    choice, confirmation = standing.choice, standing.confirmation
+    trial = choice.trial or confirmation
+    if trial is None:  # nothing has run these very values, so nothing is claimed for them
+        ran = [t for t in lab.trials if t.measured.ok] or lab.trials
+        same_shape = [t for t in ran if t.candidate.shape == choice.candidate.shape]
+        nearest = (same_shape or ran)[-1]
+        measured = (
+            replace(nearest.measured, scores=(), loss_curve=())
+            if same_shape
+            else type(nearest.measured)(nearest.measured.outcome)
+        )
+        trial = replace(
+            nearest, measured=replace(measured, reason="these very values were not run")
+        )
+    measured = trial.measured
+    if confirmation:
+        held = confirmation.measured
+        measured = replace(
+            measured,
+            peak_host_bytes=held.peak_host_bytes,
+            runtime_host_bytes=held.runtime_host_bytes,
+            peak_gpu_bytes=held.peak_gpu_bytes,
+            memory_curve=held.memory_curve,
+        )
+    return replace(trial, candidate=choice.candidate, measured=measured)
+
+
+def _plan(lab: Lab, emitted: Document, candidate: Candidate, confirmation: Trial | None) -> Plan:
+    steps = emitted.get(NUM_STEPS)
+    if not steps:
+        return Plan(None, None, None)
+    images, records = steps * candidate.batch_size, lab.materials.reader.data.total_records
+    speed = (
+        confirmation and confirmation.measured.images_per_second
+    ) or lab.costs.images_per_second(candidate.shape)
+    return Plan(
+        steps,
+        images / records if lab.materials.counted_records else None,
+        images / speed / 3600 if speed else None,
+    )
+
+
+def _memory(lab: Lab, standing: Standing, machine: Machine) -> MemoryUse | None:
+    confirmation = standing.confirmation
+    if confirmation is None:
+        return None
+    peak, runtime = confirmation.measured.peak_host_bytes, confirmation.measured.runtime_host_bytes
+    if not peak or not runtime:
+        return None
+    candidate, evaluation = confirmation.candidate, standing.evaluation_bytes
+    reader = min(lab.materials.reader.bytes(candidate.buffers, candidate.shape), peak - runtime)
+    beside = None if evaluation is None else peak + evaluation <= machine.host_limit_bytes
+    return MemoryUse(
+        runtime, peak - runtime - reader, reader, standing.projected_bytes, evaluation, beside
+    )
+
+
+def _augmentation_costs(trials: list[Trial]) -> Iterator[AugmentationCost]:
+    """From probes of one shape whose augmentations differ only by some more."""
+    groups: dict[tuple[object, frozenset[str]], list[tuple[int, float]]] = {}
+    for trial in trials:
+        measured, candidate = trial.measured, trial.candidate
+        if (
+            trial.stage is not Stage.REPEAT
+            and trial.score
+            and measured.peak_host_bytes
+            and measured.images_per_second
+        ):
+            key = (candidate.shape, candidate.buffers), frozenset(candidate.augmentations)
+            groups.setdefault(key, []).append(
+                (measured.peak_host_bytes, measured.images_per_second)
+            )
+    for (shape, more), having in groups.items():
+        for (other_shape, fewer), lacking in groups.items():
+            added = more - fewer
+            direct = not any(fewer < between < more for _, between in groups)
+            if shape == other_shape and fewer < more and direct:
+                speeds = [
+                    statistics.median(speed for _, speed in group) for group in (having, lacking)
+                ]
+                yield AugmentationCost(
+                    tuple(sorted(added)), having[-1][0] - lacking[-1][0], speeds[1] / speeds[0] - 1
+                )
+
+
+def _advice(lab: Lab, space: Space, winner: Trial, emitted: Document) -> Iterator[Finding]:
+    candidate, reader = winner.candidate, lab.materials.reader
+    data, shape = reader.data, winner.candidate.shape
+    if candidate.batch_size == 1 and family.trains_batch_norm(emitted):
+        yield Finding(Severity.WARNING, BATCH_OF_ONE)
+    if shape.pixels < space.floor_pixels:
+        yield Finding(
+            Severity.WARNING,
+            f"at {shape.resolution}, {data.tiny_boxes(shape.pixels):,} of {data.boxes:,} boxes are tiny and hard to find. More memory would allow a higher resolution",
+        )
+    if (
+        candidate.buffers.shuffle_buffer_size < space.user.buffers.shuffle_buffer_size
+        and reader.shuffles_poorly(candidate.buffers)
+    ):
+        yield Finding(
+            Severity.WARNING,
+            f"a shuffle buffer of {candidate.buffers.shuffle_buffer_size} records mixes little. Write the records in random order, or make them smaller with `autotune shrink`",
+        )
+    if not emitted.get(NUM_STEPS):
+        yield Finding(
+            Severity.WARNING,
+            "num_steps is still unset. Give the training its length, or search with --train-steps",
+        )
+    waits = [
+        t.measured.input_wait_share
+        for t in lab.trials
+        if t.candidate.shape == shape and t.measured.input_wait_share
+    ]
+    waited = statistics.median(waits) if waits else 0.0
+    oversize = data.mean_pixels / shape.pixels if shape.height else 1.0
+    if waited > _STARVED_SHARE or oversize > _STORED_PIXELS_WORTH_SHRINKING:
+        seen = (
+            f"steps waited {waited:.0%} of their time for data"
+            if waited > _STARVED_SHARE
+            else "decoding costs more than the model"
+        )
+        cure = "More cores or lighter augmentation would speed it up"
+        if oversize > _SHRINKABLE:
+            size = (
+                f" and {format_size(data.mean_record_bytes)} each"
+                if data.mean_record_bytes > MIB
+                else ""
+            )
+            cure = f"The stored images have {oversize:.0f} times the pixels that the model sees{size}, so `autotune shrink` would pay"
+        yield Finding(Severity.WARNING, f"the input is the bottleneck: {seen}. {cure}")

@@ -1,0 +1,99 @@
+"""What things will take in seconds, from what they have taken so far."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from autotune.core.candidate import Shape
+from autotune.core.trial import Stage, Trial
+
+# Measured against a cold probe's start on SSD MobileNetV2: the library's loop takes 4.3 to 4.9
+# times as long to its first step, and its evaluation 2.5 times as long to its end.
+_LIBRARY_STARTS = 5.0
+_EVALUATION_STARTS = 2.5
+_CLOSING_SECONDS = 4.0  # writing the files and the plot
+_CLOSING_SHARE = 0.004
+_CONFIRMING_SHARE = 0.04
+_LEAST_CONFIRMING_STEPS = 4
+_INFERENCE_SPEEDUP = 1.5
+_UNKNOWN_START_SECONDS = 15.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float
+    started: float
+    clock: Callable[[], float] = time.monotonic
+
+    @property
+    def elapsed(self) -> float:
+        return self.clock() - self.started
+
+    @property
+    def left(self) -> float:
+        """For trials: time to write the results is already taken off."""
+        return self.seconds * (1 - _CLOSING_SHARE) - _CLOSING_SECONDS - self.elapsed
+
+
+@dataclass
+class Costs:
+    budget: Budget
+    _steady: dict[Shape, tuple[float, float]] = field(default_factory=dict)  # images, seconds
+    _cold_starts: dict[Shape, float] = field(default_factory=dict)
+
+    def learn_from(self, trial: Trial, cold: bool) -> None:
+        measured, shape = trial.measured, trial.candidate.shape
+        if trial.stage is Stage.CONFIRM:
+            return
+        if measured.images_per_second and measured.train_seconds:
+            images, seconds = self._steady.get(shape, (0.0, 0.0))
+            self._steady[shape] = (
+                images + measured.images_per_second * measured.train_seconds,
+                seconds + measured.train_seconds,
+            )
+        if cold and measured.startup_seconds:
+            self._cold_starts[shape] = measured.startup_seconds
+
+    def images_per_second(self, shape: Shape) -> float | None:
+        """For a new shape, a hopeful guess: its own first steps put that right."""
+        if not self._steady:
+            return None
+        nearest = min(self._steady, key=lambda known: _distance(known, shape))
+        images, seconds = self._steady[nearest]
+        return images / seconds * math.sqrt(nearest.pixels / shape.pixels)
+
+    def training(self, shape: Shape, images: float) -> float:
+        return images / (self.images_per_second(shape) or math.inf)
+
+    def scoring(self, shape: Shape, held_out_images: int) -> float:
+        return 1 + self.training(shape, 64 + held_out_images / _INFERENCE_SPEEDUP)
+
+    def cold_start(self, shape: Shape) -> float:
+        """The graph is unrolled for each image, so a part of the start grows with the batch."""
+        if not self._cold_starts:
+            return _UNKNOWN_START_SECONDS
+        return statistics.median(
+            seconds * (0.75 + 0.25 * shape.batch_size / known.batch_size)
+            for known, seconds in self._cold_starts.items()
+        )
+
+    def confirming_steps(self, shape: Shape) -> float:
+        least = self.training(shape, _LEAST_CONFIRMING_STEPS * shape.batch_size)
+        return max(least, 10.0, _CONFIRMING_SHARE * self.budget.seconds)
+
+    def least_confirmation(self, shape: Shape) -> float:
+        return _LIBRARY_STARTS * self.cold_start(shape) + self.training(
+            shape, _LEAST_CONFIRMING_STEPS * shape.batch_size
+        )
+
+    def confirmation(self, shape: Shape) -> float:
+        return _LIBRARY_STARTS * self.cold_start(shape) + self.confirming_steps(shape)
+
+    def evaluation(self, shape: Shape) -> float:
+        return _EVALUATION_STARTS * self.cold_start(shape)
+
+
+def _distance(a: Shape, b: Shape) -> tuple[float, float]:
+    return abs(math.log(a.pixels / b.pixels)), abs(math.log(a.batch_size / b.batch_size))

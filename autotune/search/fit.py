@@ -1,0 +1,168 @@
+"""Find which shapes fit, each in a fresh process, and with which reader buffers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from autotune.core.candidate import Buffers, Candidate, Shape
+from autotune.core.trial import Outcome, Stage, Trial
+from autotune.core.units import GIB, format_size
+from autotune.probe.limits import GPU_CONTEXT_BYTES, Limits
+from autotune.search import memory_model
+from autotune.search.lab import Lab
+from autotune.search.space import Space
+
+# The library's loop holds more than a probe: it traces the step four times over and writes
+# summaries. On SSD MobileNetV2 it held 1.34 to 1.36 times as much, the reader aside.
+_LIBRARY_FACTOR = 1.4
+_WORTH_MEASURING = 1.15  # how far over its limit a prediction may be, and still be tried
+_UNMEASURED_BYTES = 1.3 * GIB  # the least that a probe of a small model holds
+_FIT_STEPS = 24
+_FIT_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """`shape` cannot be used. `reason` completes a sentence that begins with the shape."""
+
+    reason: str
+    for_memory: bool
+
+
+class Fitter:
+    def __init__(self, lab: Lab, space: Space, limits: Limits) -> None:
+        self._lab = lab
+        self._space = space
+        self._limits = limits
+        self._reader = lab.materials.reader
+        self._library_factor = _LIBRARY_FACTOR
+        self._host: dict[Shape, float] = {}  # a probe's peak, the reader aside
+        self._gpu: dict[Shape, float] = {}
+        self._runtime_bytes = 0
+        self._too_large: list[tuple[Shape, int]] = []  # with the reader's bytes, 0 for the GPU
+        self.fitted: dict[Shape, Buffers] = {}
+        self.refused: dict[Shape, Refusal] = {}
+
+    @property
+    def has_measured(self) -> bool:
+        return bool(self._host)
+
+    def probe_bytes(self, shape: Shape, buffers: Buffers) -> float:
+        own = (
+            memory_model.predict(self._host, self._runtime_bytes, shape)
+            if self._host
+            else _UNMEASURED_BYTES
+        )
+        return own + self._reader.bytes(buffers, shape)
+
+    def library_bytes(self, shape: Shape, buffers: Buffers) -> float:
+        reader = self._reader.bytes(buffers, shape)
+        return (self.probe_bytes(shape, buffers) - reader) * self._library_factor + reader
+
+    def gpu_bytes(self, shape: Shape) -> float | None:
+        return memory_model.predict(self._gpu, GPU_CONTEXT_BYTES, shape) if self._gpu else None
+
+    def load(self, shape: Shape, buffers: Buffers) -> float:
+        """The predicted peak of a real training, as a share of what the headroom leaves."""
+        host_load = self.library_bytes(shape, buffers) / self._limits.usable_host_bytes
+        return max(host_load, self._limits.gpu_load(self.gpu_bytes(shape)))
+
+    def levels(self, shape: Shape) -> list[Buffers]:
+        return self._reader.levels(self._space.user.buffers, shape)
+
+    def might_fit(self, shape: Shape) -> bool:
+        return shape in self.fitted or (
+            shape not in self.refused and any(self._worth_trying(shape))
+        )
+
+    def need(self, shape: Shape, buffers: Buffers) -> str:
+        """In words, against the limit."""
+        limits, gpu = self._limits, self.gpu_bytes(shape)
+        if gpu and limits.gpu_bytes and limits.gpu_load(gpu) >= self.load(shape, buffers):
+            return f"needs about {format_size(gpu)} of GPU memory, too much for the limit of {format_size(limits.gpu_bytes)} with its headroom"
+        return f"needs about {format_size(self.library_bytes(shape, buffers))}, too much for the limit of {format_size(limits.host_bytes)} with its headroom"
+
+    def fit(self, candidate: Candidate, within: float) -> Candidate | None:
+        """The candidate with the most generous buffers that fit, or None. See `refused` for why."""
+        shape, budget = candidate.shape, self._lab.costs.budget
+        ends = budget.elapsed + within
+        if shape not in self.fitted and shape not in self.refused:
+            last = None
+            for buffers in self._worth_trying(shape):
+                last = self._measure(replace(candidate, buffers=buffers), ends - budget.elapsed)
+                if last.measured.outcome in (
+                    Outcome.CRASHED,
+                    Outcome.TIMEOUT,
+                ) and ends - budget.elapsed > self._lab.costs.cold_start(shape):
+                    last = self._measure(last.candidate, ends - budget.elapsed)
+                if shape in self.fitted or not (
+                    last.measured.ok or last.measured.outcome.out_of_memory
+                ):
+                    break
+            if shape not in self.fitted:
+                self.refused[shape] = self._refusal(shape, last)
+        return replace(candidate, buffers=self.fitted[shape]) if shape in self.fitted else None
+
+    def correct(self, confirmation: Trial) -> None:
+        """A confirmation held more than was predicted: scale every prediction up to it."""
+        shape, buffers = confirmation.candidate.shape, confirmation.candidate.buffers
+        measured, reader = confirmation.measured, self._reader.bytes(buffers, shape)
+        if (
+            measured.outcome is Outcome.GPU_OOM
+            or self._limits.gpu_load(measured.peak_gpu_bytes) > 1
+        ):
+            self._too_large.append((shape, 0))
+        else:
+            self._too_large.append((shape, reader))
+            held = (measured.peak_host_bytes or 0) - reader
+            self._library_factor = max(
+                self._library_factor, held / (self.probe_bytes(shape, buffers) - reader)
+            )
+
+    def known_too_large(self, shape: Shape, buffers: Buffers) -> bool:
+        reader = self._reader.bytes(buffers, shape)
+        return any(
+            shape.batch_size >= failed.batch_size
+            and shape.pixels >= failed.pixels
+            and reader >= failed_reader
+            for failed, failed_reader in self._too_large
+        )
+
+    def _worth_trying(self, shape: Shape) -> Iterator[Buffers]:
+        """Lazily, since each measurement corrects the prediction for the next level."""
+        levels = self.levels(shape)
+        for buffers in levels:
+            leanest = buffers == levels[-1]
+            slack = _WORTH_MEASURING if leanest and shape not in self._host else 1.0
+            hopeful = self.load(shape, buffers) <= slack or (leanest and not self._host)
+            if hopeful and not self.known_too_large(shape, buffers):
+                yield buffers
+
+    def _measure(self, candidate: Candidate, within: float) -> Trial:
+        shape, buffers = candidate.shape, candidate.buffers
+        # Memory and speed do not depend on the rate, and a low one cannot diverge.
+        gentle = self._space.ridge.good_rate(candidate.epsilon, shape.batch_size) / 10
+        candidate = self._space.with_rate(
+            candidate, min(candidate.learning_rate, gentle), candidate.epsilon
+        )
+        trial = self._lab.try_out(candidate, Stage.FIT, _FIT_STEPS, _FIT_SECONDS, within)
+        measured, reader = trial.measured, self._reader.bytes(buffers, shape)
+        self._runtime_bytes = measured.runtime_host_bytes or self._runtime_bytes
+        if measured.outcome.out_of_memory:
+            self._too_large.append((shape, reader if measured.outcome is Outcome.HOST_OOM else 0))
+        elif measured.outcome in (Outcome.OK, Outcome.DIVERGED) and measured.peak_host_bytes:
+            self._host[shape] = max(measured.peak_host_bytes - reader, self._runtime_bytes, 1)
+            if measured.peak_gpu_bytes:
+                self._gpu[shape] = measured.peak_gpu_bytes
+            if self.load(shape, buffers) <= 1:
+                self.fitted[shape] = buffers
+        return trial
+
+    def _refusal(self, shape: Shape, last: Trial | None) -> Refusal:
+        if last and last.measured.outcome.out_of_memory:
+            return Refusal(f"ran out of memory: {last.measured.reason}", True)
+        if last and last.measured.outcome not in (Outcome.OK, Outcome.DIVERGED):
+            return Refusal(f"did not run: {last.measured.reason}", False)
+        leanest = self.levels(shape)[-1]
+        if self.load(shape, leanest) <= 1:
+            return Refusal("is no smaller than a shape that ran out of memory", True)
+        return Refusal(self.need(shape, leanest), True)

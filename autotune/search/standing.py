@@ -1,0 +1,65 @@
+"""Where a search stands. It is kept current, so that an interrupt can give the best so far."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from autotune.core.candidate import Candidate
+from autotune.core.finding import Finding, Severity
+from autotune.core.result import Gain
+from autotune.core.trial import Trial
+
+
+def settings(candidate: Candidate) -> dict[str, str]:
+    """Each setting that a change can name, with its value in words."""
+    return {
+        "batch_size": str(candidate.batch_size),
+        "resolution": candidate.shape.resolution,
+        "augmentations": ", ".join(candidate.augmentations) or "none",
+        "optimizer": candidate.optimizer,
+        "learning_rate": f"{candidate.learning_rate:g}",
+        "epsilon": "none" if candidate.epsilon is None else f"{candidate.epsilon:g}",
+        "decay": f"{candidate.decay:g}",
+        **{name: str(value) for name, value in vars(candidate.buffers).items()},
+    }
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A candidate, why each of its settings is not the user's, and the trial that scored it."""
+
+    candidate: Candidate
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    trial: Trial | None = None
+
+    def changed(self, candidate: Candidate, reason: str, trial: Trial | None = None) -> "Choice":
+        before, after = settings(self.candidate), settings(candidate)
+        reasons = {name: reason for name in after if after[name] != before[name]}
+        if "batch_size" in reasons and "learning_rate" in reasons:
+            earlier = self.reasons.get("learning_rate")
+            scaled = f"scaled from batch {before['batch_size']} to {after['batch_size']}"
+            reasons["learning_rate"] = f"{earlier}; then {scaled}" if earlier else scaled
+        return Choice(candidate, {**self.reasons, **reasons}, trial)
+
+
+@dataclass
+class Standing:
+    """`history` holds every choice so far. Its first is the least change that fits."""
+
+    history: list[Choice] = field(default_factory=list)
+    baseline: Trial | None = None
+    no_baseline: str = "there was no time to run it"
+    unresolved: str | None = None  # why accuracy could not be told
+    gain: Gain | None = None
+    confirmation: Trial | None = None
+    unconfirmed: str = "there was no time left"
+    infeasible: str = ""
+    projected_bytes: int | None = None
+    evaluation_bytes: int | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def choice(self) -> Choice:
+        return self.history[-1]
+
+    def warn(self, message: str) -> None:
+        self.findings.append(Finding(Severity.WARNING, message))

@@ -1,0 +1,89 @@
+"""Divide the time that is left: how long probes are, and what must be kept for the end."""
+
+from dataclasses import dataclass
+
+from autotune.core.candidate import Candidate
+from autotune.core.units import counted
+from autotune.search.fit import Fitter
+from autotune.search.lab import Exam, Lab
+from autotune.search.standing import Standing
+
+MARGIN_STEPS = 60
+
+_PROBES_PER_SEARCH = 22  # full-length probes at the starting shape that the time would buy
+_FEWEST_PROBES = 6
+# From scratch on BCCD, AP after 100 steps says little and after 400 ranks candidates well. So a
+# short budget buys fewer probes before it buys shorter ones.
+_TELLING_STEPS = 400
+_FEWEST_STEPS = 60
+_FEWEST_HELD_OUT = 10
+_HELD_OUT_RANGE = (100, 2000)
+_TIGHT_LOAD = 0.93  # a candidate this near its limit may need a second confirmation
+_SLACK = 1.1
+
+
+@dataclass
+class Timetable:
+    lab: Lab
+    fitter: Fitter
+    standing: Standing
+    exam: Exam | None = None
+
+    def margin_seconds(self, candidate: Candidate) -> float:
+        costs = self.lab.costs
+        wanted = costs.training(candidate.shape, MARGIN_STEPS * candidate.batch_size)
+        return min(wanted, 0.08 * costs.budget.seconds)
+
+    def confirming_seconds(self, candidate: Candidate) -> float:
+        costs, shape = self.lab.costs, candidate.shape
+        tight = self.fitter.load(shape, candidate.buffers) > _TIGHT_LOAD
+        return costs.confirmation(shape) + (
+            costs.least_confirmation(shape) if tight else costs.evaluation(shape)
+        )
+
+    def kept_for_confirming(self, candidate: Candidate) -> float:
+        """Nothing, where even the whole budget could not have held a confirmation."""
+        costs = self.lab.costs
+        if (
+            costs.least_confirmation(candidate.shape) + costs.cold_start(candidate.shape)
+            > costs.budget.seconds
+        ):
+            return 0.0
+        return self.confirming_seconds(candidate)
+
+    def spare_seconds(self, winner: Candidate) -> float:
+        """What is left for learning, should `winner` be the one to check, repeat and confirm."""
+        ending = self.margin_seconds(winner) + self.kept_for_confirming(winner)
+        baseline = self.standing.baseline
+        if self.exam:
+            repeated = [winner, baseline.candidate] if baseline and baseline.score else [winner]
+            ending += _SLACK * sum(
+                self.lab.exam_seconds(candidate, self.exam) for candidate in repeated
+            )
+        return self.lab.costs.budget.left - ending
+
+    def plan_exam(self) -> None:
+        """Leaves `exam` None, and says why, where probes cannot tell accuracy."""
+        home, lab = self.standing.choice.candidate, self.lab
+        held_out = lab.materials.held_out_records
+        if held_out < _FEWEST_HELD_OUT:
+            self.standing.unresolved = f"there are only {counted(held_out, 'held-out image')}"
+            return
+        step_seconds = lab.costs.training(home.shape, home.batch_size) or float("inf")
+        spare_steps = self.spare_seconds(home) / step_seconds
+        steps = max(
+            spare_steps / _PROBES_PER_SEARCH,
+            min(spare_steps / _FEWEST_PROBES / 1.2, _TELLING_STEPS),
+        )
+        if steps < _FEWEST_STEPS:
+            self.standing.unresolved = "the budget is too short for probes that tell"
+            return
+        steps = min(steps, max(lab.planned_images(home) / home.batch_size, _FEWEST_STEPS))
+        halvings = 2 if steps >= 2 * _TELLING_STEPS else 1
+        first = int(steps / 2**halvings) * home.batch_size
+        affordable = min(max(first // 8, _HELD_OUT_RANGE[0]), _HELD_OUT_RANGE[1])
+        self.exam = Exam(
+            tuple(first << rung for rung in range(halvings + 1)),
+            min(held_out, affordable),
+            lab.seed,
+        )
