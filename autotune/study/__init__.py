@@ -1,0 +1,1 @@
+"""Whole jobs: one search, one training, one check, one shrink."""

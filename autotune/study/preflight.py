@@ -1,0 +1,96 @@
+"""What every job does first: find the trainer, and check the inputs."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from autotune.check.inspection import Inspection, inspect
+from autotune.check.overrides import Overrides
+from autotune.core.errors import InputError
+from autotune.core.files import write_text
+from autotune.core.finding import Finding, Severity, errors
+from autotune.core.progress import Progress
+from autotune.pipeline import encoding, family, paths, schedule
+from autotune.pipeline.document import Document
+from autotune.probe.trainer import Trainer, find_trainer
+
+
+@dataclass(frozen=True)
+class Source:
+    """A config, the trainer that is to read it, and the files that replace its own."""
+
+    pipeline: Path
+    python: str | None = None
+    overrides: Overrides = field(default_factory=Overrides)
+
+
+def trainer_for(source: Source, progress: Progress, deadline: float | None = None) -> Trainer:
+    """A mistyped path is refused before the built-in trainer is installed for it."""
+    encoding.read_text(source.pipeline, encoding.MAX_CONFIG_BYTES)
+    trainer = find_trainer(source.python, progress, deadline)
+    progress.say(f"Trainer: {trainer}")
+    return trainer
+
+
+def inspect_source(
+    source: Source,
+    trainer: Trainer,
+    scratch: Path,
+    progress: Progress,
+    max_scan_seconds: float = math.inf,
+    deadline: float | None = None,
+) -> Inspection:
+    return inspect(
+        source.pipeline,
+        trainer.library(scratch, deadline),
+        source.overrides,
+        progress,
+        max_scan_seconds,
+    )
+
+
+def findings_for_training(inspection: Inspection, trainer: Trainer) -> list[Finding]:
+    """The warnings and notes. Raises InputError if the config cannot be trained.
+
+    Training itself needs no evaluation input, so the lack of one is only a warning here.
+    """
+    config, gaps = inspection.config, inspection.evaluation_gaps
+    findings = [
+        replace(f, severity=Severity.WARNING) if f in gaps else f for f in inspection.findings
+    ]
+
+    def refuse(path: tuple[str, ...], message: str) -> None:
+        findings.insert(0, config.finding(Severity.ERROR, path, message))
+
+    if inspection.tf1 or trainer.description.tensorflow_version.startswith("1."):
+        which = (
+            f"{family.extractor_type(config)} is a TF1 feature extractor"
+            if inspection.tf1
+            else f"the trainer is {trainer}"
+        )
+        refuse(
+            ("model",),
+            f"{which}, and autotune trains with TF2 alone. Start from a config of the TF2 model zoo, with a TF2 trainer",
+        )
+    if not errors(findings) and (schedule.schedule_of(config) is None or inspection.train is None):
+        refuse(
+            ("train_config",),
+            "autotune does not know this optimizer, schedule or kind of input. Use the library's standard ones",
+        )
+    if errors(findings):
+        raise InputError(findings)
+    return findings
+
+
+def runnable(inspection: Inspection, folder: Path) -> Document:
+    """The config with paths that work from anywhere, and label maps that the library can read."""
+    config = paths.with_resolved_paths(inspection.config, inspection.inputs)
+    copies: dict[Path, Path] = {}
+    for reader, label_map in inspection.label_maps.items():
+        if label_map.source.saved_as:
+            copy = copies.setdefault(
+                label_map.path, folder.absolute() / f"label_map.utf8-{len(copies)}.pbtxt"
+            )
+            write_text(copy, label_map.source.text)
+            config = config.set((*reader, *paths.LABEL_MAP), str(copy))
+    return config
