@@ -68,7 +68,7 @@ RULES = [
         ),
         (
             Weight.SYMPTOM,
-            r"(?i)(exit(ed)?|return(ed)?|status)[a-z_ -]{0,30}[ :=(]+(-9|137|247)\b",
+            r"(?i)(exit|return.?code|status)[a-z_ -]{0,30}[ :=(]+(-9|137|247)\b",
             _KILLED,
         ),
         (

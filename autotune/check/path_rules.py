@@ -10,7 +10,7 @@ from autotune.core.finding import Finding, Severity
 from autotune.data import checkpoint
 from autotune.pipeline import family
 from autotune.pipeline.document import Document
-from autotune.pipeline.paths import Input, Role
+from autotune.pipeline.paths import Input, Role, expanded
 
 CHECKPOINT_VERSION = ("train_config", "fine_tune_checkpoint_version")
 CHECKPOINT_TYPE = ("train_config", "fine_tune_checkpoint_type")
@@ -29,21 +29,20 @@ def missing(config: Document, found: Input, folders: tuple[Path, ...]) -> Findin
     """Why nothing is at this path, as far as the path itself tells."""
     spelt, noun = config.source_of(found.field), _NOUNS[found.role]
     cure = f"Mend the path, or pass {_option(found)}"
-    if placeholder := re.search(
-        r"PATH_TO_BE_CONFIGURED|\$\{?\w+\}?", os.path.expandvars(found.written)
-    ):
+    places = [os.path.join(folder, expanded(found.written)) for folder in folders]
+    if placeholder := re.search(r"PATH_TO_BE_CONFIGURED|\$\{?\w+\}?", expanded(found.written)):
         what = "a placeholder" if placeholder[0][0] != "$" else "a variable that is not set"
         cause = f"the path of the {noun} still holds {placeholder[0]}, {what}"
     elif "\\" in found.written or not found.written.isprintable():
         cause = f"the {noun} {spelt} cannot be found: a backslash begins an escape here, so that \\t is a tab"
         cure = f"Write the path with forward slashes, or pass {_option(found)}"
-    elif found.role is Role.CHECKPOINT and (latest := _latest_checkpoint(found)):
+    elif found.role is Role.CHECKPOINT and (latest := _latest_checkpoint(places)):
         cause, cure = f"there is no checkpoint at {spelt}", f'Did you mean "{latest}"?'
-    elif found.written and os.path.isdir(found.resolved):
+    elif found.written and any(map(os.path.isdir, places)):
         cause = f"{spelt} is a folder, not the {noun}"
     else:
         cause = f"the {noun} {spelt} cannot be found"
-        if found.written and not os.path.isabs(os.path.expanduser(found.written)):
+        if found.written and not os.path.isabs(expanded(found.written)):
             cause += " in " + " or ".join(
                 dict.fromkeys(str(folder.absolute()) for folder in folders)
             )
@@ -51,13 +50,20 @@ def missing(config: Document, found: Input, folders: tuple[Path, ...]) -> Findin
     return config.finding(Severity.ERROR, found.field, f"{cause}. {cure}")
 
 
-def _latest_checkpoint(found: Input) -> str | None:
-    folder = found.resolved if os.path.isdir(found.resolved) else os.path.dirname(found.resolved)
-    return checkpoint.latest_in(Path(folder)) if os.path.isdir(folder) else None
+def _latest_checkpoint(places: list[str]) -> str | None:
+    """In the folder that a path names, or lies in."""
+    folders = (place if os.path.isdir(place) else os.path.dirname(place) for place in places)
+    return next(
+        filter(
+            None,
+            (checkpoint.latest_in(Path(folder)) for folder in folders if os.path.isdir(folder)),
+        ),
+        None,
+    )
 
 
 def _similar_file(found: Input, folders: tuple[Path, ...]) -> str | None:
-    parent, name = os.path.split(os.path.expanduser(found.written))
+    parent, name = os.path.split(expanded(found.written))
     for folder in folders:
         try:
             neighbours = [entry for entry in os.listdir(folder / parent) if entry != name]
@@ -78,7 +84,7 @@ def checkpoint_findings(config: Document, found: Input, tf1: bool) -> Iterator[F
             f'fine_tune_checkpoint names one of a checkpoint\'s files. Give the prefix that they share: "{prefix}"'
         )
         return
-    if found.files[0].name == "checkpoint" and (latest := _latest_checkpoint(found)):
+    if found.files[0].name == "checkpoint" and (latest := _latest_checkpoint([found.resolved])):
         yield error(f'this file only lists checkpoints. Give the prefix of one: "{latest}"')
         return
     saved = checkpoint.read_checkpoint(found.resolved)

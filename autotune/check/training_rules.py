@@ -154,7 +154,7 @@ def _length(config: Document, rates: Schedule, tf1: bool) -> Iterator[Finding]:
             rates.warmup,
             f"the run ends at step {steps}, inside its warm-up of {warmup} steps, and never trains at its full rate. Shorten the warm-up, or raise num_steps",
         )
-    if rates.end and (end := config.get(rates.end)) < steps:
+    if rates.end and schedule.warmup_steps(config, rates) <= (end := config.get(rates.end)) < steps:
         yield config.finding(
             Severity.WARNING,
             rates.end,

@@ -29,7 +29,7 @@ class SizeRule:
 
     def nearest(self, side: float) -> int:
         fewest_steps = math.ceil(self.smallest / self.step)
-        return self.step * max(fewest_steps, round(side / self.step))
+        return self.step * max(fewest_steps, int(side / self.step + 0.5))
 
 
 def family_of(config: Document) -> str | None:

@@ -46,6 +46,11 @@ def is_remote(path: str) -> bool:
     return bool(re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+://", path))
 
 
+def expanded(path: str) -> str:
+    """The library itself expands neither `~` nor variables."""
+    return os.path.expanduser(os.path.expandvars(path))
+
+
 def reader_paths(config: Document) -> list[FieldPath]:
     evaluation = range(len(config.get(EVAL_READERS)))
     return [TRAIN_READER, *((*EVAL_READERS, index) for index in evaluation)]
@@ -75,9 +80,10 @@ def with_resolved_paths(config: Document, inputs: list[Input]) -> Document:
 def resolve(written: str, role: Role, folders: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]]:
     if is_remote(written) or not written or "\0" in written:
         return written, ()
-    expanded = os.path.expanduser(os.path.expandvars(written))
     attempts = [
-        attempt for folder in folders for attempt in _ATTEMPTS[role](expanded, folder.absolute())
+        attempt
+        for folder in folders
+        for attempt in _ATTEMPTS[role](expanded(written), folder.absolute())
     ]
     return next((attempt for attempt in attempts if attempt[1]), attempts[0])
 

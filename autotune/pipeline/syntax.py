@@ -115,7 +115,13 @@ class _Parser:
         fields = []
         while self._next.text not in (closer, ""):
             token = self._next
-            if token.kind is Kind.WORD:
+            if token.kind is Kind.WORD and token.text[0].isdigit():
+                self._complain(
+                    token.start,
+                    f"{_shown(token)} stands alone. Write numbers without commas or spaces, and lists in [ ]",
+                )
+                self._skip_line()
+            elif token.kind is Kind.WORD:
                 if field := self._field(depth):
                     fields.append(field)
             elif token.text == "{":

@@ -18,7 +18,7 @@ _STYLES = {
     "not scored": ("|", "#999999", 50),
     "diverged": ("x", "#D55E00", 44),
     "out of memory": ("v", "#CC79A7", 44),
-    "your config": ("s", "#000000", 60),
+    "your config": ("+", "#000000", 150),
     "winner": ("*", "#E69F00", 260),
 }
 
@@ -37,7 +37,11 @@ class Point:
 def points(result: Result) -> list[Point]:
     marked = {"your config": result.baseline, "winner": result.winner}
     numbers = {trial.number for trial in marked.values() if trial}
-    labelled = [(_label(trial), trial) for trial in result.trials if trial.number not in numbers]
+    labelled = [
+        (_label(trial), trial)
+        for trial in result.trials
+        if trial.number not in numbers or not trial.measured.ok
+    ]
     labelled += [(label, trial) for label, trial in marked.items() if trial]
     on_gpu = result.machine.gpu_limit_bytes is not None
     return [

@@ -6,6 +6,10 @@ from autotune.core.result import Result
 from autotune.core.trial import Trial
 from autotune.core.units import MIB, format_duration, format_size
 
+# Probes of one candidate differ by about this much.
+_TIME_NOISE = 0.1
+_MEMORY_NOISE_BYTES = 48 * MIB
+
 
 def trial_line(trial: Trial) -> str:
     measured = trial.measured
@@ -67,4 +71,11 @@ def _memory(result: Result) -> Iterator[str]:
         )
         yield f"Evaluation takes {format_size(memory.evaluation_bytes)} of its own, and {fits}."
     for cost in result.augmentation_costs:
-        yield f"With {' and '.join(cost.augmentations)}, a probe took {cost.time_share:+.0%} time and {cost.host_bytes / MIB:+.0f} MiB."
+        time = f"{cost.time_share:+.0%} time" if abs(cost.time_share) > _TIME_NOISE else ""
+        held = (
+            f"{cost.host_bytes / MIB:+.0f} MiB"
+            if abs(cost.host_bytes) > _MEMORY_NOISE_BYTES
+            else ""
+        )
+        figures = " and ".join(filter(None, (time, held))) or "no measurable time or memory"
+        yield f"Cost of {'+'.join(cost.augmentations)}: {figures}."

@@ -10,7 +10,10 @@ from autotune.core.trial import Score, Trial
 
 LEAST_TELLING_AP = 0.02
 
-_ONE_SIDED_90 = 1.28
+# How many standard deviations a gain must have: one-sided 90% for a planned challenge, and 99%
+# for the sampler's proposals, of which there can be so many that some are lucky.
+PLANNED = 1.28
+PROPOSED = 2.33
 _TWO_SIDED_95 = 1.96
 # Runs of one candidate differ as if they were a little ahead or behind on the same curve. Five
 # runs on BCCD had a standard deviation of about a third of what AP gained as the images doubled.
@@ -43,7 +46,7 @@ def flattered(challenger: Candidate, holder: Candidate) -> bool:
     )
 
 
-def bar(challenger: Trial, holder: Trial, planned_images: int) -> float:
+def bar(challenger: Trial, holder: Trial, planned_images: int, deviations: float) -> float:
     """The gain in AP that the challenger needs.
 
     One that short runs flatter must also stay ahead to the end of the planned training, were the
@@ -51,19 +54,21 @@ def bar(challenger: Trial, holder: Trial, planned_images: int) -> float:
     """
     ours, theirs = challenger.measured.scores, holder.measured.scores
     spread = noise(ours, theirs)
-    needed = _ONE_SIDED_90 * spread
+    needed = deviations * spread
     if flattered(challenger.candidate, holder.candidate):
         doublings = max(0.0, math.log2(planned_images / ours[-1].images))
         needed += doublings * max(_slope(theirs) - _slope(ours), spread / 2)
     return needed
 
 
-def beats(challenger: Trial, holder: Trial, planned_images: int) -> bool:
+def beats(
+    challenger: Trial, holder: Trial, planned_images: int, deviations: float = PLANNED
+) -> bool:
     if challenger.ap is None or not challenger.measured.ok or challenger.ap < LEAST_TELLING_AP:
         return False
     if holder.ap is None or not holder.measured.ok:
         return True
-    return challenger.ap - holder.ap > bar(challenger, holder, planned_images)
+    return challenger.ap - holder.ap > bar(challenger, holder, planned_images, deviations)
 
 
 def still_in_the_race(scores: Sequence[Score], challenger: Candidate, holder: Trial) -> bool:

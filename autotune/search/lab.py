@@ -106,7 +106,7 @@ class Lab:
         step_seconds = self.costs.training(candidate.shape, 2 * candidate.batch_size)
         expected = self.startup_seconds(candidate) + train_seconds + step_seconds
         if not step_seconds:  # nothing is known yet, and a large model starts slowly
-            expected = max(_FIRST_PROBE_SECONDS, within / 2) / _PATIENCE
+            expected = max(_FIRST_PROBE_SECONDS, within / 4) / _PATIENCE
         self.runner.run(
             _worker_key(candidate), job, run.recording, self._deadline(expected, within)
         )

@@ -126,7 +126,7 @@ class Learner:
             and (home.epsilon is None or space.bounds.epsilon.pinned)
         ):
             for _ in range(len(self._exam.rungs) * 2):
-                yield self._lab.proposals.propose(home, every_knob=False)
+                yield self._lab.proposals.propose(self._leader, every_knob=False)
 
     def _neighbours(self, home: Candidate) -> list[Candidate]:
         trials = self._at(home)
@@ -270,7 +270,10 @@ class Learner:
         trial = self._tried[candidate] = self._lab.examine(
             candidate, Stage.CHALLENGE, self._exam, self._within(), goes_on, ticket
         )
-        if not evidence.beats(trial, holder, self._lab.planned_images(leader.candidate)):
+        deviations = evidence.PROPOSED if ticket else evidence.PLANNED
+        if not evidence.beats(
+            trial, holder, self._lab.planned_images(leader.candidate), deviations
+        ):
             return False
         choice = leader.changed(wanted, f"{_against(trial, holder)} without this change")
         choice = choice.changed(

@@ -14,7 +14,9 @@ from autotune.core.trial import Outcome, Trial
 from autotune.core.units import significant
 from autotune.search.space import Space
 
-_STEP_SIZE_SPAN = 30
+_STEP_SIZE_SPAN = 1000
+# TPE's kernels are wide while it has few trials, and ten times off the best step nothing is learnt.
+_PROPOSED_SPAN = 4
 _EPSILONS = (1e-8, 1.0)
 
 
@@ -81,7 +83,9 @@ class Proposals:
             self._study.enqueue_trial(
                 {k: v for k, v in known.items() if k not in ("step_size", "epsilon")}
             )
-        ticket = self._study.ask(self._distributions)
+        step = self._space.ridge.step_size(around.learning_rate, around.epsilon)
+        nearby = FloatDistribution(step / _PROPOSED_SPAN, step * _PROPOSED_SPAN, log=True)
+        ticket = self._study.ask({**self._distributions, "step_size": nearby})
         params, space = ticket.params, self._space
         epsilon = significant(params["epsilon"], 1) if "epsilon" in params else None
         candidate = around

@@ -1,0 +1,228 @@
+import pytest
+
+from autotune.check.inspection import Library, RemoteCopy, inspect
+from autotune.check.overrides import Overrides
+from autotune.core.progress import Progress
+from autotune.pipeline import paths
+from tests.support.inputs import record, write_checkpoint, write_records
+
+TRAIN = '"demo_train.record"'
+IN_TRAIN_CONFIG = "  batch_size: 8"
+
+
+def test_a_sound_project_has_no_finding(findings):
+    assert findings(notes=True) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "severity", "words"),
+    [
+        ("decay: 0\n", "decay: 0.9\n", "warning", "901 times smaller"),
+        ("      decay: 0\n", "", "warning", "its default"),
+        ("warmup_steps: 100", "warmup_steps: 3000", "warning", "inside its warm-up"),
+        ("total_steps: 3000", "total_steps: 500", "warning", "last 2500 of 3000"),
+        ("total_steps: 3000", "total_steps: 50", "error", "below warmup_steps"),
+        (
+            "warmup_learning_rate: 0.0004",
+            "warmup_learning_rate: 0.4",
+            "error",
+            "above learning_rate_base",
+        ),
+        ("learning_rate_base: 0.004", "learning_rate_base: nan", "error", "positive"),
+        ("epsilon: 1.0", "epsilon: 0", "error", "epsilon"),
+        ("num_steps: 3000", "num_steps: 1900", "warning", "last 900 steps would be lost"),
+        ("num_steps: 3000", "", "warning", "not set"),
+        ("batch_size: 8", "batch_size: 0", "error", "at least 1"),
+        ("batch_size: 8", "batch_size: 1", "warning", "batch norm"),
+        ("batch_size: 8", "batch_size: 2 batch_size: 8", "warning", "set again"),
+        (
+            "batch_size: 8",
+            "batch_size: 8 freeze_variables: '.*'",
+            "warning",
+            "ignores freeze_variables",
+        ),
+        (
+            "batch_size: 8",
+            "batch_size: 8 max_number_of_boxes: 500",
+            "warning",
+            "train_input_reader counts",
+        ),
+        (
+            "batch_size: 8",
+            "batch_size: 8 load_all_detection_checkpoint_vars: true",
+            "error",
+            "refuses",
+        ),
+        (
+            "random_horizontal_flip {}",
+            "random_horizontal_flip {} ssd_random_crop {}",
+            "warning",
+            "its own data_augmentation_options",
+        ),
+        ("random_horizontal_flip {}", "", "error", "empty"),
+        (
+            "ssd_mobilenet_v1_keras",
+            "ssd_mobilnet_v1_keras",
+            "error",
+            "Did you mean `ssd_mobilenet_v1_keras`",
+        ),
+        (
+            "fixed_shape_resizer { height: 128 width: 128 }",
+            "keep_aspect_ratio_resizer {}",
+            "warning",
+            "pad_to_max_dimension",
+        ),
+        ("num_classes: 3", "num_classes: 90", "warning", "num_classes: 3"),
+        (
+            "demo_val.record",
+            "demo_train.record",
+            "warning",
+            "evaluation reads the training records",
+        ),
+        (TRAIN, '"demo_trian.record"', "error", 'Did you mean "demo_train.record"'),
+        (TRAIN, '"PATH_TO_BE_CONFIGURED/a"', "error", "PATH_TO_BE_CONFIGURED"),
+        (TRAIN, '"$NOT_SET_ANYWHERE/a"', "error", "not set"),
+        (TRAIN, r'"D:\tf\a.record"', "error", "backslash"),
+        (TRAIN, '"."', "error", "is a folder"),
+    ],
+)
+def test_what_parses_but_is_wrong(project, findings, old, new, severity, words):
+    project.edit(old, new)
+    (finding,) = findings()
+    assert (finding.severity, finding.file) == (severity, str(project.config))
+    assert words in finding.message
+    assert finding.line
+
+
+@pytest.mark.parametrize(("side", "fails"), [(200, True), (300, True), (250, False), (320, False)])
+def test_a_pyramid_needs_sides_that_halve(project, findings, side, fails):
+    project.edit("ssd_mobilenet_v1_keras", "ssd_mobilenet_v2_fpn_keras")
+    project.edit("height: 128", f"height: {side}")
+    assert [finding.severity for finding in findings()] == ["error"] * fails
+
+
+def test_decay_is_no_trap_in_tf1(project, findings):
+    project.edit("ssd_mobilenet_v1_keras", "ssd_mobilenet_v1")
+    project.edit("decay: 0\n", "decay: 0.9\n")
+    assert findings() == []
+
+
+def test_a_copy_of_the_training_records_is_no_evaluation_input(project, findings):
+    project.val.write_bytes(project.train.read_bytes())
+    assert "training records" in findings()[0].message
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["my data/t-?????-of-00002", "my data/t-*", "my data/t@2", "~/t-*", "$DATA/t-*", "${DATA}/t-*"],
+)
+def test_patterns_shards_spaces_and_variables(project, library, monkeypatch, written):
+    data = project.folder / "my data"
+    data.mkdir()
+    shards = tuple(
+        write_records(data / f"t-0000{index}-of-00002", [record()]) for index in range(2)
+    )
+    monkeypatch.setenv("HOME", str(data))
+    monkeypatch.setenv("DATA", str(data))
+    project.edit("demo_train.record", written)
+    assert inspect(project.config, library, Overrides(), Progress()).train.files == shards
+
+
+def test_the_working_directory_comes_before_the_configs_folder(project, tmp_path):
+    here = write_records(tmp_path / "demo_train.record", [record()])
+    folders = (tmp_path, project.folder)
+    assert paths.resolve("demo_train.record", paths.Role.RECORDS, folders) == (str(here), (here,))
+    assert paths.resolve("demo_val.record", paths.Role.RECORDS, folders)[1] == (project.val,)
+
+
+def test_brackets_in_a_folders_name_are_not_taken_for_a_pattern(tmp_path):
+    (tmp_path / "set [1]").mkdir()
+    file = write_records(tmp_path / "set [1]" / "a.record", [record()])
+    assert paths.resolve("a.record", paths.Role.RECORDS, (file.parent,)) == (
+        f"{tmp_path}/set [[]1]/a.record",
+        (file,),
+    )
+
+
+def test_remote_records_are_sampled_and_keep_their_name(project, library, tmp_path):
+    sample = write_records(tmp_path / "0", [record(), record(boxes=[(0.5, 0, 0.1, 1)]), record()])
+    sample.write_bytes(sample.read_bytes()[:-10])
+    remote = Library(
+        library.schema,
+        library.extractors,
+        lambda pattern: [RemoteCopy("gs://b/t-0", sample, whole=False)],
+    )
+    project.edit("demo_train.record", "gs://b/t-*")
+    inspection = inspect(project.config, remote, Overrides(), Progress())
+    inverted, sampled = inspection.findings
+    assert (inverted.file, inverted.record) == ("gs://b/t-0", 1)
+    assert "2 records were checked" in sampled.message
+    assert '"gs://b/t-*"' in paths.with_resolved_paths(inspection.config, inspection.inputs).text
+
+
+def test_overrides_make_a_foreign_config_run(project, library):
+    project.edit("demo_", "PATH_TO_BE_CONFIGURED/")
+    project.edit("num_classes: 3", "num_classes: 90")
+    project.edit(IN_TRAIN_CONFIG, "fine_tune_checkpoint: 'PATH_TO_BE_CONFIGURED' batch_size: 8")
+    overrides = Overrides(
+        (str(project.train),), (str(project.val),), str(project.label_map), checkpoint=""
+    )
+    inspection = inspect(project.config, library, overrides, Progress())
+    assert inspection.findings == []
+    assert inspection.config.message.model.ssd.num_classes == 3
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("'ckpt-3' fine_tune_checkpoint_version: V2", None),
+        ("'ckpt-3'", "fine_tune_checkpoint_version: V2"),
+        ("'ckpt-3.index' fine_tune_checkpoint_version: V2", 'prefix that they share: "ckpt-3"'),
+        ("'ckpt-3.data-00000-of-00001'", 'prefix that they share: "ckpt-3"'),
+        ("'nowhere/ckpt-0'", "cannot be found"),
+        ("'zoo/ckpt-0'", "zoo/detector"),
+        ("'zoo'", "zoo/detector"),
+        ("'old'", "not a TF2 checkpoint"),
+        ("'lonely'", "no lonely.data-* file"),
+        (
+            "'zoo/detector' fine_tune_checkpoint_version: V2",
+            'fine_tune_checkpoint_type: "detection"',
+        ),
+    ],
+)
+def test_checkpoints(project, findings, setting, words):
+    (project.folder / "zoo").mkdir()
+    write_checkpoint(project.folder / "ckpt-3")
+    write_checkpoint(project.folder / "old", [b"MobilenetV1/Conv2d_0/weights"])
+    write_checkpoint(
+        project.folder / "zoo/detector",
+        [b"_CHECKPOINTABLE_OBJECT_GRAPH", b"model/_feature_extractor/x"],
+    )
+    write_checkpoint(project.folder / "lonely")
+    next(project.folder.glob("lonely.data*")).unlink()
+    project.edit(IN_TRAIN_CONFIG, f"fine_tune_checkpoint: {setting} batch_size: 8")
+    assert [(finding.severity, words in finding.message) for finding in findings()] == (
+        [("error", True)] if words else []
+    )
+
+
+def test_a_checkpoint_given_as_an_option_brings_its_version_and_type(project, findings):
+    write_checkpoint(
+        project.folder / "ckpt-1", [b"_CHECKPOINTABLE_OBJECT_GRAPH", b"model/_feature_extractor/x"]
+    )
+    assert findings(checkpoint=str(project.folder / "ckpt-1")) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "line"),
+    [
+        ("item { id: 0 name: 'disc' }", "from 1", 1),
+        ("", "empty", None),
+        ("\nitem { id: 1 name: disc }", "quotes", 2),
+    ],
+)
+def test_label_maps(project, findings, text, words, line):
+    project.label_map.write_text(text)
+    (finding,) = findings()
+    assert (finding.severity, finding.file, finding.line) == ("error", str(project.label_map), line)
+    assert words in finding.message

@@ -1,0 +1,172 @@
+"""The commands as real processes, around a fake worker."""
+
+import json
+import signal
+import subprocess
+
+import optuna
+import psutil
+import pytest
+
+from autotune.cli import arguments
+from autotune.search.options import Range
+from tests.support.inputs import record, write_records
+
+
+@pytest.fixture
+def unscored(project):
+    """With so few held-out images no probe is scored, which the fake worker could not do."""
+    write_records(project.val, [record()] * 3)
+    return project
+
+
+def test_check_gives_findings_and_settings_even_with_errors(autotune, project):
+    write_records(project.train, [record(), record(boxes=[(0.5, 0, 0.1, 1)])])
+    code, document, _ = autotune("check", project.config)
+    (finding,) = document["findings"]
+    assert (code, finding["severity"], finding["line"], finding["record"]) == (2, "error", None, 1)
+    assert document["settings"] == {
+        "batch_size": 8,
+        "height": 128,
+        "width": 128,
+        "augmentations": ["random_horizontal_flip"],
+        "learning_rate": 0.004,
+        "epsilon": 1.0,
+    }
+
+
+def test_check_of_a_missing_file(autotune):
+    code, document, _ = autotune("check", "absent.config")
+    assert (code, document["settings"], document["findings"][0]["file"]) == (
+        2,
+        None,
+        "absent.config",
+    )
+
+
+def test_explain_reads_standard_input(autotune):
+    code, document, _ = autotune("explain", "-", stdin="step 1\nKilled\n")
+    assert (code, document["cause"], document["evidence"]) == (0, "host_oom", ["line 2: Killed"])
+
+
+def test_a_search_writes_its_folder_and_touches_nothing_of_the_users(autotune, project, tmp_path):
+    project.edit("decay: 0\n", "decay: 0.9  # why not\n")
+    project.edit("demo_val.record", "PATH_TO_BE_CONFIGURED")
+    project.edit("3000", "200000")
+    text = project.config.read_text().replace("\n", "\r\n")
+    project.config.write_bytes(text.encode("utf-16"))
+    project.label_map.write_bytes(project.label_map.read_text().encode("utf-8-sig"))
+    before = {path: path.read_bytes() for path in project.folder.iterdir()}
+
+    code, document, err = autotune(
+        "search", project.config, "--out", "run", "--host-memory", "2GiB", worker={"creep_mib": 0.7}
+    )
+    run = tmp_path / "run"
+    assert (code, document["status"]) == (0, "confirmed")
+    assert "holds out 3 training records" in err
+    assert document == json.loads((run / "result.json").read_text())
+    assert {path.name for path in run.iterdir()} == {
+        "pipeline.config",
+        "result.json",
+        "trials.csv",
+        "plots",
+        "logs",
+        "study.db",
+        "label_map.utf8-0.pbtxt",
+    }
+    expected = (
+        text.replace("decay: 0.9  #", "decay: 0  #")
+        .replace("demo_train.record", str(project.train))
+        .replace("demo_label_map.pbtxt", str(run / "label_map.utf8-0.pbtxt"))
+    )
+    assert (run / "pipeline.config").read_bytes() == expected.encode()
+    assert {path: path.read_bytes() for path in project.folder.iterdir()} == before
+
+    study = optuna.load_study(study_name="autotune", storage=f"sqlite:///{run}/study.db")
+    assert [trial.user_attrs["trial"] for trial in study.trials] == document["trials"]
+    assert study.trials[-1].user_attrs["config"] == study.user_attrs["emitted_config"] == expected
+    assert autotune("search", project.config, "--out", "run")[0] == 2
+
+
+def test_a_worker_that_really_leaks_is_not_confirmed(autotune, unscored):
+    unscored.edit("3000", "200000")
+    code, document, err = autotune(
+        "search", unscored.config, "--host-memory", "2GiB", "--keep-paths", worker={"leak_mib": 1}
+    )
+    assert (code, document["status"], document["trials"][-1]["outcome"]) == (
+        0,
+        "unconfirmed",
+        "host_oom",
+    )
+    assert document["memory"]["projected_bytes"] == pytest.approx(200_000 << 20, rel=0.2)
+    assert "by step 200,000" in err
+
+
+def test_a_hung_trainer_ends_with_the_budget_and_no_config(autotune, project, tmp_path):
+    code, document, _ = autotune(
+        "search", project.config, "--budget", "9s", "--out", "run", worker={"hang": True}
+    )
+    assert (code, document["status"], document["winner"]) == (3, "infeasible", None)
+    assert "--budget" in document["verdict"] and not (tmp_path / "run/pipeline.config").exists()
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_an_interrupt_keeps_the_best_so_far_and_leaves_no_worker(
+    launch, unscored, tmp_path, number, code
+):
+    process = launch(
+        "search",
+        unscored.config,
+        "--out",
+        "run",
+        worker={"hang": "confirm"},
+        stdout=subprocess.DEVNULL,
+    )
+    next(line for line in process.stderr if line.startswith("Confirming"))
+    workers = psutil.Process(process.pid).children()
+    process.send_signal(number)
+    process.communicate(timeout=60)
+    assert process.returncode == code and not any(worker.is_running() for worker in workers)
+    assert json.loads((tmp_path / "run/result.json").read_text())["status"] == "interrupted"
+    assert (tmp_path / "run/pipeline.config").exists()
+
+
+def test_search_runs_the_checks_first(autotune, project, tmp_path):
+    write_records(project.train, [record(boxes=[(0.5, 0, 0.1, 1)])])
+    code, document, _ = autotune("search", project.config)
+    assert code == 2 and "inverted" in document["findings"][0]["message"]
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("worker", "code", "outcome"),
+    [
+        ({}, 0, "ok"),
+        ({"mib": 2000}, 3, "host_oom"),
+        ({"divergence": "the loss was nan at step 100"}, 3, "diverged"),
+    ],
+)
+def test_train_names_how_it_ended(autotune, project, worker, code, outcome):
+    found, document, _ = autotune(
+        "train", project.config, "--model-dir", "model", "--host-memory", "300MiB", worker=worker
+    )
+    assert (found, document["outcome"], document["ap50"]) == (
+        code,
+        outcome,
+        0.5 if outcome == "ok" else None,
+    )
+
+
+def test_bad_usage_is_one_json_document_too(autotune):
+    code, document, _ = autotune("search", "--budget", "20")
+    assert code == 2 and "20m" in document["error"]
+
+
+def test_knob_values():
+    assert arguments.parse_range("8", int) == Range(8, 8)
+    assert arguments.parse_range("1e-4:", float) == Range(low=1e-4)
+    assert arguments.parse_resolution("240x320") == (Range(240, 240), 320)
+    assert arguments.parse_resolution(":256") == (Range(high=256), None)
+    for text in ("0", "8:4", ":", "8.5", "-1:4", "a"):
+        with pytest.raises(ValueError, match="LOW:HIGH"):
+            arguments.parse_range(text, int)

@@ -1,0 +1,63 @@
+"""Feed damaged files to every parser of ours. A traceback or a hang ends the run with its seed.
+
+python -m tests.fuzz [SECONDS] [FIRST_SEED]
+"""
+
+import faulthandler
+import io
+import itertools
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from autotune.check.explain import explain, read_lines
+from autotune.core.progress import Progress
+from autotune.data import example as ex
+from autotune.probe.trainer import find_trainer
+from autotune.study import preflight
+from autotune.study.check import check
+from autotune.study.preflight import Source
+from tests.check.test_explain import HEALTHY
+from tests.support.inputs import Project, image_bytes, record, write_records
+from tests.support.mutation import mutate_bytes, mutate_text
+
+HANG_SECONDS = 10
+
+
+def fuzz(project, seed):
+    originals = {
+        path: path.read_bytes() for path in (project.config, project.label_map, project.train)
+    }
+    path = list(originals)[seed % 3]
+    form = seed // 3 % 3
+    if path != project.train and form:
+        path.write_bytes(mutate_text(path.read_text(), seed).encode(["utf-8", "utf-16"][form - 1]))
+    elif form:  # inside the framing, which would otherwise catch everything
+        image = image_bytes(["JPEG", "PNG", "BMP", "GIF"][seed % 4], (8, 8))
+        sound = record({ex.HEIGHT: [8], ex.WIDTH: [8]}, image=image)
+        write_records(path, [mutate_bytes(sound, seed), record(image=mutate_bytes(image, seed))])
+    else:
+        path.write_bytes(mutate_bytes(originals[path], seed))
+    check(Source(project.config), Progress())
+    path.write_bytes(originals[path])
+    explain(read_lines(io.BufferedReader(io.BytesIO(mutate_bytes(HEALTHY.encode(), seed)))))
+
+
+def main(seconds=60, first_seed=0):
+    trainer = find_trainer(None, Progress())
+    preflight.find_trainer = lambda *arguments: trainer
+    with tempfile.TemporaryDirectory() as folder:
+        project, ends = Project(Path(folder), 2, 1), time.monotonic() + seconds
+        for seed in itertools.count(first_seed):
+            print(f"\rseed {seed}", end="", file=sys.stderr)
+            faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+            fuzz(project, seed)
+            if time.monotonic() > ends:
+                break
+    faulthandler.cancel_dump_traceback_later()
+    print(f"\n{seed - first_seed + 1:,} damaged inputs, and no traceback or hang")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,88 @@
+import json
+
+import pandas
+import pytest
+from PIL import Image
+
+from autotune.report import plot, table, words
+from autotune.store.formats import result_json
+from tests.support.simulation import World, simulate
+
+TRIAL_KEYS = {
+    *(
+        "number",
+        "outcome",
+        "reason",
+        "batch_size",
+        "height",
+        "width",
+        "augmentations",
+        "learning_rate",
+        "epsilon",
+    ),
+    *(
+        "peak_host_bytes",
+        "peak_gpu_bytes",
+        "images_per_second",
+        "ap",
+        "ap50",
+        "steps",
+        "startup_seconds",
+        "train_seconds",
+    ),
+}
+
+
+@pytest.fixture
+def result(project, library):
+    return simulate(
+        project, library, World(bytes_per_pixel=12_000, diverges_above=1.9), gib=2.5
+    ).result
+
+
+def test_the_json_has_the_contracts_keys_and_null_for_what_was_not_measured(result):
+    document = json.loads(json.dumps(result_json(result), allow_nan=False))
+    assert document["format"] == 1
+    assert {"status", "budget_seconds", "elapsed_seconds", "baseline", "winner", "trials"} <= set(
+        document
+    )
+    assert all(set(trial) >= TRIAL_KEYS for trial in (document["winner"], *document["trials"]))
+    killed = document["trials"][0]
+    assert killed["outcome"] == "host_oom"
+    assert [killed[key] for key in ("ap", "steps", "images_per_second", "peak_gpu_bytes")] == [
+        None
+    ] * 4
+
+
+def test_the_table_has_a_row_for_each_trial(result, tmp_path):
+    table.write_table(result.trials, tmp_path / "trials.csv")
+    rows = pandas.read_csv(tmp_path / "trials.csv")
+    assert set(rows.columns) >= TRIAL_KEYS
+    assert rows["peak_host_bytes"].tolist() == [
+        trial.measured.peak_host_bytes for trial in result.trials
+    ]
+
+
+def test_the_plot_marks_the_winner_and_the_failures(result, tmp_path):
+    points = plot.points(result)
+    assert {"winner", "out of memory", "diverged", "probed in full"} <= {
+        point.label for point in points
+    }
+    assert next(point for point in points if point.label == "winner").ap == result.winner.ap
+    plot.write_plot(result, tmp_path / "plot.png")
+    assert Image.open(tmp_path / "plot.png").width > 1000
+
+
+def test_the_words_give_the_verdict_each_reason_the_plan_and_the_memory(result):
+    text = "\n".join(words.result_lines(result))
+    assert text.startswith(result.verdict) and all(
+        change.reason in text for change in result.changes
+    )
+    assert all(
+        word in text for word in ("epochs", "hours", "reader buffers", "does not fit beside")
+    )
+    memory = result.memory
+    assert (
+        memory.runtime_bytes + memory.model_bytes + memory.reader_bytes
+        == result.winner.measured.peak_host_bytes
+    )

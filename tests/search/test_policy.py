@@ -1,0 +1,191 @@
+"""The search's decisions, on a made-up machine whose truth is known."""
+
+import pytest
+from optuna.trial import TrialState
+
+from autotune.core.candidate import Optimizer
+from autotune.core.trial import Outcome, Stage
+from autotune.core.units import GIB
+from autotune.pipeline import knobs
+from autotune.pipeline.schedule import NUM_STEPS
+from autotune.search.options import Range
+from tests.support.inputs import image_bytes, record, write_records
+from tests.support.simulation import World, simulate
+
+GOOD_RATE = "learning_rate_base: 0.07"
+
+
+@pytest.fixture
+def search(project, library):
+    return lambda world=None, **options: simulate(project, library, world, **options)
+
+
+def stages(run):
+    return [trial.stage for trial in run.result.trials]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bad_config_is_cured_within_the_budget_with_every_knob_varied(project, search, seed):
+    project.edit("decay: 0\n", "decay: 0.9\n")
+    run = search(seed=seed)
+    result = run.result
+    assert (result.status, result.gain.low > 0) == ("confirmed", True)
+    assert 0.8 * 1200 < result.elapsed_seconds < 1200
+    assert run.winner.height > 128 and run.winner.decay == 0
+    assert "silently decays" in run.changes["decay"].reason
+    assert knobs.candidate_of(run.config) == run.winner
+    for knob in ("batch_size", "height", "augmentations", "learning_rate", "epsilon"):
+        assert len({getattr(trial.candidate, knob) for trial in result.trials}) > 1, knob
+    assert result.winner.seed == result.baseline.seed == seed + 1
+    assert result.winner.score.images == result.baseline.score.images
+    assert result.winner.measured.peak_host_bytes == result.trials[-1].measured.peak_host_bytes
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_good_config_comes_back_byte_for_byte_despite_noise(project, search, seed):
+    project.edit("learning_rate_base: 0.004", GOOD_RATE)
+    run = search(World(resolution_gain=0, noise=0.02), seed=seed)
+    assert run.config.text == project.config.read_text()
+    assert "already good" in run.result.verdict
+
+
+def test_a_head_start_does_not_cost_a_long_training_its_augmentation(project, search):
+    project.edit("learning_rate_base: 0.004", GOOD_RATE)
+    project.edit("random_horizontal_flip", "ssd_random_crop")
+    project.edit("3000", "200000")
+    run = search(World(head_start_without="ssd_random_crop", resolution_gain=0))
+    without = next(trial for trial in run.result.trials if not trial.candidate.augmentations)
+    assert without.ap > 1.2 * run.result.baseline.ap
+    assert run.winner.augmentations == ("ssd_random_crop",)
+
+
+def test_a_diverging_baseline_is_recorded_and_optuna_is_told(project, search):
+    project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.4")
+    project.edit("epsilon: 1.0", "epsilon: 1e-6")
+    run = search()
+    assert (run.result.status, run.result.baseline.measured.outcome) == (
+        "confirmed",
+        Outcome.DIVERGED,
+    )
+    assert "diverged" in run.result.verdict and run.winner.learning_rate < 0.002
+    told = next(
+        t for t in run.study.trials if t.user_attrs.get("trial", {}).get("outcome") == "diverged"
+    )
+    assert told.state is TrialState.PRUNED and told.params and told.constraints["diverged"] > 0
+
+
+def test_a_rate_without_margin_is_stepped_down(project, search):
+    run = search(World(diverges_above=1.5))
+    assert "margin" in run.changes["learning_rate"].reason
+    assert run.result.status == "confirmed"
+    assert Outcome.DIVERGED in run.outcomes() and run.winner.learning_rate < 0.05
+
+
+def test_batch_1000_is_never_started_and_its_steps_stand(project, search):
+    project.edit("batch_size: 8", "batch_size: 1000")
+    run = search(gib=2.5)
+    assert run.result.baseline is None and "yours was not run" in run.result.verdict
+    assert max(trial.candidate.batch_size for trial in run.result.trials) <= 64
+    assert run.result.status == "confirmed" and run.config.get(NUM_STEPS) == 3000
+    assert run.result.winner.measured.peak_host_bytes <= 0.9 * 2.5 * GIB
+
+
+def test_buffers_are_given_up_before_batch_and_resolution(project, search):
+    write_records(
+        project.train,
+        [record({"padding": [bytes(3 << 20)]}, image=image_bytes(size=(3024, 4032)))] * 12,
+    )
+    run = search(World(resolution_gain=0), gib=3)
+    assert (run.winner.batch_size, run.winner.height, run.winner.buffers.shuffle_buffer_size) == (
+        8,
+        128,
+        12,
+    )
+    assert "shuffle_buffer_size: 12" in run.config.text
+    assert Outcome.HOST_OOM not in run.outcomes()
+    assert any("autotune shrink" in finding.message for finding in run.result.findings)
+
+
+def test_resolution_goes_after_batch_and_batch_1_goes_last(search):
+    kept = search(World(bytes_per_pixel=12_000, resolution_gain=0), gib=2.5).winner
+    assert kept.height == 128 and kept.batch_size < 8
+    lowered = search(World(bytes_per_pixel=30_000), gib=2.5).winner
+    assert lowered.height < 128 and lowered.batch_size > 1
+    last = search(World(bytes_per_pixel=100_000), gib=2.5)
+    assert last.winner.batch_size == 1
+    assert any("batch norm" in finding.message for finding in last.result.findings)
+
+
+def test_a_probe_that_runs_out_of_memory_does_not_end_the_search(search):
+    run = search(World(bytes_per_pixel=12_000), gib=2.5)
+    assert run.outcomes()[0] is Outcome.HOST_OOM and run.result.status == "confirmed"
+    assert run.study.trials[0].params and run.study.trials[0].constraints["memory"] > 0
+
+
+def test_after_a_failed_confirmation_the_next_candidate_is_confirmed(search):
+    run = search(World(library_factor=1.6), gib=2.35)
+    confirmations = [trial for trial in run.result.trials if trial.stage is Stage.CONFIRM]
+    assert [trial.measured.outcome for trial in confirmations] == [Outcome.HOST_OOM, Outcome.OK]
+    assert run.winner == confirmations[1].candidate and run.result.status == "confirmed"
+
+
+def test_if_nothing_fits_the_message_says_what_would(search):
+    run = search(gib=1.2)
+    assert (run.result.status, run.config, run.result.winner) == ("infeasible", None, None)
+    assert "--host-memory of about 1.5" in run.result.verdict
+
+
+@pytest.mark.parametrize(
+    ("budget", "status"),
+    [(10, "infeasible"), (60, "unconfirmed"), (150, "confirmed"), (360, "confirmed")],
+)
+def test_short_budgets_are_kept(search, budget, status):
+    result = search(budget=budget).result
+    assert (result.status, result.elapsed_seconds < budget) == (status, True)
+    assert ("--budget" in result.verdict) == (status == "infeasible")
+
+
+@pytest.mark.parametrize("job", [1, 2, 5, 20])
+def test_a_hung_probe_costs_neither_the_budget_nor_the_result(search, job):
+    run = search(World(hangs_at_job=job))
+    assert Outcome.TIMEOUT in run.outcomes()
+    assert run.result.status == "confirmed" and run.result.elapsed_seconds < 1200
+
+
+def test_a_slow_model_ends_confirmed_with_accuracy_unresolved(search):
+    run = search(World(seconds_per_image=2, start_seconds=30))
+    assert run.result.status == "confirmed" and "accuracy unresolved" in run.result.verdict
+    assert not run.changes and Stage.MARGIN in stages(run)
+
+
+def test_four_held_out_images_resolve_nothing(search):
+    run = search(held_out=4)
+    assert "only 4 held-out images" in run.result.verdict and run.result.winner.ap is None
+
+
+def test_pinned_and_bounded_knobs_hold_in_every_probe(search):
+    run = search(
+        batch_size=Range(4, 4),
+        height=Range(96, 160),
+        epsilon=Range(0.01, 0.01),
+        augmentations=("random_adjust_hue",),
+    )
+    ours = [trial.candidate for trial in run.result.trials if trial.candidate.batch_size != 8]
+    assert {(c.batch_size, c.epsilon, c.augmentations) for c in ours} == {
+        (4, 0.01, ("random_adjust_hue",))
+    }
+    assert all(96 <= candidate.height <= 160 for candidate in ours) and run.winner in ours
+    assert run.config.get(NUM_STEPS) == 6000
+
+
+@pytest.mark.parametrize("switch", [None, Optimizer.RMSPROP])
+def test_a_momentum_config_is_tuned_as_it_is_or_switched(project, search, switch):
+    project.edit("rms_prop_optimizer", "momentum_optimizer")
+    project.edit("      epsilon: 1.0\n      decay: 0\n", "")
+    run = search(optimizer=switch)
+    assert run.result.gain.low > 0 and run.result.baseline.candidate.epsilon is None
+    assert (run.winner.optimizer, run.winner.epsilon is None) == (
+        switch or Optimizer.MOMENTUM,
+        not switch,
+    )
+    assert knobs.candidate_of(run.config) == run.winner

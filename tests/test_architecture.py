@@ -1,0 +1,58 @@
+"""The rules of docs/architecture.md."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "autotune"
+LAYERS = [
+    "core",
+    "pipeline",
+    "data",
+    "check",
+    "worker",
+    "probe",
+    "store",
+    "search",
+    "report",
+    "study",
+    "cli",
+]
+
+
+def imports_of(layer):
+    for path in (PACKAGE / layer).glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", [layer for layer in LAYERS if layer != "worker"])
+def test_the_driver_imports_only_upwards_and_never_tensorflow(layer):
+    for name in imports_of(layer):
+        top, *rest = name.split(".")
+        assert top not in ("tensorflow", "object_detection")
+        if top == "autotune":
+            assert LAYERS.index(rest[0]) <= LAYERS.index(layer), name
+            assert rest[0] != "worker" or rest[1] == "messages"
+
+
+def test_the_worker_imports_only_what_every_trainer_has():
+    outside = {name.split(".")[0] for name in imports_of("worker")} - sys.stdlib_module_names
+    assert outside == {"google", "numpy", "object_detection", "tensorflow"}
+
+
+def test_the_worker_is_python_3_7():
+    for path in (PACKAGE / "worker").glob("*.py"):
+        assert ast.parse(path.read_text(), feature_version=(3, 7))
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, autotune.cli.main; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not loaded & {"numpy", "optuna", "pandas", "matplotlib", "rich", "google.protobuf"}

@@ -1,0 +1,61 @@
+import time
+from dataclasses import replace
+
+import pytest
+
+from autotune.core.trial import EXPLOSION_FACTOR
+from autotune.core.units import GIB
+from autotune.probe import scoring
+from autotune.probe.limits import Limits
+from autotune.probe.pool import Pool
+from autotune.probe.runner import Recording, Runner
+from autotune.worker import messages
+from tests.support.inputs import Project
+
+
+@pytest.fixture
+def demo(tmp_path):
+    demo = Project(tmp_path / "demo", train_images=200, held_out_images=40)
+    demo.edit('"demo_', f'"{demo.folder}/demo_')
+    return demo
+
+
+@pytest.fixture
+def prober(trainer, demo, tmp_path):
+    """Makes a function that runs one real probe of the demo, and gives its measurement and AP50."""
+    pools = []
+
+    def make(limit_bytes=8 * GIB, **launch):
+        pools.append(
+            Pool(
+                replace(trainer.launch, **launch), Limits(limit_bytes, cpu=True), tmp_path / "logs"
+            )
+        )
+        runner, detections = Runner(pools[-1]), tmp_path / "detections.npz"
+
+        def probe(rate, steps, epsilon=1.0, **changes):
+            job = messages.Probe(
+                str(demo.config),
+                0,
+                rate,
+                epsilon,
+                0.0,
+                20,
+                steps,
+                600,
+                EXPLOSION_FACTOR,
+                detections_path=str(detections),
+                max_held_out_images=40,
+            )
+            recording = Recording(batch_size=8)
+            runner.run("shape", replace(job, **changes), recording, time.monotonic() + 600)
+            measured = recording.measurement()
+            return measured, scoring.match(detections).average_precision()[
+                1
+            ] if measured.ok else None
+
+        return probe
+
+    yield make
+    for pool in pools:
+        pool.close()

@@ -1,0 +1,46 @@
+"""The commands as a user runs them, on the real trainer."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.trainer
+
+
+def autotune(folder, *arguments):
+    command = [sys.executable, "-m", "autotune", *map(str, arguments), "--cpu", "--json"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "tensorflow" not in done.stderr
+    return json.loads(done.stdout), done.stderr
+
+
+def test_the_demo_is_tuned_and_confirmed_in_an_empty_folder(tmp_path):
+    result, said = autotune(tmp_path, "search", "--budget", "4m")
+    assert "built-in demo" in said
+    assert result["status"] == "confirmed", said
+    assert result["winner"]["decay"] == 0 and result["winner"]["peak_host_bytes"]
+    (run,) = (tmp_path / "results").iterdir()
+    assert "decay: 0\n" in (run / "pipeline.config").read_text()
+    assert (run / "plots/candidates.png").stat().st_size and (run / "trials.csv").stat().st_size
+
+
+def test_train_saves_at_the_end_scores_resumes_and_can_be_fine_tuned_from(demo, prober, tmp_path):
+    demo.edit("use_moving_average: false", "use_moving_average: true")
+    first, _ = autotune(tmp_path, "train", demo.config, "--model-dir", "model", "--steps", 450)
+    assert (first["steps"], first["resumed_from_step"]) == (450, None)
+    assert first["ap50"] > 0.2
+
+    demo.edit("demo_val.record", "absent")
+    second, said = autotune(tmp_path, "train", demo.config, "--model-dir", "model", "--steps", 460)
+    assert (second["steps"], second["resumed_from_step"], second["ap"]) == (460, 450, None)
+    assert "Resuming from step 450" in said
+
+    demo.edit("absent", "demo_val.record")
+    checkpoint = f"fine_tune_checkpoint: '{first['checkpoint']}' fine_tune_checkpoint_type: 'full' fine_tune_checkpoint_version: V2"
+    demo.edit("batch_size: 8", f"batch_size: 8 {checkpoint}")
+    measured, ap50 = prober()(1e-9, 2)
+    assert measured.restored_variables > 100
+    assert ap50 == pytest.approx(first["ap50"], abs=0.2)

@@ -1,0 +1,107 @@
+"""The real worker, on the real library."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from autotune.core.trial import Outcome
+from autotune.core.units import GIB
+from autotune.data import images
+from autotune.probe.worker_process import Worker
+from tests.support import __file__ as support
+from tests.support.inputs import image_bytes
+
+pytestmark = pytest.mark.trainer
+
+
+def test_warm_probes_tell_good_from_bad_under_slow_batch_norm_and_outlive_a_divergence(
+    demo, prober, tmp_path
+):
+    demo.edit("decay: 0.95", "decay: 0.997")
+    probe = prober()
+    first, _ = probe(0.004, 150, save_to=str(tmp_path / "weights"))
+    _, decayed = probe(0.004, 300, decay=0.9)
+    diverged, _ = probe(1e4, 300, epsilon=1e-6)
+    afterwards, _ = probe(0.004, 2)
+    resumed, good = probe(0.004, 300, resume_from=str(tmp_path / "weights"))
+
+    assert diverged.outcome is Outcome.DIVERGED and diverged.steps < 30
+    assert afterwards.loss_curve[0][1] == pytest.approx(first.loss_curve[0][1], rel=0.3)
+    assert resumed.loss_curve[0][0] == 151 and resumed.loss_curve[0][1] < first.loss_curve[0][1] / 2
+    assert good > 0.25 and decayed < good / 3
+    assert (
+        first.images_per_second and first.peak_host_bytes > GIB / 2 and first.peak_gpu_bytes is None
+    )
+    assert len(list((tmp_path / "logs").iterdir())) == 1
+
+
+def test_a_real_probe_that_passes_the_limit_is_killed(demo, prober):
+    demo.edit("height: 128 width: 128", "height: 2048 width: 2048")
+    measured, _ = prober(limit_bytes=2 * GIB)(0.004, 5)
+    assert measured.outcome is Outcome.HOST_OOM and "over the limit" in measured.reason
+
+
+def test_a_probe_splits_its_batch_among_replicas(prober):
+    measured, _ = prober(script=Path(support).with_name("two_replicas.py"))(0.004, 40)
+    assert measured.ok, measured.reason
+    assert measured.loss_curve[-1][1] < measured.loss_curve[0][1]
+
+
+def test_a_worker_ends_when_its_driver_is_gone(trainer, tmp_path):
+    with Worker(trainer.launch, tmp_path / "log") as worker:
+        worker._process.stdin.close()
+        assert worker._process.wait(timeout=120) == 0
+
+
+def test_remote_files_are_read_through_the_trainers_file_system(library, demo):
+    (copy,) = library.fetch(f"file://{demo.folder}/demo_v*.record")
+    assert copy.whole and copy.local.read_bytes() == demo.val.read_bytes()
+
+
+DECODE = """
+import json, pathlib, sys, tensorflow as tf
+def decodes(data):
+    try:
+        decode = tf.io.decode_jpeg if tf.io.is_jpeg(data) else tf.io.decode_image
+        return len(decode(data, channels=3).shape) == 3
+    except tf.errors.OpError:
+        return False
+print(json.dumps({p.name: decodes(p.read_bytes()) for p in pathlib.Path(sys.argv[1]).iterdir()}))
+"""
+
+
+def test_an_image_is_refused_exactly_when_tensorflow_cannot_decode_it(trainer, tmp_path):
+    modes = {
+        "JPEG": ["RGB", "L", "CMYK"],
+        "PNG": ["RGB", "RGBA", "P", "1", "I;16"],
+        "BMP": ["RGB", "L", "RGBA", "1"],
+        "GIF": ["P"],
+        "TIFF": ["RGB"],
+        "WEBP": ["RGB"],
+    }
+    samples = {
+        f"{kind} {mode}": image_bytes(kind, mode=mode) for kind in modes for mode in modes[kind]
+    }
+    samples["JPEG progressive"] = image_bytes(progressive=True)
+    samples |= {f"{name} cut": data[: len(data) * 3 // 4] for name, data in samples.items()}
+    jpeg, png = samples["JPEG RGB"], samples["PNG RGB"]
+    samples |= {
+        "JPEG with a trailer": jpeg + b"trailer",
+        "JPEG without its end": jpeg[:-2],
+        "JPEG with a stray marker": jpeg[:-100] + b"\xff\x42" + jpeg[-98:],
+        "JPEG with zeroed data": jpeg[:-100] + bytes(50) + jpeg[-50:],
+        "PNG with a flipped bit": png[:100] + bytes([png[100] ^ 1]) + png[101:],
+        "PNG with a trailer": png + b"trailer",
+    }
+    ours = {}
+    for name, data in samples.items():
+        (tmp_path / name).write_bytes(data)
+        try:
+            ours[name] = images.dimensions(data) == (48, 64)
+        except images.Undecodable:
+            ours[name] = False
+    assert ours == json.loads(
+        subprocess.check_output([trainer.launch.python, "-c", DECODE, tmp_path])
+    )
