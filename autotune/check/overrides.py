@@ -50,7 +50,7 @@ def with_eval_records(config: Document, records: tuple[str, ...]) -> Document:
     reader = (*EVAL_READERS, 0)
     if not config.get(EVAL_READERS):
         config = config.set((*reader, "shuffle"), False).set((*reader, "num_epochs"), 1)
-    if not config.has((*reader, *LABEL_MAP)) and config.has((*TRAIN_READER, *LABEL_MAP)):
+    if not config.get((*reader, *LABEL_MAP)) and config.get((*TRAIN_READER, *LABEL_MAP)):
         config = config.set((*reader, *LABEL_MAP), config.get((*TRAIN_READER, *LABEL_MAP)))
     return config.set_all((*reader, *INPUT_PATH), records)
 

@@ -24,6 +24,11 @@ class Outcome(StrEnum):
     def out_of_memory(self) -> bool:
         return self in (Outcome.HOST_OOM, Outcome.GPU_OOM)
 
+    @property
+    def accidental(self) -> bool:
+        """It says little of the candidate, and is worth a second try."""
+        return self in (Outcome.CRASHED, Outcome.TIMEOUT)
+
 
 class Stage(StrEnum):
     """Why a trial was run."""
@@ -81,6 +86,10 @@ class Trial:
     @property
     def score(self) -> Score | None:
         return self.measured.scores[-1] if self.measured.scores else None
+
+    @property
+    def scored_in_full(self) -> bool:
+        return self.measured.ok and bool(self.measured.scores)
 
     @property
     def ap(self) -> float | None:

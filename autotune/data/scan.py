@@ -79,7 +79,7 @@ def scan(
     partial_copies: bool = False,
 ) -> Scan:
     """With `partial_copies`, the files are the first bytes of others, and may end anywhere."""
-    result = Scan(whole=not partial_copies)
+    result = Scan(Summary(is_sample=partial_copies), whole=not partial_copies)
     summary = result.summary
     deadline = time.monotonic() + max_seconds
     sizes = [path.stat().st_size for path in files]

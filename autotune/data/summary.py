@@ -42,6 +42,7 @@ class Extremes:
 class Summary:
     """`records` and all that follows it cover the records that were read."""
 
+    is_sample: bool = False  # of remote files, whose own number and size are not known
     files: int = 0
     total_bytes: int = 0
     counted_records: int = 0  # read, or at least hopped over

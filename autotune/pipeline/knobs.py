@@ -1,6 +1,7 @@
 """Read a candidate out of a config, and write one into it."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 from autotune.core.candidate import Buffers, Candidate, Optimizer
@@ -31,9 +32,14 @@ def settings_of(config: Document) -> Settings:
         height=height,
         width=width,
         augmentations=tuple(filter(None, family.augmentation_names(config))),
-        learning_rate=schedule.peak_rate(config, rates) if rates else None,
-        epsilon=_optimizer_value(config, "epsilon"),
+        learning_rate=_finite(schedule.peak_rate(config, rates) if rates else None),
+        epsilon=_finite(_optimizer_value(config, "epsilon")),
     )
+
+
+def _finite(value: float | None) -> float | None:
+    """JSON has no NaN, and the checks report it."""
+    return value if value is not None and math.isfinite(value) else None
 
 
 def _optimizer_value(config: Document, name: str) -> float | None:

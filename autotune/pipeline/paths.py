@@ -60,7 +60,7 @@ def inputs_of(config: Document, folders: tuple[Path, ...]) -> list[Input]:
     """A relative path is looked for in each of `folders` in turn."""
     named = [(CHECKPOINT, Role.CHECKPOINT)] if config.get(CHECKPOINT) else []
     for reader in reader_paths(config):
-        if config.has((*reader, *LABEL_MAP)):
+        if config.get((*reader, *LABEL_MAP)):
             named.append(((*reader, *LABEL_MAP), Role.LABEL_MAP))
         records = range(len(config.get((*reader, *INPUT_PATH))))
         named += [((*reader, *INPUT_PATH, index), Role.RECORDS) for index in records]

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import functools
 import hashlib
 import json
 import os
@@ -15,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from autotune.check.inspection import Library, RemoteCopy
+from autotune.check.inspected import Library, RemoteCopy
 from autotune.core.errors import InputError, TrainerError
 from autotune.core.files import write_text
 from autotune.core.progress import Progress
@@ -51,6 +52,7 @@ class Trainer:
         )
 
     def library(self, scratch: Path, deadline: float | None = None) -> Library:
+        @functools.cache
         def fetch(pattern: str) -> list[RemoteCopy]:
             job = messages.Fetch(pattern, tempfile.mkdtemp(dir=scratch), _FETCH_BYTES)
             events = _ask(self.launch, job, _sooner(deadline, _FETCH_SECONDS))
@@ -175,4 +177,4 @@ def _ask(launch: Launch, job: messages.Job, deadline: float) -> list[Any]:
                 )
             if event and not isinstance(event, messages.Ready):
                 events.append(event)
-    raise OSError("it did not answer in time")
+    raise OSError("it did not answer in time (if the budget is short, raise --budget)")

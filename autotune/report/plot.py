@@ -14,7 +14,7 @@ from autotune.core.units import GIB
 # Label: marker, colour (of Okabe and Ito's colour-blind-safe set), size.
 _STYLES = {
     "probed in full": ("o", "#0072B2", 36),
-    "stopped early": ("o", "#999999", 20),
+    "stopped at fewer images": ("o", "#999999", 20),
     "not scored": ("|", "#999999", 50),
     "diverged": ("x", "#D55E00", 44),
     "out of memory": ("v", "#CC79A7", 44),
@@ -65,7 +65,7 @@ def _label(trial: Trial) -> str | None:
     if outcome is Outcome.DIVERGED:
         return "diverged"
     if trial.score:
-        return "probed in full" if outcome is Outcome.OK else "stopped early"
+        return "probed in full" if outcome is Outcome.OK else "stopped at fewer images"
     return "not scored" if trial.stage is Stage.FIT and trial.measured.ok else None
 
 

@@ -1,5 +1,6 @@
 """What the reader's buffers cost, and leaner settings for when that is too much."""
 
+import sys
 from dataclasses import dataclass, replace
 
 from scipy.stats import binom
@@ -19,6 +20,7 @@ _RECORDS_WAITING_PER_FILE = 64
 _OPEN_FILES_PER_READER = 3
 _DECODED_BYTES_PER_PIXEL = 3
 _FLOAT_BYTES_PER_PIXEL = 12
+_COPIES_WHILE_AUGMENTING = 3  # measured with 12-megapixel photos under a flip and a crop
 _WORTH_A_CHANGE_BYTES = 32 << 20
 
 
@@ -44,17 +46,17 @@ class ReaderModel:
             max(in_flight * data.mean_pixels, large * data.by_pixels.highest)
             * _DECODED_BYTES_PER_PIXEL
         )
-        augmenting = min(large, self.cores) * data.by_pixels.highest * _FLOAT_BYTES_PER_PIXEL
+        copies = min(large, self.cores) * _COPIES_WHILE_AUGMENTING
+        augmenting = copies * data.by_pixels.highest * _FLOAT_BYTES_PER_PIXEL
         waiting = in_flight + max(buffers.num_prefetch_batches, 1) * shape.batch_size
         resized = waiting * shape.pixels * _FLOAT_BYTES_PER_PIXEL
         return int(shuffled + open_files * per_file + decoded + augmenting + resized)
 
     def levels(self, users: Buffers, shape: Shape) -> list[Buffers]:
         """The user's settings, then ever leaner ones. What costs least to give up goes first."""
-        records = max(self.data.total_records, 1)
         steps = [
             # A buffer that holds every record shuffles as well as any.
-            {"shuffle_buffer_size": max(records, 1)},
+            {"shuffle_buffer_size": self._records},
             {
                 "num_parallel_batches": 2,
                 "num_readers": 2 * _LEAN_READERS,
@@ -81,8 +83,12 @@ class ReaderModel:
                 levels.append(leaner)
         return levels
 
+    @property
+    def _records(self) -> int:
+        return sys.maxsize if self.data.is_sample else max(self.data.total_records, 1)
+
     def shuffles_poorly(self, buffers: Buffers) -> bool:
-        return buffers.shuffle_buffer_size < min(self.data.total_records, _ADEQUATE_SHUFFLE)
+        return buffers.shuffle_buffer_size < min(self._records, _ADEQUATE_SHUFFLE)
 
     def worst_records(self) -> list[Frame]:
         """The largest images, twice over, then the largest records and the most crowded."""

@@ -8,7 +8,7 @@ from autotune.check.training_rules import BATCH_OF_ONE
 from autotune.core.candidate import Candidate
 from autotune.core.finding import Finding, Severity
 from autotune.core.result import AugmentationCost, Machine, MemoryUse, Plan, Result, Status
-from autotune.core.trial import Stage, Trial
+from autotune.core.trial import Measurement, Outcome, Stage, Trial
 from autotune.core.units import MIB, format_size
 from autotune.pipeline import family
 from autotune.pipeline.document import Document
@@ -78,19 +78,7 @@ def conclude(
 def _winner(lab: Lab, standing: Standing) -> Trial:
     """The trial that scored the choice, with the memory of its confirmation."""
     choice, confirmation = standing.choice, standing.confirmation
-    trial = choice.trial or confirmation
-    if trial is None:  # nothing has run these very values, so nothing is claimed for them
-        ran = [t for t in lab.trials if t.measured.ok] or lab.trials
-        same_shape = [t for t in ran if t.candidate.shape == choice.candidate.shape]
-        nearest = (same_shape or ran)[-1]
-        measured = (
-            replace(nearest.measured, scores=(), loss_curve=())
-            if same_shape
-            else type(nearest.measured)(nearest.measured.outcome)
-        )
-        trial = replace(
-            nearest, measured=replace(measured, reason="these very values were not run")
-        )
+    trial = choice.trial or confirmation or _nearest(lab.trials, choice.candidate)
     measured = trial.measured
     if confirmation:
         held = confirmation.measured
@@ -104,17 +92,33 @@ def _winner(lab: Lab, standing: Standing) -> Trial:
     return replace(trial, candidate=choice.candidate, measured=measured)
 
 
+def _nearest(trials: list[Trial], candidate: Candidate) -> Trial:
+    """For a choice that was neither scored nor confirmed. Only what carries over is claimed."""
+    same_shape = [t for t in trials if t.measured.ok and t.candidate.shape == candidate.shape]
+    if exact := [trial for trial in same_shape if trial.candidate == candidate]:
+        return exact[-1]
+    measured = (
+        replace(same_shape[-1].measured, scores=(), loss_curve=())
+        if same_shape
+        else Measurement(Outcome.OK)
+    )
+    return replace(
+        (same_shape or trials)[-1],
+        measured=replace(measured, reason="these very values were not run"),
+    )
+
+
 def _plan(lab: Lab, emitted: Document, candidate: Candidate, confirmation: Trial | None) -> Plan:
     steps = emitted.get(NUM_STEPS)
     if not steps:
         return Plan(None, None, None)
-    images, records = steps * candidate.batch_size, lab.materials.reader.data.total_records
+    images, data = steps * candidate.batch_size, lab.materials.reader.data
     speed = (
         confirmation and confirmation.measured.images_per_second
     ) or lab.costs.images_per_second(candidate.shape)
     return Plan(
         steps,
-        images / records if lab.materials.counted_records else None,
+        None if data.is_sample else images / data.total_records,
         images / speed / 3600 if speed else None,
     )
 

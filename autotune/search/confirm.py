@@ -4,42 +4,48 @@ from dataclasses import replace
 
 from autotune.core.candidate import Candidate
 from autotune.core.trial import Measurement, Outcome, Trial
-from autotune.core.units import format_size, significant
+from autotune.core.units import format_size
 from autotune.search import growth
 from autotune.search.home import shrinking
+from autotune.search.margin import stepped_down
 from autotune.search.space import Space
 from autotune.search.standing import Choice
 from autotune.search.timetable import Timetable
-from autotune.search.verify import MARGIN_FACTOR
 
 _WORTH_STARTING = 0.75  # of the estimate: with nothing else to spend the time on, it is tried
 _MOST_ATTEMPTS = 4
+_LONGER_WATCH = 4
 
 
 def confirm(timetable: Timetable, space: Space) -> None:
     lab, standing = timetable.lab, timetable.standing
+    patience = 1
     for _ in range(_MOST_ATTEMPTS):
         candidate = standing.choice.candidate
         if lab.costs.budget.left < _WORTH_STARTING * lab.costs.least_confirmation(candidate.shape):
             return
-        trial = lab.confirm(candidate, lab.costs.budget.left, _Judge(timetable, candidate))
+        standing.confirmation = standing.projected_bytes = None
+        judge = _Judge(timetable, candidate)
+        trial = lab.confirm(candidate, patience, judge)
         outcome = trial.measured.outcome
         if outcome is Outcome.OK:
             standing.confirmation = trial
             _measure_evaluation(timetable, trial)
             return
         standing.unconfirmed = f"the last attempt ended as {outcome}: {trial.measured.reason}"
-        if standing.projected_bytes or outcome is Outcome.INVALID:  # no other candidate cures these
+        if judge.leaks or outcome is Outcome.INVALID:  # no other candidate cures these
             standing.confirmation = trial
-            return
-        if outcome.out_of_memory or outcome is Outcome.DIVERGED:
+            if not judge.leaks or patience > 1:
+                return
+            patience = _LONGER_WATCH  # slow creep looks like a leak until it levels off
+        elif not outcome.accidental:
             following = _retreat(timetable, space, trial)
             if following is None:
                 standing.history.clear()
                 standing.infeasible = f"Nothing is left to try after {candidate.shape} failed in the library's own loop: {trial.measured.reason}. {_cure(timetable, trial)}"
                 return
+            standing.gain = standing.gain if following.trial is standing.choice.trial else None
             standing.history.append(following)
-            standing.gain = None
             standing.unconfirmed = f"{candidate.shape} failed there ({trial.measured.reason}), and no time was left for this one"
 
 
@@ -56,6 +62,7 @@ class _Judge:
     """A run that ended well still fails if it left no headroom, or will leave none by its end."""
 
     def __init__(self, timetable: Timetable, candidate: Candidate) -> None:
+        self.leaks = False
         self._standing = timetable.standing
         self._limits = timetable.lab.runner.pool.limits
         self._planned_steps = timetable.lab.planned_images(candidate) // candidate.batch_size
@@ -70,11 +77,11 @@ class _Judge:
         if leak := growth.leak_bytes_per_step(measured.memory_curve):
             projected = int(peak + leak * max(0, self._planned_steps - (measured.steps or 0)))
             words = f"memory grows by {format_size(leak)} a step, which comes to {format_size(projected)} by step {self._planned_steps:,}"
+            self._standing.projected_bytes = projected
             if projected > limits.usable_host_bytes:
-                self._standing.projected_bytes = projected
+                self.leaks = True
                 reason = f"{words}, too much for the limit of {format_size(limits.host_bytes)}"
                 return replace(measured, outcome=Outcome.HOST_OOM, reason=reason)
-            self._standing.projected_bytes = projected
             self._standing.warn(f"{words}. That fits, but a longer training may not")
         if peak > limits.usable_host_bytes:
             reason = f"its peak of {format_size(peak)} leaves less than 10% of the limit free"
@@ -86,10 +93,7 @@ def _retreat(timetable: Timetable, space: Space, failed: Trial) -> Choice | None
     fitter, choice, candidate = timetable.fitter, timetable.standing.choice, failed.candidate
     reason = f"in the library's own loop at {candidate.shape}, {failed.measured.reason}"
     if failed.measured.outcome is Outcome.DIVERGED:
-        lower = space.with_rate(
-            candidate, significant(candidate.learning_rate / MARGIN_FACTOR), candidate.epsilon
-        )
-        return None if lower == candidate else choice.changed(lower, reason)
+        return stepped_down(choice, space, f"because {reason}")
 
     fitter.correct(failed)
 

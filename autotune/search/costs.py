@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from autotune.core.candidate import Shape
 from autotune.core.trial import Stage, Trial
 
-# Measured against a cold probe's start on SSD MobileNetV2: the library's loop takes 4.3 to 4.9
+# Measured against a cold probe's start on SSD MobileNetV2: the library's loop takes 2.7 to 4.9
 # times as long to its first step, and its evaluation 2.5 times as long to its end.
 _LIBRARY_STARTS = 5.0
 _EVALUATION_STARTS = 2.5
@@ -17,6 +17,7 @@ _CLOSING_SECONDS = 4.0  # writing the files and the plot
 _CLOSING_SHARE = 0.004
 _CONFIRMING_SHARE = 0.04
 _LEAST_CONFIRMING_STEPS = 4
+_ENOUGH_CONFIRMING_STEPS = 100
 _INFERENCE_SPEEDUP = 1.5
 _UNKNOWN_START_SECONDS = 15.0
 
@@ -82,6 +83,12 @@ class Costs:
     def confirming_steps(self, shape: Shape) -> float:
         least = self.training(shape, _LEAST_CONFIRMING_STEPS * shape.batch_size)
         return max(least, 10.0, _CONFIRMING_SHARE * self.budget.seconds)
+
+    def affordable_confirming_steps(self, shape: Shape) -> float:
+        """More, where time is left over and a slow model would otherwise show too few steps."""
+        spare = self.budget.left - self.least_confirmation(shape) - self.evaluation(shape)
+        enough = self.training(shape, _ENOUGH_CONFIRMING_STEPS * shape.batch_size)
+        return max(self.confirming_steps(shape), min(enough, spare / 2))
 
     def least_confirmation(self, shape: Shape) -> float:
         return _LIBRARY_STARTS * self.cold_start(shape) + self.training(

@@ -64,11 +64,10 @@ def bar(challenger: Trial, holder: Trial, planned_images: int, deviations: float
 def beats(
     challenger: Trial, holder: Trial, planned_images: int, deviations: float = PLANNED
 ) -> bool:
-    if challenger.ap is None or not challenger.measured.ok or challenger.ap < LEAST_TELLING_AP:
+    if not challenger.scored_in_full or challenger.measured.scores[-1].ap < LEAST_TELLING_AP:
         return False
-    if holder.ap is None or not holder.measured.ok:
-        return True
-    return challenger.ap - holder.ap > bar(challenger, holder, planned_images, deviations)
+    lead = challenger.measured.scores[-1].ap - holder.measured.scores[-1].ap
+    return lead > bar(challenger, holder, planned_images, deviations)
 
 
 def still_in_the_race(scores: Sequence[Score], challenger: Candidate, holder: Trial) -> bool:

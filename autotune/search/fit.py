@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 
 from autotune.core.candidate import Buffers, Candidate, Shape
 from autotune.core.trial import Outcome, Stage, Trial
-from autotune.core.units import GIB, format_size
+from autotune.core.units import GIB, MIB, format_size
 from autotune.probe.limits import GPU_CONTEXT_BYTES, Limits
 from autotune.search import memory_model
 from autotune.search.lab import Lab
 from autotune.search.space import Space
 
-# The library's loop holds more than a probe: it traces the step four times over and writes
-# summaries. On SSD MobileNetV2 it held 1.34 to 1.36 times as much, the reader aside.
-_LIBRARY_FACTOR = 1.4
-_WORTH_MEASURING = 1.15  # how far over its limit a prediction may be, and still be tried
+# The library's loop holds more than a probe, as it traces the step several times and writes
+# summaries: 315 to 834 MiB more on SSD MobileNet, FPNLite and EfficientDet-D0 at batches 1 to 16.
+# These three terms follow those measurements, erring high.
+_LIBRARY_BYTES = 350 * MIB
+_LIBRARY_BYTES_PER_IMAGE = 20 * MIB
+_LIBRARY_SHARE_OF_MODEL = 0.12
+WORTH_MEASURING = 1.15  # how far over its limit a prediction may be, and still be tried
 _UNMEASURED_BYTES = 1.3 * GIB  # the least that a probe of a small model holds
 _FIT_STEPS = 24
 _FIT_SECONDS = 5.0
@@ -34,7 +37,7 @@ class Fitter:
         self._space = space
         self._limits = limits
         self._reader = lab.materials.reader
-        self._library_factor = _LIBRARY_FACTOR
+        self._correction_bytes = 0.0
         self._host: dict[Shape, float] = {}  # a probe's peak, the reader aside
         self._gpu: dict[Shape, float] = {}
         self._runtime_bytes = 0
@@ -55,8 +58,14 @@ class Fitter:
         return own + self._reader.bytes(buffers, shape)
 
     def library_bytes(self, shape: Shape, buffers: Buffers) -> float:
-        reader = self._reader.bytes(buffers, shape)
-        return (self.probe_bytes(shape, buffers) - reader) * self._library_factor + reader
+        probe = self.probe_bytes(shape, buffers)
+        model = max(0, probe - self._reader.bytes(buffers, shape) - self._runtime_bytes)
+        more = (
+            _LIBRARY_BYTES
+            + _LIBRARY_BYTES_PER_IMAGE * shape.batch_size
+            + _LIBRARY_SHARE_OF_MODEL * model
+        )
+        return probe + more + self._correction_bytes
 
     def gpu_bytes(self, shape: Shape) -> float | None:
         return memory_model.predict(self._gpu, GPU_CONTEXT_BYTES, shape) if self._gpu else None
@@ -89,10 +98,10 @@ class Fitter:
             last = None
             for buffers in self._worth_trying(shape):
                 last = self._measure(replace(candidate, buffers=buffers), ends - budget.elapsed)
-                if last.measured.outcome in (
-                    Outcome.CRASHED,
-                    Outcome.TIMEOUT,
-                ) and ends - budget.elapsed > self._lab.costs.cold_start(shape):
+                if (
+                    last.measured.outcome.accidental
+                    and ends - budget.elapsed > self._lab.costs.cold_start(shape)
+                ):
                     last = self._measure(last.candidate, ends - budget.elapsed)
                 if shape in self.fitted or not (
                     last.measured.ok or last.measured.outcome.out_of_memory
@@ -103,7 +112,7 @@ class Fitter:
         return replace(candidate, buffers=self.fitted[shape]) if shape in self.fitted else None
 
     def correct(self, confirmation: Trial) -> None:
-        """A confirmation held more than was predicted: scale every prediction up to it."""
+        """A confirmation held more than was predicted: raise every prediction by as much."""
         shape, buffers = confirmation.candidate.shape, confirmation.candidate.buffers
         measured, reader = confirmation.measured, self._reader.bytes(buffers, shape)
         if (
@@ -113,9 +122,8 @@ class Fitter:
             self._too_large.append((shape, 0))
         else:
             self._too_large.append((shape, reader))
-            held = (measured.peak_host_bytes or 0) - reader
-            self._library_factor = max(
-                self._library_factor, held / (self.probe_bytes(shape, buffers) - reader)
+            self._correction_bytes += max(
+                0, (measured.peak_host_bytes or 0) - self.library_bytes(shape, buffers)
             )
 
     def known_too_large(self, shape: Shape, buffers: Buffers) -> bool:
@@ -132,7 +140,8 @@ class Fitter:
         levels = self.levels(shape)
         for buffers in levels:
             leanest = buffers == levels[-1]
-            slack = _WORTH_MEASURING if leanest and shape not in self._host else 1.0
+            rough = leanest and len(self._host) < 2 and shape not in self._host
+            slack = WORTH_MEASURING if rough else 1.0
             hopeful = self.load(shape, buffers) <= slack or (leanest and not self._host)
             if hopeful and not self.known_too_large(shape, buffers):
                 yield buffers

@@ -44,7 +44,6 @@ class Materials:
     worst_records: Path
     held_out_records: int
     evaluates: bool  # whether the config has an evaluation input of its own
-    counted_records: bool  # false for remote records, of which only a sample is at hand
     scratch: Path
 
 
@@ -155,10 +154,12 @@ class Lab:
         return self._finish(run, replace(run.recording.measurement(), scores=tuple(scores)))
 
     def confirm(
-        self, candidate: Candidate, within: float, judge: Callable[[Measurement], Measurement]
+        self, candidate: Candidate, patience: int, judge: Callable[[Measurement], Measurement]
     ) -> Trial:
-        """Run the emitted file in a new process, through the library's own loop."""
+        """Run the emitted file cold through the library's own loop, `patience` times as long."""
         self.runner.pool.close()
+        within = self.costs.budget.left
+        train_seconds = patience * self.costs.affordable_confirming_steps(candidate.shape)
         config, shape = self.config(self.materials.to_confirm, candidate), candidate.shape
         per_call = min(
             100,
@@ -170,7 +171,7 @@ class Lab:
             steps=math.ceil((config.get(NUM_STEPS) or 1e6) / per_call) * per_call,
             max_steps_per_call=per_call,
             explosion_factor=EXPLOSION_FACTOR,
-            max_train_seconds=self.costs.confirming_steps(shape),
+            max_train_seconds=train_seconds,
             # The worker's clock starts once it has imported TensorFlow, about half of a cold start.
             max_seconds=within - self.costs.cold_start(shape) / 2 - _SAVING_SECONDS,
             worst_case=self._worst_case(candidate),
@@ -180,7 +181,7 @@ class Lab:
             Stage.CONFIRM,
             job,
             run.recording,
-            self._deadline(self.costs.confirmation(shape), within),
+            self._deadline(self.costs.least_confirmation(shape) + train_seconds, within),
         )
         self.runner.pool.close()
         return self._finish(run, judge(run.recording.measurement()))

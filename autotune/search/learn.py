@@ -39,7 +39,9 @@ class Learner:
         self._exam = exam
         self._budget = self._lab.costs.budget
         baseline = self._standing.baseline
-        self._tried: dict[Candidate, Trial] = {baseline.candidate: baseline} if baseline else {}
+        self._tried: dict[Candidate, Trial] = {}
+        if baseline and (baseline.scored_in_full or baseline.measured.outcome is Outcome.DIVERGED):
+            self._tried[baseline.candidate] = baseline
 
     def learn(self) -> None:
         stage = self._lab.progress.stage
@@ -65,7 +67,7 @@ class Learner:
 
     def _has_time(self, candidate: Candidate, ends: float) -> bool:
         recent = [trial.measured.outcome for trial in self._lab.trials[-_MOST_FAULTS_IN_A_ROW:]]
-        if all(outcome in (Outcome.CRASHED, Outcome.TIMEOUT) for outcome in recent):
+        if all(outcome.accidental for outcome in recent):
             return False
         spare = min(map(self._timetable.spare_seconds, (candidate, self._leader)))
         return self._lab.exam_seconds(candidate, self._exam) <= min(
@@ -130,14 +132,14 @@ class Learner:
 
     def _neighbours(self, home: Candidate) -> list[Candidate]:
         trials = self._at(home)
-        scored = [trial for trial in trials if trial.measured.ok and trial.score]
+        scored = [trial for trial in trials if trial.scored_in_full]
         if scored:
-            centre, factors = max(scored, key=_ap).candidate, (_RATE_FACTOR, 1 / _RATE_FACTOR)
+            centre, factors = max(scored, key=_ap).candidate, [_RATE_FACTOR, 1 / _RATE_FACTOR]
         else:
             centre = min(
                 (trial.candidate for trial in trials), key=lambda c: c.learning_rate, default=home
             )
-            factors = (1 / _RATE_FACTOR**2, 1 / _RATE_FACTOR**2)
+            factors = [1 / _RATE_FACTOR**2]
         ridge = self._space.ridge
         step = ridge.step_size(centre.learning_rate, centre.epsilon)
         options = [
@@ -154,10 +156,8 @@ class Learner:
         """The fewest changes that come within noise of the best: none, the rate alone, or both."""
         history = self._standing.history
         own = self._tried.get(home)
-        history[:] = [replace(history[0], trial=own if own and own.measured.ok else None)]
-        finished = sorted(
-            (t for t in self._at(home) if t.measured.ok and t.score), key=_ap, reverse=True
-        )
+        history[:] = [replace(history[0], trial=own if own and own.scored_in_full else None)]
+        finished = sorted((t for t in self._at(home) if t.scored_in_full), key=_ap, reverse=True)
         if not finished:
             return
         planned = self._lab.planned_images(home)

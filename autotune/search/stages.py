@@ -1,12 +1,13 @@
 """The search, top to bottom."""
 
-from autotune.search import verify
+from autotune.search.baseline import measure_baseline, repeat
 from autotune.search.confirm import confirm
 from autotune.search.evidence import LEAST_TELLING_AP
 from autotune.search.fit import Fitter
 from autotune.search.home import NothingRuns, find_home
 from autotune.search.lab import Lab
 from autotune.search.learn import Learner
+from autotune.search.margin import keep_margin
 from autotune.search.space import Space
 from autotune.search.standing import Standing
 from autotune.search.timetable import Timetable
@@ -26,7 +27,7 @@ def run_stages(lab: Lab, space: Space, standing: Standing) -> None:
 
     timetable.plan_exam()
     lab.progress.stage("Measuring your config")
-    verify.measure_baseline(timetable, space)
+    measure_baseline(timetable, space)
 
     if timetable.exam:
         Learner(timetable, space, timetable.exam).learn()
@@ -35,10 +36,10 @@ def run_stages(lab: Lab, space: Space, standing: Standing) -> None:
             timetable.exam = None
 
     lab.progress.stage("Checking the learning rate's margin")
-    verify.keep_margin(timetable, space)
+    keep_margin(timetable, space)
 
     lab.progress.stage("Repeating on a fresh seed")
-    verify.repeat(timetable, space)
+    repeat(timetable, space)
 
     lab.progress.stage("Confirming with the library's own loop")
     confirm(timetable, space)

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from autotune.core.candidate import Candidate
+from autotune.core.trial import Stage, Trial
 from autotune.core.units import counted
 from autotune.search.fit import Fitter
 from autotune.search.lab import Exam, Lab
 from autotune.search.standing import Standing
 
-MARGIN_STEPS = 60
-
+_BRIEF_STEPS = (4, 60)
+_MOST_BRIEF_SHARE = 0.08  # of the budget
 _PROBES_PER_SEARCH = 22  # full-length probes at the starting shape that the time would buy
 _FEWEST_PROBES = 6
 # From scratch on BCCD, AP after 100 steps says little and after 400 ranks candidates well. So a
@@ -29,10 +30,29 @@ class Timetable:
     standing: Standing
     exam: Exam | None = None
 
-    def margin_seconds(self, candidate: Candidate) -> float:
+    def brief_seconds(self, candidate: Candidate) -> float:
+        """Of a probe that only has to show that the loss holds."""
         costs = self.lab.costs
-        wanted = costs.training(candidate.shape, MARGIN_STEPS * candidate.batch_size)
-        return min(wanted, 0.08 * costs.budget.seconds)
+        least, most = (
+            costs.training(candidate.shape, steps * candidate.batch_size) for steps in _BRIEF_STEPS
+        )
+        return max(least, min(most, _MOST_BRIEF_SHARE * costs.budget.seconds))
+
+    def try_briefly(self, candidate: Candidate, stage: Stage) -> Trial | None:
+        """None if there is no time for it."""
+        seconds, within = self.brief_seconds(candidate), self.seconds_before_confirming()
+        if self.lab.startup_seconds(candidate) + seconds > within:
+            return None
+        step_seconds = self.lab.costs.training(candidate.shape, candidate.batch_size)
+        steps = round(seconds / step_seconds) if step_seconds else _BRIEF_STEPS[0]
+        return self.lab.try_out(candidate, stage, steps, 2 * seconds, within)
+
+    def seconds_before_confirming(self) -> float:
+        """A probe that runs late may take all else, but not the shortest confirmation's time."""
+        leader, costs = self.standing.choice.candidate, self.lab.costs
+        return costs.budget.left - min(
+            self.kept_for_confirming(leader), costs.least_confirmation(leader.shape)
+        )
 
     def confirming_seconds(self, candidate: Candidate) -> float:
         costs, shape = self.lab.costs, candidate.shape
@@ -53,10 +73,12 @@ class Timetable:
 
     def spare_seconds(self, winner: Candidate) -> float:
         """What is left for learning, should `winner` be the one to check, repeat and confirm."""
-        ending = self.margin_seconds(winner) + self.kept_for_confirming(winner)
+        ending = self.brief_seconds(winner) + self.kept_for_confirming(winner)
         baseline = self.standing.baseline
         if self.exam:
-            repeated = [winner, baseline.candidate] if baseline and baseline.score else [winner]
+            repeated = (
+                [winner, baseline.candidate] if baseline and baseline.scored_in_full else [winner]
+            )
             ending += _SLACK * sum(
                 self.lab.exam_seconds(candidate, self.exam) for candidate in repeated
             )

@@ -15,7 +15,7 @@ _FAILED = {
 def verdict(standing: Standing, user: Candidate, trials: list[Trial], hardware: str) -> str:
     choice, baseline, gain = standing.choice, standing.baseline, standing.gain
     ours = choice.trial.score if choice.trial else None
-    theirs = baseline.score if baseline and baseline.measured.ok else None
+    theirs = baseline.score if baseline and baseline.scored_in_full else None
     if baseline is None:
         yours = f"yours was not run, as {standing.no_baseline}"
     elif not baseline.measured.ok:

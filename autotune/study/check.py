@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from autotune.check.inspection import Reader
+from autotune.check.inspected import Reader
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding
 from autotune.core.progress import Progress

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from autotune.check.inspection import Inspection, inspect
+from autotune.check.inspected import Inspection
+from autotune.check.inspection import inspect
 from autotune.check.overrides import Overrides
 from autotune.core.errors import InputError
 from autotune.core.files import write_text

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autotune.check import overrides
-from autotune.check.inspection import Inspection
+from autotune.check.inspected import Inspection
 from autotune.core import interrupts
 from autotune.core.errors import InputError, TrainerError
 from autotune.core.finding import Finding, Severity
@@ -196,10 +196,6 @@ def _materials(
         worst_records=scratch / "worst.record",
         held_out_records=held_out,
         evaluates=evaluation is not None,
-        counted_records=not any(
-            found.remote and not found.for_evaluation and found.role is paths.Role.RECORDS
-            for found in inspection.inputs
-        ),
         scratch=scratch,
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autotune.check import record_rules
-from autotune.check.inspection import Inspection, Reader
+from autotune.check.inspected import Inspection, Reader
 from autotune.core.errors import InputError
 from autotune.core.files import replacing, write_text
 from autotune.core.finding import Finding, Severity, errors

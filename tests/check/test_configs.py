@@ -1,6 +1,7 @@
 import pytest
 
-from autotune.check.inspection import Library, RemoteCopy, inspect
+from autotune.check.inspected import Library, RemoteCopy
+from autotune.check.inspection import inspect
 from autotune.check.overrides import Overrides
 from autotune.core.progress import Progress
 from autotune.pipeline import paths

@@ -36,7 +36,7 @@ TRIAL_KEYS = {
 @pytest.fixture
 def result(project, library):
     return simulate(
-        project, library, World(bytes_per_pixel=12_000, diverges_above=1.9), gib=2.5
+        project, library, World(bytes_per_pixel=12_000, diverges_above=1.0), gib=2.5
     ).result
 
 

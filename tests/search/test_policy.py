@@ -95,7 +95,7 @@ def test_buffers_are_given_up_before_batch_and_resolution(project, search):
         project.train,
         [record({"padding": [bytes(3 << 20)]}, image=image_bytes(size=(3024, 4032)))] * 12,
     )
-    run = search(World(resolution_gain=0), gib=3)
+    run = search(World(resolution_gain=0), gib=3.3)
     assert (run.winner.batch_size, run.winner.height, run.winner.buffers.shuffle_buffer_size) == (
         8,
         128,
@@ -123,7 +123,7 @@ def test_a_probe_that_runs_out_of_memory_does_not_end_the_search(search):
 
 
 def test_after_a_failed_confirmation_the_next_candidate_is_confirmed(search):
-    run = search(World(library_factor=1.6), gib=2.35)
+    run = search(World(library_mib=800), gib=2.3)
     confirmations = [trial for trial in run.result.trials if trial.stage is Stage.CONFIRM]
     assert [trial.measured.outcome for trial in confirmations] == [Outcome.HOST_OOM, Outcome.OK]
     assert run.winner == confirmations[1].candidate and run.result.status == "confirmed"

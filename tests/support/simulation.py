@@ -44,7 +44,7 @@ class World:
     start_seconds: float = 14.0
     seconds_per_image: float = 0.009
     bytes_per_pixel: float = 900.0
-    library_factor: float = 1.35
+    library_mib: int = 500
     hangs_at_job: int | None = None
 
     def ap(self, candidate, images, rate):
@@ -122,7 +122,7 @@ class FakeRunner:
         start = world.start_seconds * (0.75 + shape.batch_size / 32) * (1 if probing else 4.6)
         self.now += 0.2 if key in self.warm else start
         own = 1000 * MIB + shape.batch_size * (12 * MIB + shape.pixels * world.bytes_per_pixel)
-        peak = int(own * (1 if probing else world.library_factor)) + self.reader.bytes(
+        peak = int(own + (not probing) * world.library_mib * MIB) + self.reader.bytes(
             candidate.buffers, shape
         )
         recording.peak_host_bytes, recording.runtime_host_bytes = (
@@ -193,7 +193,7 @@ def simulate(
         direction="maximize", sampler=proposals.sampler(seed), pruner=proposals.pruner()
     )
     materials = Materials(
-        config, config, config, reader, project.train, held_out, True, True, project.folder
+        config, config, config, reader, project.train, held_out, True, project.folder
     )
     costs = Costs(Budget(budget, 0.0, lambda: runner.now))
     lab = Lab(
