@@ -82,20 +82,14 @@ def _case(case: Case, bccd: Path, folder: Path) -> dict[str, Any]:
 
 
 def _shrink(folder: Path) -> dict[str, Any]:
-    before = json.loads((folder.parent / "a.json").read_text())["images_per_second"]
-    metering.autotune(
-        folder / "shrink.log",
-        "shrink",
-        folder.parent / "a/run/pipeline.config",
-        "--out",
-        folder / "small",
-    )
-    after = _train(folder / "small/pipeline.config", folder, 300).document["images_per_second"]
-    return {
-        "images_per_second_before": before,
-        "after": after,
-        "times_as_fast": round(after / before, 1),
-    }
+    """Case a's emitted config, on the photos and then on their copies."""
+    emitted = folder.parent / "a/run/pipeline.config"
+    metering.autotune(folder / "shrink.log", "shrink", emitted, "--out", folder / "small")
+    before = _train(emitted, folder, 300).document["images_per_second"]
+    after = _train(folder / "small/pipeline.config", folder / "small", 600).document[
+        "images_per_second"
+    ]
+    return {"images_per_second": [before, after], "times_as_fast": round(after / before, 1)}
 
 
 def _runaway(bccd: Path, folder: Path) -> dict[str, Any]:

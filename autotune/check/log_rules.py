@@ -37,7 +37,7 @@ def _rules(cause: Cause, *rows: tuple[Weight, str, str]) -> list[Rule]:
 
 # Lines that look alarming, and that healthy runs print too.
 HARMLESS = re.compile(
-    r"not a failure|exceeds \d+% of (free )?system memory|Garbage collection: deallocate"
+    r"not a failure|with freed_by_count|exceeds \d+% of (free )?system memory|Garbage collection: deallocate"
     r"|failed to allocate [\d.]+[KMG]i?B? .*from device: CUDA_ERROR_OUT_OF_MEMORY"
     r"|Could not load dynamic library|Unresolved object in checkpoint"
     r"|Value in checkpoint could not be found|A checkpoint was restored \(e\.g\."
@@ -70,6 +70,11 @@ RULES = [
             Weight.SYMPTOM,
             r"(?i)(exit|return.?code|status)[a-z_ -]{0,30}[ :=(]+(-9|137|247)\b",
             _KILLED,
+        ),
+        (
+            Weight.HINT,
+            r"^\^C$",
+            "The log ends in ^C. Unless you pressed it, that is how Colab stops a process for lack of host memory.",
         ),
         (
             Weight.HINT,

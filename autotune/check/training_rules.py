@@ -1,5 +1,6 @@
 """What is wrong with how a config trains, though it parses."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ from autotune.pipeline import family, schedule
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.knobs import BATCH_SIZE, TRAIN_READER
 from autotune.pipeline.schedule import NUM_STEPS, Schedule
+from autotune.pipeline.syntax import MAX_PROBLEMS
 
 CHECKPOINT_EVERY_STEPS = 1000
 
@@ -80,7 +82,7 @@ BATCH_OF_ONE = (
 
 
 def _overwritten(config: Document) -> Iterator[Finding]:
-    for lost in config.overwritten():
+    for lost in itertools.islice(config.overwritten(), MAX_PROBLEMS):
         if lost.name == lost.by:
             message = f"{lost.name} is set again on line {lost.by_line}, and only that value counts. Remove one"
         else:

@@ -1,5 +1,6 @@
 """What a checkpoint's index says of it. Its variable names are stored there uncompressed."""
 
+import contextlib
 import glob
 import re
 from dataclasses import dataclass
@@ -39,6 +40,16 @@ def prefix_of(path: str) -> str:
 
 
 def latest_in(folder: Path) -> str | None:
-    """The prefix of the highest-numbered checkpoint in a folder."""
+    """The prefix of a folder's newest checkpoint.
+
+    TensorFlow lists one in the file `checkpoint` only once it is whole, so that comes first.
+    """
     prefixes = [prefix_of(str(index)) for index in folder.glob("*.index")]
+    listed = None
+    with contextlib.suppress(OSError):
+        listed = re.search(
+            rb'^model_checkpoint_path: "(?:.*/)?(.*)"', (folder / "checkpoint").read_bytes()
+        )
+    if listed and (prefix := str(folder / listed[1].decode(errors="replace"))) in prefixes:
+        return prefix
     return max(prefixes, key=lambda prefix: (len(prefix), prefix), default=None)

@@ -1,6 +1,7 @@
 """Hold a syntax tree against the schema, and say in plain words where it does not fit."""
 
 import difflib
+import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from google.protobuf import text_encoding, text_format
 from google.protobuf.descriptor import FieldDescriptor
 
-from autotune.pipeline.syntax import Block, Field, Problem, Scalar, Tree
+from autotune.pipeline.syntax import Block, Field, Problem, Scalar, Tree, parse
 from autotune.pipeline.tokens import Kind
 
 _INTEGERS = {  # signed, long
@@ -47,6 +48,35 @@ def problems(tree: Tree, root: Any) -> Iterator[Problem]:
                         yield Problem(value.start, message)
 
     return within(tree.root, root, "the top level")
+
+
+def sound_part(text: str, root: Any) -> str:
+    """The fields that do fit the schema, each on the line where it stood."""
+    parts: list[str] = []
+    position = 0
+
+    def write(words: str, offset: int) -> None:
+        nonlocal position
+        parts.extend(("\n" * text.count("\n", position, offset), words, " "))
+        position = max(position, offset)
+
+    def within(block: Block, descriptor: Any) -> None:
+        for field in block.fields:
+            known = descriptor.fields_by_name.get(field.name)
+            for value in field.values if known else ():
+                if isinstance(value, Block) and known.message_type:
+                    write(f"{field.name} {{", value.start)
+                    within(value, known.message_type)
+                    write("}", value.end)
+                elif isinstance(value, Scalar) and not _wrong_value(value, known):
+                    write(
+                        " ".join([f"{field.name}:", *(token.text for token in value.tokens)]),
+                        value.start,
+                    )
+
+    with warnings.catch_warnings(action="ignore"):
+        within(parse(text).root, root)
+    return "".join(parts)
 
 
 def _home_of(name: str, root: Any) -> str | None:

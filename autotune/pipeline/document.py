@@ -6,7 +6,7 @@ duplicate blocks merge, and a member of a oneof clears whichever member came bef
 
 import itertools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,11 +98,22 @@ class Document:
         """Give a scalar a value, writing the blocks that lead to it if need be."""
         if self._already(path, value):
             return self
-        if places := self._places(path):
-            old = places[-1].value
-            spelt = _spell(value, quote="'" if self.text[old.start] == "'" else '"')
-            return self._edited(self.text[: old.start] + spelt + self.text[old.end :])
+        if self.has(path):
+            return self.replace({path: value})
         return self._insert(path[:-1], f"{path[-1]}: {_spell(value)}")
+
+    def replace(self, values: Mapping[FieldPath, Value]) -> "Document":
+        """Change scalars that the file already spells, all in one pass."""
+        edits = [
+            (self._places(path)[-1].value, value)
+            for path, value in values.items()
+            if not self._already(path, value)
+        ]
+        text = self.text
+        for old, value in sorted(edits, key=lambda edit: -edit[0].start):
+            quote = "'" if text[old.start] == "'" else '"'
+            text = text[: old.start] + _spell(value, quote) + text[old.end :]
+        return self._edited(text) if edits else self
 
     def append(self, path: FieldPath, value_text: str) -> "Document":
         """Add to a repeated field, beside its other values. `value_text` is a block or a scalar."""

@@ -71,10 +71,7 @@ def inputs_of(config: Document, folders: tuple[Path, ...]) -> list[Input]:
 
 
 def with_resolved_paths(config: Document, inputs: list[Input]) -> Document:
-    for found in inputs:
-        if found.files:
-            config = config.set(found.field, found.resolved)
-    return config
+    return config.replace({found.field: found.resolved for found in inputs if found.files})
 
 
 def resolve(written: str, role: Role, folders: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]]:

@@ -140,9 +140,11 @@ class Fitter:
         levels = self.levels(shape)
         for buffers in levels:
             leanest = buffers == levels[-1]
-            rough = leanest and len(self._host) < 2 and shape not in self._host
-            slack = WORTH_MEASURING if rough else 1.0
-            hopeful = self.load(shape, buffers) <= slack or (leanest and not self._host)
+            if self._host:
+                rough = leanest and len(self._host) < 2 and shape not in self._host
+                hopeful = self.load(shape, buffers) <= (WORTH_MEASURING if rough else 1)
+            else:  # the user's settings are not given up on a guess, unless it is far over
+                hopeful = leanest or self.probe_bytes(shape, buffers) <= self._limits.host_bytes
             if hopeful and not self.known_too_large(shape, buffers):
                 yield buffers
 

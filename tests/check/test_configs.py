@@ -3,7 +3,9 @@ import pytest
 from autotune.check.inspected import Library, RemoteCopy
 from autotune.check.inspection import inspect
 from autotune.check.overrides import Overrides
+from autotune.core.errors import InputError
 from autotune.core.progress import Progress
+from autotune.data import checkpoint
 from autotune.pipeline import paths
 from tests.support.inputs import record, write_checkpoint, write_records
 
@@ -227,3 +229,23 @@ def test_label_maps(project, findings, text, words, line):
     (finding,) = findings()
     assert (finding.severity, finding.file, finding.line) == ("error", str(project.label_map), line)
     assert words in finding.message
+
+
+def test_the_files_are_checked_even_if_the_config_has_mistakes(project, findings):
+    project.edit("batch_size: 8", "batchsize: 8 fine_tune_checkpoint = 'absent'")
+    project.edit('"demo_val.record"', "'demo_val.record\u2019")
+    write_records(project.train, [record(boxes=[(0.5, 0, 0.1, 1)])])
+    with pytest.raises(InputError) as raised:
+        findings()
+    expected = ["`batch_size`", "colon", "curly", "checkpoint 'absent' cannot be found", "inverted"]
+    for finding, words in zip(raised.value.findings, expected, strict=True):
+        assert words in finding.message
+    assert raised.value.findings[3].line == project.line_of("absent")
+
+
+def test_the_latest_checkpoint_is_the_last_whole_one(tmp_path):
+    for number in (9, 10):
+        write_checkpoint(tmp_path / f"ckpt-{number}")
+    assert checkpoint.latest_in(tmp_path) == str(tmp_path / "ckpt-10")
+    (tmp_path / "checkpoint").write_text('model_checkpoint_path: "ckpt-9"\n')
+    assert checkpoint.latest_in(tmp_path) == str(tmp_path / "ckpt-9")

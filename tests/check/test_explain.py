@@ -20,6 +20,7 @@ INFO:tensorflow:global step 3: loss = 9.1 (0.4 sec/step)
     ("cause", "ending"),
     [
         ("host_oom", "Killed"),
+        ("host_oom", "^C"),
         ("host_oom", "run.sh: line 3:  4242 Killed                  python model_main_tf2.py"),
         ("host_oom", "[123.4] Out of memory: Killed process 4242 (python) total-vm:9kB"),
         ("host_oom", "slurmstepd: error: Detected 1 oom-kill event(s) in step 7.batch"),
