@@ -13,6 +13,8 @@ from object_detection import inputs, model_lib_v2
 from . import messages, runtime, worst_case
 from .divergence import LossWatch
 
+# In some releases `compat.v1.compat.v2`, which the loop calls, is a copy of `compat.v2`.
+_LOOPS_TF = model_lib_v2.tf.compat.v2
 _COCO = "coco_detection_metrics"
 
 
@@ -36,8 +38,8 @@ class _Observer:
         self._job = job
         self._emit = emit
         self._watch = LossWatch(job.explosion_factor)
-        self._write_scalar = tf.compat.v2.summary.scalar
-        self._create_manager = tf.compat.v2.train.CheckpointManager
+        self._write_scalar = _LOOPS_TF.summary.scalar
+        self._create_manager = _LOOPS_TF.train.CheckpointManager
         self._last_seen = time.monotonic()
         self._stop_at = self._last_seen + job.max_seconds
         self._calls = 0
@@ -86,8 +88,8 @@ def train(job: messages.Train, emit: Callable[[messages.Event], None]) -> messag
         return messages.Done(checkpoint=tf.train.latest_checkpoint(job.model_dir))
 
     observer = _Observer(job, emit)
-    summaries = mock.patch.object(tf.compat.v2.summary, "scalar", observer.write_scalar)
-    managers = mock.patch.object(tf.compat.v2.train, "CheckpointManager", observer.create_manager)
+    summaries = mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar)
+    managers = mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager)
     with summaries, managers, worst_case.first(
         job.worst_case
     ), tf.distribute.MirroredStrategy().scope():
