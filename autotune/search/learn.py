@@ -300,6 +300,6 @@ def _against(ours: Trial, theirs: Trial) -> str:
 
 def _rate_reason(chosen: Trial, own: Trial | None) -> str:
     if own and own.score:
-        return f"{_against(chosen, own)} with your values"
+        return f"{_against(chosen, own)} starting from your values (rate {own.candidate.learning_rate:g})"
     yours = f"; with yours, {own.measured.reason}" if own else ""
     return f"the best of the rates tried, at AP {_ap(chosen):.3f}{yours}"
