@@ -95,9 +95,8 @@ def _first_fit(lab: Lab, space: Space, fitter: Fitter) -> Shape:
     small = max(2, _SMALL_LOAD // start.shape.pixels if start.height else 2) * replicas
     allowed = [size for size in space.batches if size <= small] or [space.batches[0]]
     batch = start.batch_size if start.batch_size <= 2 * small else allowed[-1]
-    if (
-        batch > 2 * _MOST_GROWTH * small
-    ):  # every allowed batch is large, so learn from one that is not
+    # Where every allowed batch is large, learn from one that is not.
+    if batch > 2 * _MOST_GROWTH * small:
         fitter.fit(start.with_shape(replace(start.shape, batch_size=small)), budget.left)
 
     shapes = list(shrinking(space, replace(start.shape, batch_size=batch)))
@@ -110,8 +109,10 @@ def _first_fit(lab: Lab, space: Space, fitter: Fitter) -> Shape:
         if not fitter.refused[shape].for_memory:
             break
         # With nothing measured there is nothing to predict from, so see if anything fits at all.
-        if not fitter.has_measured and not fitter.fit(space.reshaped(start, smallest), budget.left):
-            break
+        if not fitter.has_measured:
+            fits = fitter.fit(space.reshaped(start, smallest), budget.left)
+            if not fits and fitter.refused[smallest].for_memory:
+                break
     if fitter.fitted.keys() & shapes:
         return next(shape for shape in shapes if shape in fitter.fitted)
     raise NothingRuns(_what_it_would_take(lab, fitter, smallest))
