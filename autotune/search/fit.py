@@ -18,6 +18,7 @@ _LIBRARY_BYTES = 350 * MIB
 _LIBRARY_BYTES_PER_IMAGE = 20 * MIB
 _LIBRARY_SHARE_OF_MODEL = 0.12
 WORTH_MEASURING = 1.15  # how far over its limit a prediction may be, and still be tried
+_PREDICTION_ERROR = 1.04  # how much too high those terms are, typically
 _UNMEASURED_BYTES = 1.3 * GIB  # the least that a probe of a small model holds
 _FIT_STEPS = 24
 _FIT_SECONDS = 5.0
@@ -142,11 +143,17 @@ class Fitter:
             leanest = buffers == levels[-1]
             if self._host:
                 rough = leanest and len(self._host) < 2 and shape not in self._host
-                hopeful = self.load(shape, buffers) <= (WORTH_MEASURING if rough else 1)
+                most = WORTH_MEASURING if rough else self._most_load(shape, buffers)
+                hopeful = self.load(shape, buffers) <= most
             else:  # the user's settings are not given up on a guess, unless it is far over
                 hopeful = leanest or self.probe_bytes(shape, buffers) <= self._limits.host_bytes
             if hopeful and not self.known_too_large(shape, buffers):
                 yield buffers
+
+    def _most_load(self, shape: Shape, buffers: Buffers) -> float:
+        """The user's shape is not given up on a close call. The confirmation decides that."""
+        last_chance = shape == self._space.start.shape and buffers == self.levels(shape)[-1]
+        return _PREDICTION_ERROR if last_chance else 1
 
     def _measure(self, candidate: Candidate, within: float) -> Trial:
         shape, buffers = candidate.shape, candidate.buffers
@@ -164,7 +171,7 @@ class Fitter:
             self._host[shape] = max(measured.peak_host_bytes - reader, self._runtime_bytes, 1)
             if measured.peak_gpu_bytes:
                 self._gpu[shape] = measured.peak_gpu_bytes
-            if self.load(shape, buffers) <= 1:
+            if self.load(shape, buffers) <= self._most_load(shape, buffers):
                 self.fitted[shape] = buffers
         return trial
 
