@@ -30,10 +30,7 @@ class Case:
         text = (bccd / "pipeline.config").read_text()
         files = {name: bccd / name for name in ("train.record", "val.record", "label_map.pbtxt")}
         if self.records:
-            files["train.record"] = folder / "train.record"
-            with replacing(files["train.record"]) as file:
-                for record in self.records(bccd):
-                    tfrecord.write(file, record)
+            files["train.record"] = write_records(folder / "train.record", self.records(bccd))
         if not self.evaluates:
             files["val.record"] = files["train.record"]
         for old, new in (
@@ -44,6 +41,13 @@ class Case:
             text = text.replace(old, new)
         (folder / "pipeline.config").write_text(text)
         return folder / "pipeline.config"
+
+
+def write_records(path: Path, records: Iterable[bytes]) -> Path:
+    with replacing(path) as file:
+        for record in records:
+            tfrecord.write(file, record)
+    return path
 
 
 def _photo(seed: int, boxes: int) -> bytes:
@@ -65,7 +69,7 @@ def _photo(seed: int, boxes: int) -> bytes:
     )
 
 
-def _twelve_photos(_bccd: Path) -> Iterable[bytes]:
+def twelve_photos(_bccd: Path) -> Iterable[bytes]:
     return (_photo(seed, boxes=3) for seed in range(12))
 
 
@@ -79,7 +83,7 @@ CASES = {
         "Twelve photos of 4032x3024, 160 px, batch 4",
         3,
         {": 128": ": 160", "batch_size: 8": "batch_size: 4"},
-        _twelve_photos,
+        twelve_photos,
         evaluates=False,
     ),
     "b": Case(

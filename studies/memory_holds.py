@@ -7,15 +7,13 @@ OUT_FOLDER when it ends, so running the command again resumes.
 """
 
 import argparse
-import json
+import functools
 import math
-import shutil
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from autotune.core.files import write_text
 from autotune.core.units import GIB
-from studies import metering
+from studies import metering, parts
 from studies.memory_cases import CASES, Case
 
 _BUDGET = "8m"
@@ -38,7 +36,7 @@ def _train(config: Path, folder: Path, steps: int, *options: str) -> metering.Me
     )
 
 
-def _case(case: Case, bccd: Path, folder: Path) -> dict[str, Any]:
+def _case(case: Case, bccd: Path, folder: Path) -> parts.Figures:
     limit = ("--host-memory", f"{case.limit_gib}GiB") if case.limit_gib else ()
     search = metering.autotune(
         folder / "search.log",
@@ -81,7 +79,7 @@ def _case(case: Case, bccd: Path, folder: Path) -> dict[str, Any]:
     }
 
 
-def _shrink(folder: Path) -> dict[str, Any]:
+def _shrink(folder: Path) -> parts.Figures:
     """Case a's emitted config, on the photos and then on their copies."""
     emitted = folder.parent / "a/run/pipeline.config"
     metering.autotune(folder / "shrink.log", "shrink", emitted, "--out", folder / "small")
@@ -92,7 +90,7 @@ def _shrink(folder: Path) -> dict[str, Any]:
     return {"images_per_second": [before, after], "times_as_fast": round(after / before, 1)}
 
 
-def _runaway(bccd: Path, folder: Path) -> dict[str, Any]:
+def _runaway(bccd: Path, folder: Path) -> parts.Figures:
     """The search avoids what it predicts will not fit, so its guard is provoked through `train`."""
     figures = {}
     for index, (title, case) in enumerate(_RUNAWAYS.items()):
@@ -111,21 +109,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bccd", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("parts", nargs="*", default=[*CASES, "shrink", "runaway"])
-    arguments = parser.parse_args()
-    for part in arguments.parts:
-        kept, folder = arguments.out / f"{part}.json", arguments.out / part
-        if not kept.exists():
-            if part not in (*CASES, "shrink", "runaway"):
-                parser.error(f"there is no part {part!r}")
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(parents=True)
-            if part in CASES:
-                figures = _case(CASES[part], arguments.bccd, folder)
-            else:
-                figures = _shrink(folder) if part == "shrink" else _runaway(arguments.bccd, folder)
-            write_text(kept, json.dumps(figures) + "\n")
-        print(part, kept.read_text(), end="", flush=True)
+    parser.add_argument("parts", nargs="*")
+    given = parser.parse_args()
+    runs = {name: functools.partial(_case, case, given.bccd) for name, case in CASES.items()}
+    others: dict[str, Callable[[Path], parts.Figures]] = {
+        "shrink": _shrink,
+        "runaway": functools.partial(_runaway, given.bccd),
+    }
+    parts.run({**runs, **others}, given.parts, given.out)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ LAYERS = [
 
 
 def imports_of(layer):
-    for path in (PACKAGE / layer).glob("*.py"):
+    for path in (PACKAGE / layer).rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -48,7 +48,7 @@ def test_the_worker_imports_only_what_every_trainer_has():
 
 
 def test_the_worker_is_python_3_7():
-    for path in (PACKAGE / "worker").glob("*.py"):
+    for path in (PACKAGE / "worker").rglob("*.py"):
         assert ast.parse(path.read_text(), feature_version=(3, 7))
 
 

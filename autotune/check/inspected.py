@@ -28,6 +28,7 @@ class Library:
     schema: Schema
     extractors: model_rules.Extractors
     fetch: Callable[[str], list[RemoteCopy]]
+    on_tf1: bool = False
 
 
 @dataclass(frozen=True)

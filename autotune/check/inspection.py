@@ -35,10 +35,10 @@ def inspect(
     except InputError as error:
         # The files can be checked all the same, which saves the user another round.
         rest = overridden(sound_part(source.text, library.schema.pipeline.DESCRIPTOR))
-        partial = Inspection(rest, model_rules.is_tf1(rest, library.extractors))
+        partial = Inspection(rest, model_rules.is_tf1(rest, library.extractors, library.on_tf1))
         FileChecks(partial, library, folders, progress).run(max_scan_seconds)
         raise InputError([*error.findings, *_about_named_files(partial)]) from error
-    result = Inspection(config, model_rules.is_tf1(config, library.extractors))
+    result = Inspection(config, model_rules.is_tf1(config, library.extractors, library.on_tf1))
     if source.saved_as:
         result.findings.append(unreadable_by_library(path, source.saved_as))
     result.findings += model_rules.findings(config, library.extractors)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from autotune.core.finding import Finding, Severity
-from autotune.pipeline import family
+from autotune.pipeline import family, sizes
 from autotune.pipeline.conformance import did_you_mean
 from autotune.pipeline.document import Document
 from autotune.pipeline.knobs import BATCH_SIZE
@@ -12,14 +12,14 @@ from autotune.pipeline.knobs import BATCH_SIZE
 Extractors = Mapping[str, Mapping[str, Sequence[str]]]
 
 
-def is_tf1(config: Document, extractors: Extractors) -> bool:
-    """The feature extractor decides which generation of the library a config is for."""
+def is_tf1(config: Document, extractors: Extractors, otherwise: bool = False) -> bool:
+    """The feature extractor decides which generation a config is for, where it is of just one."""
 
     def among(generation: str) -> bool:
         known = extractors.get(generation, {}).get(family.family_of(config) or "", ())
         return family.extractor_type(config) in known
 
-    return among("tf1") and not among("tf2")
+    return otherwise if among("tf1") == among("tf2") else among("tf1")
 
 
 def findings(config: Document, extractors: Extractors) -> Iterator[Finding]:
@@ -66,7 +66,7 @@ def _size(config: Document) -> Iterator[Finding]:
         return
     keeps_ratio = resizer[-1] == "keep_aspect_ratio_resizer"
     one_size = family.gives_one_size(config)
-    if not one_size and config.get(BATCH_SIZE) > 1:
+    if family.knows_resizer(config) and not one_size and config.get(BATCH_SIZE) > 1:
         cure = "Set `pad_to_max_dimension: true`" if keeps_ratio else "Use a fixed_shape_resizer"
         yield config.finding(
             Severity.WARNING,
@@ -76,7 +76,7 @@ def _size(config: Document) -> Iterator[Finding]:
     if paths is None:
         return
     sides = [config.get(path) for path in paths]
-    rule = family.size_rule(config)
+    rule = sizes.size_rule(config)
     if min(sides) < 1:
         yield config.finding(
             Severity.ERROR,
@@ -90,12 +90,12 @@ def _size(config: Document) -> Iterator[Finding]:
     elif one_size:
         for path in paths[1:] if keeps_ratio else paths:  # padding goes up to max_dimension
             side = config.get(path)
-            cure = f"Use a multiple of {rule.step}, such as {rule.nearest(side)}"
-            if family.fails_to_build(config, side):
+            cure = f"Use {rule}, such as {rule.nearest(side)}"
+            if sizes.fails_to_build(config, side):
                 yield config.finding(
                     Severity.ERROR,
                     path,
-                    f"the feature pyramid cannot be built at a {path[-1]} of {side}. {cure}",
+                    f"{family.extractor_type(config)} cannot be built at a {path[-1]} of {side}. {cure}",
                 )
             elif "bifpn" in family.extractor_type(config) and side % rule.step:
                 yield config.finding(

@@ -14,6 +14,8 @@ from autotune.pipeline.knobs import TRAIN_READER
 from autotune.pipeline.paths import CHECKPOINT, EVAL_READERS, INPUT_PATH, LABEL_MAP, Role
 from autotune.pipeline.schema import Schema
 
+_WHAT_RECORDS_HOLD = ("mask_type", "num_keypoints", "num_additional_channels", "use_display_name")
+
 
 @dataclass(frozen=True)
 class Overrides:
@@ -46,10 +48,16 @@ def apply(
 
 
 def with_eval_records(config: Document, records: tuple[str, ...]) -> Document:
-    """A config with no evaluation reader gets one, with the training reader's label map."""
+    """A config with no evaluation reader gets one, which reads what the training reader does."""
     reader = (*EVAL_READERS, 0)
     if not config.get(EVAL_READERS):
         config = config.set((*reader, "shuffle"), False).set((*reader, "num_epochs"), 1)
+        for field, _ in config.get(TRAIN_READER).ListFields():
+            if field.name.startswith("load_") or field.name in _WHAT_RECORDS_HOLD:
+                value = config.get((*TRAIN_READER, field.name))
+                if field.enum_type:
+                    value = Symbol(field.enum_type.values_by_number[value].name)
+                config = config.set((*reader, field.name), value)
     if not config.get((*reader, *LABEL_MAP)) and config.get((*TRAIN_READER, *LABEL_MAP)):
         config = config.set((*reader, *LABEL_MAP), config.get((*TRAIN_READER, *LABEL_MAP)))
     return config.set_all((*reader, *INPUT_PATH), records)
@@ -59,8 +67,10 @@ def _with_checkpoint(config: Document, written: str, folders: tuple[Path, ...]) 
     """The checkpoint's version and type follow what it holds."""
     config = config.set(CHECKPOINT, written)
     prefix, files = paths.resolve(written, Role.CHECKPOINT, folders)
-    if files and (saved := read_checkpoint(prefix)).object_based:
-        config = config.set(path_rules.CHECKPOINT_VERSION, Symbol("V2"))
+    if files:
+        saved = read_checkpoint(prefix)
+        if saved.object_based:
+            config = config.set(path_rules.CHECKPOINT_VERSION, Symbol("V2"))
         if saved.whole_detector and path_rules.expects_classifier(config):
             config = config.set(path_rules.CHECKPOINT_TYPE, "detection")
     return config

@@ -101,8 +101,8 @@ def checkpoint_findings(config: Document, found: Input, tf1: bool) -> Iterator[F
         yield error(
             f"this is not a {ours} checkpoint (it may be {its}'s), and the config is for {ours}. Take one from the {ours} model zoo, or pass --no-checkpoint"
         )
-    elif not tf1:
-        if config.get(CHECKPOINT_VERSION) != _V2:
+    else:
+        if not tf1 and config.get(CHECKPOINT_VERSION) != _V2:
             yield error(
                 "the TF2 trainer refuses a checkpoint unless told its version. Set `fine_tune_checkpoint_version: V2`",
                 CHECKPOINT_VERSION,

@@ -8,7 +8,7 @@ from autotune.core.candidate import Optimizer
 from autotune.core.finding import Finding, Severity
 from autotune.pipeline import family, schedule
 from autotune.pipeline.document import Document, FieldPath
-from autotune.pipeline.knobs import BATCH_SIZE, TRAIN_READER
+from autotune.pipeline.knobs import BATCH_SIZE, QUEUES, TRAIN_READER
 from autotune.pipeline.schedule import NUM_STEPS, Schedule
 from autotune.pipeline.syntax import MAX_PROBLEMS
 
@@ -19,9 +19,7 @@ _IGNORED_BY_TF2 = {
     "freeze_variables": "every variable trains",
     "update_trainable_variables": "every variable trains",
     "bias_grad_multiplier": "biases get the same gradients as the rest",
-    "batch_queue_capacity": "its memory is set in train_input_reader",
-    "num_batch_queue_threads": "its memory is set in train_input_reader",
-    "prefetch_queue_capacity": "its memory is set in train_input_reader",
+    **dict.fromkeys(QUEUES, "its memory is set in train_input_reader"),
 }
 _IGNORED_BY_READERS = ("queue_capacity", "min_after_dequeue", "prefetch_size")
 _AT_LEAST_ONE: tuple[FieldPath, ...] = (
@@ -49,11 +47,7 @@ def findings(config: Document, tf1: bool) -> Iterator[Finding]:
                 (*family.AUGMENTATIONS, index),
                 "this data_augmentation_options block is empty, which the library refuses. Remove it",
             )
-    if (
-        config.get(BATCH_SIZE) == 1
-        and family.family_of(config) == "ssd"
-        and family.trains_batch_norm(config)
-    ):
+    if config.get(BATCH_SIZE) == 1 and family.trains_batch_norm(config):
         yield config.finding(Severity.WARNING, BATCH_SIZE, BATCH_OF_ONE)
     rates = schedule.schedule_of(config)
     if rates:
@@ -71,8 +65,7 @@ def findings(config: Document, tf1: bool) -> Iterator[Finding]:
             schedule.OPTIMIZER,
             "train_config has no optimizer. Add an `optimizer` block with a momentum_optimizer, rms_prop_optimizer or adam_optimizer",
         )
-    if not tf1:
-        yield from _tf2_only(config)
+    yield from _tf1_only(config) if tf1 else _tf2_only(config)
 
 
 BATCH_OF_ONE = (
@@ -177,6 +170,22 @@ def _length(config: Document, rates: Schedule, tf1: bool) -> Iterator[Finding]:
             NUM_STEPS,
             f"the library saves a checkpoint every {CHECKPOINT_EVERY_STEPS} steps and none at the end, so the last {lost} steps would be lost. Make num_steps a multiple of {CHECKPOINT_EVERY_STEPS}, or use `autotune train`",
         )
+
+
+def _tf1_only(config: Document) -> Iterator[Finding]:
+    if schedule.optimizer_of(config) is Optimizer.RMSPROP:
+        path = (*schedule.optimizer_path(config), "decay")
+        if not 0 < config.get(path) < 1:
+            yield config.finding(
+                Severity.WARNING,
+                path,
+                f"in TF1, RMSProp's decay is the discount of its average, and at {config.get(path):g} nothing is averaged. `decay: 0` is a cure for TF2 alone. Set `decay: 0.9`",
+            )
+    for name in QUEUES:
+        if config.get(path := ("train_config", name)) < 1:
+            yield config.finding(
+                Severity.ERROR, path, f"{name} is {config.get(path)}. Set it to at least 1"
+            )
 
 
 def _tf2_only(config: Document) -> Iterator[Finding]:

@@ -78,6 +78,14 @@ def search(**options: Any) -> int:
     metavar="N",
     help="Train up to this step. [default: num_steps]",
 )
+@click.option(
+    "--watch-every",
+    type=click.IntRange(1),
+    default=100,
+    show_default=True,
+    metavar="N",
+    help="Steps between looks at the loss. Lower it for a slow model.",
+)
 @arguments.memory_options
 @arguments.source_options
 @arguments.json_option

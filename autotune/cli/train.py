@@ -15,7 +15,9 @@ from autotune.study.train import Training, TrainRequest, train
 def run(
     pipeline: Path, model_dir: Path, steps: int | None, as_json: bool, **options: Any
 ) -> ExitCode:
-    request = TrainRequest(source_of(pipeline, options), model_dir, steps, memory_of(options))
+    request = TrainRequest(
+        source_of(pipeline, options), model_dir, steps, memory_of(options), options["watch_every"]
+    )
     with ConsoleProgress() as progress:
         training, interrupted_by = train(request, progress)
     print_result(as_json, training, _lines(training))

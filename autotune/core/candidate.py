@@ -21,6 +21,16 @@ class Buffers:
 
 
 @dataclass(frozen=True)
+class QueuedBuffers(Buffers):
+    """TF1's `legacy/train.py` decodes images singly, and then queues them unresized, as floats."""
+
+    num_parallel_map_calls: int
+    batch_queue_capacity: int
+    num_batch_queue_threads: int
+    prefetch_queue_capacity: int
+
+
+@dataclass(frozen=True)
 class Shape:
     """What a traced training step is fixed to. The size is None where the resizer has none."""
 
@@ -53,6 +63,7 @@ class Candidate:
     optimizer: Optimizer
     decay: float
     buffers: Buffers
+    padded: bool = False  # the aspect-keeping resizer's pad_to_max_dimension
 
     @property
     def shape(self) -> Shape:
@@ -62,7 +73,7 @@ class Candidate:
         return replace(self, batch_size=shape.batch_size, height=shape.height, width=shape.width)
 
     def __str__(self) -> str:
-        parts = [str(self.shape), f"rate {self.learning_rate:g}"]
+        parts = [f"{self.shape}{' padded' * self.padded}", f"rate {self.learning_rate:g}"]
         if self.epsilon is not None:
             parts.append(f"epsilon {self.epsilon:g}")
         if self.decay:

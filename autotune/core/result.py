@@ -65,6 +65,7 @@ class Machine:
     trainer: str
     host_limit_bytes: int
     gpu_limit_bytes: int | None
+    script: str = "model_main_tf2.py"  # the library's, whose loop confirms
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def read_checkpoint(prefix: str) -> Checkpoint:
         intact=index.endswith(_TABLE_MAGIC),
         has_data=bool(glob.glob(glob.escape(prefix) + ".data-*")),
         object_based=b"CHECKPOINTABLE_OBJECT_GRAPH" in index,
-        whole_detector=b"model/_feature_extractor/" in index,
+        whole_detector=b"model/_feature_extractor" in index or b"FeatureExtractor/" in index,
     )
 
 

@@ -54,6 +54,7 @@ class Summary:
     pixels: int = 0
     smallest_image: tuple[int, int] | None = None
     largest_image: tuple[int, int] | None = None
+    sizes_differ: bool = False
     boxes_per_class: Counter[int] = field(default_factory=Counter)
     by_pixels: Extremes = field(default_factory=Extremes)
     by_bytes: Extremes = field(default_factory=Extremes)
@@ -75,6 +76,7 @@ class Summary:
         if found.size:
             pixels = math.prod(found.size)
             self.pixels += pixels
+            self.sizes_differ |= found.size != (self.largest_image or found.size)
             self._pixel_octaves[pixels.bit_length()] += 1
             if pixels > self.by_pixels.highest:
                 self.largest_image = found.size
@@ -86,6 +88,11 @@ class Summary:
     def total_records(self) -> int:
         """Exact after a whole scan, and otherwise estimated from the bytes."""
         return round(self.counted_records * self.total_bytes / max(self.counted_bytes, 1))
+
+    @property
+    def all_one_size(self) -> bool:
+        """True only where every record was read."""
+        return not (self.sizes_differ or self.is_sample) and self.records == self.total_records
 
     @property
     def mean_record_bytes(self) -> float:

@@ -1,7 +1,5 @@
-"""What differs between model families: where the resolution lives, and which sizes are legal."""
+"""What differs between model families: where the resolution lives, and what moves with it."""
 
-import math
-from dataclasses import dataclass
 from typing import Any
 
 from autotune.pipeline.document import Document, FieldPath
@@ -12,24 +10,13 @@ _SIZE_FIELDS = {
     "fixed_shape_resizer": ("height", "width"),
     "keep_aspect_ratio_resizer": ("min_dimension", "max_dimension"),
 }
+_UNSIZED_RESIZERS = ("identity_resizer", "conditional_shape_resizer", "pad_to_multiple_resizer")
 # Augmentations that bring the image to the input size, with their fields for height and width.
 _SIZED_AUGMENTATIONS = {
     "random_scale_crop_and_pad_to_square": (None, "output_size"),
     "resize_image": ("new_height", "new_width"),
     "random_resize_method": ("target_height", "target_width"),
 }
-
-
-@dataclass(frozen=True)
-class SizeRule:
-    """Sides that we may propose: multiples of `step`, and at least `smallest`."""
-
-    step: int
-    smallest: int = 64
-
-    def nearest(self, side: float) -> int:
-        fewest_steps = math.ceil(self.smallest / self.step)
-        return self.step * max(fewest_steps, int(side / self.step + 0.5))
 
 
 def family_of(config: Document) -> str | None:
@@ -52,12 +39,26 @@ def resizer_path(config: Document) -> FieldPath | None:
     return (*path, kind) if path and kind else None
 
 
+def knows_resizer(config: Document) -> bool:
+    path = resizer_path(config)
+    return bool(path and path[-1] in (*_SIZE_FIELDS, *_UNSIZED_RESIZERS))
+
+
+def padding_path(config: Document) -> FieldPath | None:
+    path = resizer_path(config)
+    keeps_ratio = path and path[-1] == "keep_aspect_ratio_resizer"
+    return (*path, "pad_to_max_dimension") if path and keeps_ratio else None
+
+
+def is_padded(config: Document) -> bool:
+    path = padding_path(config)
+    return bool(path and config.get(path))
+
+
 def gives_one_size(config: Document) -> bool:
     """Whether images of any shape come out alike, as a batch needs."""
     path = resizer_path(config)
-    if path and path[-1] == "keep_aspect_ratio_resizer":
-        return bool(config.get(path).pad_to_max_dimension)
-    return bool(path and path[-1] == "fixed_shape_resizer")
+    return is_padded(config) or bool(path and path[-1] == "fixed_shape_resizer")
 
 
 def size_paths(config: Document) -> tuple[FieldPath, FieldPath] | None:
@@ -112,33 +113,20 @@ def structural_augmentations(config: Document) -> frozenset[str]:
     return frozenset(changes_meaning.intersection(augmentation_names(config)))
 
 
-def _extractor(config: Document) -> Any:
+def extractor(config: Document) -> Any:
     path = model_field(config, "feature_extractor")
     return config.get(path) if path else None
 
 
 def extractor_type(config: Document) -> str:
-    return str(getattr(_extractor(config), "type", ""))
-
-
-def size_rule(config: Document) -> SizeRule:
-    """A pyramid adds each level, doubled, to the one below, so its sides must halve evenly."""
-    if "bifpn" in extractor_type(config):
-        step = 2 ** _extractor(config).bifpn.max_level
-        return SizeRule(step, smallest=step)
-    return SizeRule(32)
-
-
-def fails_to_build(config: Document, side: int) -> bool:
-    """Whether an SSD's feature pyramid cannot join its levels at this size."""
-    if family_of(config) != "ssd" or "_fpn" not in extractor_type(config):
-        return False
-    extractor = _extractor(config)
-    padded = math.ceil(side / max(extractor.pad_to_multiple, 1)) * max(extractor.pad_to_multiple, 1)
-    levels = range(max(extractor.fpn.min_level, 1), min(extractor.fpn.max_level, 5))
-    return any(math.ceil(padded / 2**level) % 2 for level in levels)
+    return str(getattr(extractor(config), "type", ""))
 
 
 def trains_batch_norm(config: Document) -> bool:
-    frozen = model_field(config, "freeze_batchnorm")
-    return not (frozen and config.get(frozen))
+    """False for a family that we do not know."""
+    kind, frozen = family_of(config), model_field(config, "freeze_batchnorm")
+    if frozen and config.get(frozen):
+        return False
+    if kind == "faster_rcnn":
+        return bool(extractor(config).batch_norm_trainable)
+    return kind in ("ssd", "center_net")

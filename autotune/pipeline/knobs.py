@@ -4,12 +4,13 @@ import dataclasses
 import math
 from dataclasses import dataclass
 
-from autotune.core.candidate import Buffers, Candidate, Optimizer
+from autotune.core.candidate import Buffers, Candidate, Optimizer, QueuedBuffers
 from autotune.pipeline import family, schedule
 from autotune.pipeline.document import Document, FieldPath
 
 BATCH_SIZE: FieldPath = ("train_config", "batch_size")
 TRAIN_READER: FieldPath = ("train_input_reader",)
+QUEUES = ("batch_queue_capacity", "num_batch_queue_threads", "prefetch_queue_capacity")
 
 
 @dataclass(frozen=True)
@@ -49,16 +50,22 @@ def _optimizer_value(config: Document, name: str) -> float | None:
     return config.get((*path, name)) if hasattr(config.get(path), name) else None
 
 
-def candidate_of(config: Document) -> Candidate:
+def _buffer_path(name: str) -> FieldPath:
+    return ("train_config", name) if name in QUEUES else (*TRAIN_READER, name)
+
+
+def candidate_of(config: Document, tf1: bool = False) -> Candidate:
     """For a config that has passed its checks."""
     optimizer = schedule.optimizer_of(config)
     assert optimizer is not None
-    buffers = (config.get((*TRAIN_READER, field.name)) for field in dataclasses.fields(Buffers))
+    kind = QueuedBuffers if tf1 else Buffers
+    buffers = (config.get(_buffer_path(field.name)) for field in dataclasses.fields(kind))
     return Candidate(
         **vars(settings_of(config)),
         optimizer=optimizer,
         decay=_optimizer_value(config, "decay") or 0.0,
-        buffers=Buffers(*buffers),
+        buffers=kind(*buffers),
+        padded=family.is_padded(config),
     )
 
 
@@ -67,10 +74,12 @@ def with_candidate(config: Document, candidate: Candidate) -> Document:
     config = config.set(BATCH_SIZE, candidate.batch_size)
     if candidate.height and candidate.width:
         config = family.with_size(config, candidate.height, candidate.width)
+    if padding := family.padding_path(config):
+        config = config.set(padding, candidate.padded)
     config = _with_augmentations(config, candidate.augmentations)
     config = _with_optimizer(config, candidate)
     for name, value in vars(candidate.buffers).items():
-        config = config.set((*TRAIN_READER, name), value)
+        config = config.set(_buffer_path(name), value)
     return config
 
 

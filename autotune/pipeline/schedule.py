@@ -8,6 +8,7 @@ from autotune.pipeline.document import Document, FieldPath
 
 OPTIMIZER: FieldPath = ("train_config", "optimizer")
 NUM_STEPS: FieldPath = ("train_config", "num_steps")
+AVERAGE_DECAY: FieldPath = (*OPTIMIZER, "moving_average_decay")
 OPTIMIZER_FIELDS = {
     Optimizer.RMSPROP: "rms_prop_optimizer",
     Optimizer.MOMENTUM: "momentum_optimizer",
@@ -96,7 +97,8 @@ def with_peak_rate(config: Document, schedule: Schedule, rate: float) -> Documen
 def with_length(config: Document, schedule: Schedule, steps: int, stretch: float) -> Document:
     """Train for `steps` (0 leaves it unset), with the schedule's steps multiplied by `stretch`.
 
-    The warm-up grows with the rest. It is shortened only if the run would end inside it.
+    The warm-up grows with the rest. It is shortened only if the run would end inside it. A moving
+    average of the weights keeps its horizon as a share of the run (Busbridge et al. 2023).
     """
     warmup = round(warmup_steps(config, schedule) * max(stretch, 1))
     if steps and warmup >= steps:
@@ -110,4 +112,7 @@ def with_length(config: Document, schedule: Schedule, steps: int, stretch: float
         config = config.set(path, new)
     if schedule.warmup:
         config = config.set(schedule.warmup, warmup)
+    decay = config.get(AVERAGE_DECAY)
+    if config.get(OPTIMIZER).use_moving_average and stretch != 1 and 0 < decay < 1:
+        config = config.set(AVERAGE_DECAY, round(1 - significant(1 - decay ** (1 / stretch)), 7))
     return config.set(NUM_STEPS, steps)

@@ -1,6 +1,6 @@
 """Turn what the user asked for and what the machine has into the limits that workers run under."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding, Severity
@@ -64,6 +64,14 @@ class Limits:
     def load(self, measured: Measurement) -> float:
         host_load = (measured.peak_host_bytes or 0) / self.usable_host_bytes
         return max(host_load, self.gpu_load(measured.peak_gpu_bytes))
+
+    def on_one_gpu(self) -> "Limits":
+        if len(self.gpus) < 2:
+            return self
+        note = "legacy/train.py trains on one GPU unless told otherwise, so only the first is used"
+        return replace(
+            self, gpus=self.gpus[:1], findings=(*self.findings, Finding(Severity.NOTE, note))
+        )
 
     def applied_to(self, launch: Launch) -> Launch:
         if self.cpu:

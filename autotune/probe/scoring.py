@@ -31,20 +31,26 @@ class _ClassMatches:
 
 @dataclass(frozen=True)
 class Matches:
+    """Each task's classes: the boxes', and then those of the masks or keypoints, if any."""
+
     images: int
-    classes: tuple[_ClassMatches, ...]
+    tasks: tuple[tuple[_ClassMatches, ...], ...]
 
     def average_precision(self, weights: NDArray[Any] | None = None) -> tuple[float, float]:
         """AP over IoU 0.5 to 0.95, and AP50, with each image counted `weights` times."""
         weights = np.ones(self.images) if weights is None else weights
-        per_class = [
-            _precisions(matches, weights)
-            for matches in self.classes
-            if matches.truths_per_image @ weights
-        ]
-        if not per_class:
+        per_class = (
+            [
+                _precisions(matches, weights)
+                for matches in task
+                if matches.truths_per_image @ weights
+            ]
+            for task in self.tasks
+        )
+        per_task = [np.mean(precisions, axis=0) for precisions in per_class if precisions]
+        if not per_task:
             return 0.0, 0.0
-        per_threshold = np.mean(per_class, axis=0)
+        per_threshold = np.mean(per_task, axis=0)
         return float(per_threshold.mean()), float(per_threshold[0])
 
     def resampled_aps(self) -> tuple[float, ...]:
@@ -91,25 +97,80 @@ def as_coco(rows: NDArray[Any], images: int, classes: list[int], third_column: s
 
 
 def match(detections_path: Path) -> Matches:
-    """Match the boxes in a worker's detections file."""
+    """Match the objects in a worker's detections file."""
     with np.load(detections_path) as saved:
         truth, found, images = saved["truth"], saved["found"], int(saved["images"])
+        overlaps, labelled = saved.get("overlaps"), saved.get("labelled")
     if not len(truth):
         return Matches(images, ())
-    found = found[np.isfinite(found).all(axis=1)]
+    tasks = [_match(truth, found, images)]
+    if overlaps is not None:
+        tasks.append(
+            _match(truth, found, images, _Overlaps(truth, found, images, overlaps, labelled))
+        )
+    return Matches(images, tuple(tasks))
+
+
+class _Overlaps:
+    """A worker's own figures for masks or keypoints, looked up by rows of its file."""
+
+    def __init__(
+        self,
+        truth: NDArray[Any],
+        found: NDArray[Any],
+        images: int,
+        flat: NDArray[Any],
+        labelled: NDArray[np.bool_],
+    ) -> None:
+        true_image, found_image = truth[:, 0].astype(int), found[:, 0].astype(int)
+        widths = np.bincount(true_image, minlength=images)[found_image]
+        self._flat = flat
+        self._row_starts = np.cumsum(widths) - widths
+        self._columns = np.arange(len(truth)) - np.searchsorted(true_image, true_image)
+        self.labelled = labelled
+
+    def between(self, found_rows: list[int], true_rows: list[int]) -> NDArray[Any]:
+        figures: NDArray[Any] = self._flat[
+            self._row_starts[found_rows][:, None] + self._columns[true_rows]
+        ]
+        return figures
+
+
+def _match(
+    truth: NDArray[Any], found: NDArray[Any], images: int, overlaps: _Overlaps | None = None
+) -> tuple[_ClassMatches, ...]:
+    """A true object with no mask or keypoint is ignored as a crowd is, with what its box matches."""
+    if overlaps:
+        truth = truth.copy()
+        truth[~overlaps.labelled, 2] = 1
+    rows = np.flatnonzero(np.isfinite(found).all(axis=1))
     classes = sorted({int(category) for category in truth[:, 1]})
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(
             as_coco(truth, images, classes, "iscrowd"),
-            as_coco(found, images, classes, "score"),
+            as_coco(found[rows], images, classes, "score"),
             "bbox",
         )
         evaluation.params.areaRng = evaluation.params.areaRng[:1]
+        of_boxes = evaluation.computeIoU
+
+        def of_objects(image: int, category: int) -> Any:
+            boxes = of_boxes(image, category)
+            if overlaps is None or not len(boxes):
+                return boxes
+            ranked = sorted(evaluation._dts[image, category], key=lambda one: -one["score"])
+            true_rows = [one["id"] - 1 for one in evaluation._gts[image, category]]
+            given = overlaps.between(
+                [rows[one["id"] - 1] for one in ranked[: len(boxes)]], true_rows
+            )
+            return np.where(overlaps.labelled[true_rows], given, boxes)
+
+        evaluation.computeIoU = of_objects
         evaluation.evaluate()
     per_class: dict[int, list[Any]] = {}
     for result in filter(None, evaluation.evalImgs):
         per_class.setdefault(result["category_id"], []).append(result)
-    return Matches(images, tuple(_gather(results, images) for results in per_class.values()))
+    return tuple(_gather(results, images) for results in per_class.values())
 
 
 def _gather(results: list[Any], images: int) -> _ClassMatches:

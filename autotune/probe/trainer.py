@@ -26,7 +26,7 @@ from autotune.probe import builtin
 from autotune.probe.worker_process import Launch, Worker
 from autotune.worker import messages
 
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
 _IMPORT_SECONDS = 600.0
 _FETCH_SECONDS = 120.0
 _FETCH_BYTES = 64 * MIB
@@ -59,7 +59,8 @@ class Trainer:
             return [RemoteCopy(event.remote, Path(event.local), event.whole) for event in events]
 
         schema = Schema(base64.b64decode(self.description.descriptors_base64))
-        return Library(schema, self.description.feature_extractors, fetch)
+        on_tf1 = self.description.tensorflow_version.startswith("1.")
+        return Library(schema, self.description.feature_extractors, fetch, on_tf1)
 
 
 def find_trainer(python: str | None, progress: Progress, deadline: float | None = None) -> Trainer:
@@ -132,7 +133,7 @@ def _description(
     except OSError as error:
         raise TrainerError(
             f"the trainer {launch.python} does not work: {error}. See that `import "
-            "object_detection.model_lib_v2` works there, or name another with --python"
+            "object_detection.builders.model_builder` works there, or name another with --python"
         ) from error
     description = messages.Description(**vars(events[0]))
     entry = {"description": dataclasses.asdict(description), "stamps": _stamps(description)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from autotune.core.result import Result
+from autotune.core.result import Result, Status
 from autotune.core.trial import Trial
 from autotune.core.units import MIB, format_duration, format_size
 
@@ -34,6 +34,8 @@ def result_lines(result: Result) -> Iterator[str]:
         yield f"  {change.setting}: {change.before} -> {change.after}"
         yield f"      {change.reason}"
     yield ""
+    if result.status is Status.CONFIRMED:
+        yield f"Confirmed by the loop of the library's {result.machine.script}, on {result.machine.trainer}."
     yield from _plan(result)
     yield from _memory(result)
 

@@ -49,7 +49,9 @@ def _why_not_run(timetable: Timetable, space: Space) -> str | None:
         return f"it {fitter.need(user.shape, user.buffers)}"
     if fitter.known_too_large(user.shape, user.buffers):
         return "it is no smaller than a shape that ran out of memory"
-    if user.batch_size % limits.replicas or not (space.batchable or user.batch_size == 1):
+    if user.batch_size % limits.replicas or not (
+        space.framing.batches_as_written or user.batch_size == 1
+    ):
         return f"its batch of {user.batch_size} cannot be formed"
     return None
 

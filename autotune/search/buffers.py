@@ -1,13 +1,14 @@
 """What the reader's buffers cost, and leaner settings for when that is too much."""
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from scipy.stats import binom
 
-from autotune.core.candidate import Buffers, Shape
+from autotune.core.candidate import Buffers, QueuedBuffers, Shape
 from autotune.data.summary import Summary
 from autotune.data.tfrecord import Frame
+from autotune.search.framing import Framing
 
 # With fewer records than this in the buffer, a batch is mostly of neighbours in the file.
 _ADEQUATE_SHUFFLE = 256
@@ -20,6 +21,7 @@ _RECORDS_WAITING_PER_FILE = 64
 _OPEN_FILES_PER_READER = 3
 _DECODED_BYTES_PER_PIXEL = 3
 _FLOAT_BYTES_PER_PIXEL = 12
+_MASK_BYTES_PER_PIXEL = 4
 _COPIES_WHILE_AUGMENTING = 3  # measured with 12-megapixel photos under a flip and a crop
 _WORTH_A_CHANGE_BYTES = 32 << 20
 
@@ -29,6 +31,8 @@ class ReaderModel:
     data: Summary
     cores: int
     planned_images: int
+    framing: Framing = field(default_factory=Framing)
+    mask_slots: int = 0  # how many masks TF2 pads each image's to, where the reader loads them
 
     def bytes(self, buffers: Buffers, shape: Shape) -> int:
         """An estimate from the records' sizes. What it misses is measured as the model's."""
@@ -40,17 +44,31 @@ class ReaderModel:
             file_bytes, _RECORDS_WAITING_PER_FILE * data.mean_record_bytes
         )
         open_files = _OPEN_FILES_PER_READER * min(buffers.num_readers, data.files)
-        in_flight = buffers.num_parallel_batches * shape.batch_size
-        large = self._most_large_images(in_flight)
-        decoded = (
-            max(in_flight * data.mean_pixels, large * data.by_pixels.highest)
-            * _DECODED_BYTES_PER_PIXEL
-        )
-        copies = min(large, self.cores) * _COPIES_WHILE_AUGMENTING
-        augmenting = copies * data.by_pixels.highest * _FLOAT_BYTES_PER_PIXEL
-        waiting = in_flight + max(buffers.num_prefetch_batches, 1) * shape.batch_size
-        resized = waiting * shape.pixels * _FLOAT_BYTES_PER_PIXEL
-        return int(shuffled + open_files * per_file + decoded + augmenting + resized)
+        decoding = _decoding(buffers, shape)
+        masks = _MASK_BYTES_PER_PIXEL * bool(self.mask_slots) * data.boxes / max(data.records, 1)
+        decoded = self._pixels_of(decoding) * (_DECODED_BYTES_PER_PIXEL + masks)
+        if isinstance(buffers, QueuedBuffers):
+            threads = buffers.num_batch_queue_threads
+            copied = min(threads, self.cores) * (_COPIES_WHILE_AUGMENTING - 1)
+            floats = self._pixels_of(threads + copied + buffers.batch_queue_capacity)
+            # A batch is padded to its largest image. One more is being made, and one trained on.
+            batches = buffers.prefetch_queue_capacity + 2
+            large = min(batches, self._most_large_images(batches * shape.batch_size))
+            floats += shape.batch_size * self._pixels_of(batches, large)
+            resized = 0
+        else:
+            copies = min(self._most_large_images(decoding), self.cores) * _COPIES_WHILE_AUGMENTING
+            floats = copies * data.by_pixels.highest
+            waiting = decoding + max(buffers.num_prefetch_batches, 1) * shape.batch_size
+            per_pixel = _FLOAT_BYTES_PER_PIXEL + self.mask_slots * _MASK_BYTES_PER_PIXEL
+            resized = waiting * self.framing.tensor(shape).pixels * per_pixel
+        unresized = floats * (_FLOAT_BYTES_PER_PIXEL + masks)
+        return int(shuffled + open_files * per_file + decoded + unresized + resized)
+
+    def _pixels_of(self, images: int, large: int | None = None) -> float:
+        """Of so many stored images at once, at the run's worst moment."""
+        large = large or self._most_large_images(images)
+        return max(images * self.data.mean_pixels, large * self.data.by_pixels.highest)
 
     def levels(self, users: Buffers, shape: Shape) -> list[Buffers]:
         """The user's settings, then ever leaner ones. What costs least to give up goes first."""
@@ -61,22 +79,33 @@ class ReaderModel:
                 "num_parallel_batches": 2,
                 "num_readers": 2 * _LEAN_READERS,
                 "num_prefetch_batches": 2,
+                "num_parallel_map_calls": 8,
+                "batch_queue_capacity": max(8, shape.batch_size),
+                "prefetch_queue_capacity": 2,
+                "num_batch_queue_threads": 4,
             },
             {
                 "num_parallel_batches": 1,
                 "num_readers": _LEAN_READERS,
                 "shuffle_buffer_size": _ADEQUATE_SHUFFLE,
+                "num_parallel_map_calls": 2,
+                "batch_queue_capacity": 2,
+                "prefetch_queue_capacity": 1,
+                "num_batch_queue_threads": 2,
             },
             {
                 "num_prefetch_batches": 1,
                 "shuffle_buffer_size": max(_LEAST_SHUFFLE, 2 * shape.batch_size),
+                "num_parallel_map_calls": 1,
+                "batch_queue_capacity": 1,
+                "num_batch_queue_threads": 1,
             },
         ]
         levels = [users]
         for step in steps:
             leaner = levels[-1]
-            for name, most in step.items():
-                lowered = replace(leaner, **{name: min(getattr(leaner, name), most)})
+            for name in filter(vars(users).__contains__, step):
+                lowered = replace(leaner, **{name: min(getattr(leaner, name), step[name])})
                 if self.bytes(leaner, shape) - self.bytes(lowered, shape) > _WORTH_A_CHANGE_BYTES:
                     leaner = lowered
             if leaner != levels[-1]:
@@ -98,10 +127,20 @@ class ReaderModel:
 
     def worst_spacing(self, buffers: Buffers, shape: Shape) -> int:
         """How many usual images lie between large ones at the worst moment of a whole run."""
-        in_flight = buffers.num_parallel_batches * shape.batch_size
+        in_flight = _decoding(buffers, shape)
+        if isinstance(buffers, QueuedBuffers):
+            in_flight += buffers.batch_queue_capacity
+            in_flight += buffers.prefetch_queue_capacity * shape.batch_size
         return in_flight // self._most_large_images(in_flight) - 1
 
     def _most_large_images(self, in_flight: int) -> int:
         """The count of large images in flight at once that the planned run can expect to reach."""
         chance = min(in_flight / self.planned_images, 0.5)
         return max(1, int(binom.isf(chance, in_flight, self.data.large_image_share)))
+
+
+def _decoding(buffers: Buffers, shape: Shape) -> int:
+    """How many images the reader holds decoded, at their stored size."""
+    if isinstance(buffers, QueuedBuffers):
+        return max(buffers.num_parallel_map_calls, 1) + max(buffers.num_prefetch_batches, 1)
+    return buffers.num_parallel_batches * shape.batch_size

@@ -32,7 +32,7 @@ def try_augmentations(contest: Contest) -> None:
 def try_batches(contest: Contest) -> None:
     """Larger for as long as that wins, or else smaller."""
     ends, start = contest.ends(_BATCH_SHARE), contest.leader.batch_size
-    batches = [size for size in contest.space.batches if size > 1]
+    batches = [size for size in contest.space.batches if size >= contest.space.least_batch]
     larger = [size for size in batches if size >= start * _LEAST_BATCH_RATIO]
     smaller = [size for size in reversed(batches) if size <= start / _LEAST_BATCH_RATIO]
     for sizes in (larger, smaller):
@@ -76,7 +76,9 @@ def try_proposals(contest: Contest) -> None:
             return
         candidate, ticket = proposals.propose(leader, every_knob)
         keeps_boxes = candidate.shape.pixels >= min(contest.space.floor_pixels, leader.shape.pixels)
-        if keeps_boxes and candidate.batch_size >= min(2, leader.batch_size):
+        if keeps_boxes and candidate.batch_size >= min(
+            contest.space.least_batch, leader.batch_size
+        ):
             _challenge(contest, candidate, contest.ends(), ticket)
         if len(contest.tried) > tried:
             declined = 0

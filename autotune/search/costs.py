@@ -8,11 +8,8 @@ from dataclasses import dataclass, field
 
 from autotune.core.candidate import Shape
 from autotune.core.trial import Stage, Trial
+from autotune.search.loops import TF2, Loop
 
-# Measured against a cold probe's start on SSD MobileNetV2: the library's loop takes 2.7 to 4.9
-# times as long to its first step, and its evaluation 2.5 times as long to its end.
-_LIBRARY_STARTS = 5.0
-_EVALUATION_STARTS = 2.5
 _CLOSING_SECONDS = 4.0  # writing the files and the plot
 _CLOSING_SHARE = 0.004
 _CONFIRMING_SHARE = 0.04
@@ -41,6 +38,7 @@ class Budget:
 @dataclass
 class Costs:
     budget: Budget
+    loop: Loop = TF2
     _steady: dict[Shape, tuple[float, float]] = field(default_factory=dict)  # images, seconds
     _cold_starts: dict[Shape, float] = field(default_factory=dict)
 
@@ -91,15 +89,15 @@ class Costs:
         return max(self.confirming_steps(shape), min(enough, spare / 2))
 
     def least_confirmation(self, shape: Shape) -> float:
-        return _LIBRARY_STARTS * self.cold_start(shape) + self.training(
+        return self.loop.starts * self.cold_start(shape) + self.training(
             shape, _LEAST_CONFIRMING_STEPS * shape.batch_size
         )
 
     def confirmation(self, shape: Shape) -> float:
-        return _LIBRARY_STARTS * self.cold_start(shape) + self.confirming_steps(shape)
+        return self.loop.starts * self.cold_start(shape) + self.confirming_steps(shape)
 
     def evaluation(self, shape: Shape) -> float:
-        return _EVALUATION_STARTS * self.cold_start(shape)
+        return self.loop.evaluation_starts * self.cold_start(shape)
 
 
 def _distance(a: Shape, b: Shape) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from autotune.search.options import Length
 from autotune.search.standing import Choice, settings
 
 _UNPLANNED_STEPS = 100_000
+_SYNC_REPLICAS = ("train_config", "sync_replicas")
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Emitter:
     """If the user's batch did not fit, it was never their plan, and their step counts stand."""
 
     length: Length
+    tf1: bool = False
     users_batch_fits: bool = True
 
     def config(
@@ -27,6 +29,8 @@ class Emitter:
     ) -> Document:
         steps, stretch = self._steps(base, candidate.batch_size, images_per_second)
         config = knobs.with_candidate(base, candidate)
+        if self.tf1:
+            config = config.set(_SYNC_REPLICAS, False)
         rates = schedule.schedule_of(config)
         assert rates is not None
         return schedule.with_length(config, rates, steps, stretch)
@@ -58,7 +62,7 @@ class Emitter:
         return steps, steps / planned if planned else stretch
 
     def changes(self, base: Document, emitted: Document, choice: Choice) -> list[Change]:
-        before, after = settings(knobs.candidate_of(base)), settings(choice.candidate)
+        before, after = settings(knobs.candidate_of(base, self.tf1)), settings(choice.candidate)
         changes = [
             Change(name, before[name], after[name], choice.reasons[name])
             for name in before
@@ -78,6 +82,13 @@ class Emitter:
                 "the run would have ended inside it" if new < old else "stretched with the schedule"
             )
             changes.append(Change("warm-up steps", str(old), str(new), reason))
+        followers = {
+            schedule.AVERAGE_DECAY: "the average of the weights spans the same share of the run",
+            _SYNC_REPLICAS: "on one machine, legacy/train.py would divide the batch by replicas_to_aggregate",
+        }
+        for path, reason in followers.items():
+            if (old := base.get(path)) != (new := emitted.get(path)):
+                changes.append(Change(str(path[-1]), str(old).lower(), str(new).lower(), reason))
         return changes
 
 

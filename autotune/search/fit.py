@@ -5,20 +5,14 @@ from dataclasses import dataclass, replace
 
 from autotune.core.candidate import Buffers, Candidate, Shape
 from autotune.core.trial import Outcome, Stage, Trial
-from autotune.core.units import GIB, MIB, format_size
+from autotune.core.units import GIB, format_size
 from autotune.probe.limits import GPU_CONTEXT_BYTES, Limits
 from autotune.search import memory_model
 from autotune.search.lab import Lab
 from autotune.search.space import Space
 
-# The library's loop holds more than a probe, as it traces the step several times and writes
-# summaries: 315 to 834 MiB more on SSD MobileNet, FPNLite and EfficientDet-D0 at batches 1 to 16.
-# These three terms follow those measurements, erring high.
-_LIBRARY_BYTES = 350 * MIB
-_LIBRARY_BYTES_PER_IMAGE = 20 * MIB
-_LIBRARY_SHARE_OF_MODEL = 0.12
 WORTH_MEASURING = 1.15  # how far over its limit a prediction may be, and still be tried
-_PREDICTION_ERROR = 1.04  # how much too high those terms are, typically
+_PREDICTION_ERROR = 1.04  # how much too high the library's peak is predicted, typically
 _UNMEASURED_BYTES = 1.3 * GIB  # the least that a probe of a small model holds
 _FIT_STEPS = 24
 _FIT_SECONDS = 5.0
@@ -51,25 +45,27 @@ class Fitter:
         return bool(self._host)
 
     def probe_bytes(self, shape: Shape, buffers: Buffers) -> float:
-        own = (
-            memory_model.predict(self._host, self._runtime_bytes, shape)
-            if self._host
-            else _UNMEASURED_BYTES
-        )
+        own = self._predict(self._host, self._runtime_bytes, shape) or _UNMEASURED_BYTES
         return own + self._reader.bytes(buffers, shape)
+
+    def _predict(self, peaks: dict[Shape, float], fixed_bytes: int, shape: Shape) -> float | None:
+        tensor = self._space.framing.tensor
+        measured = {tensor(known): peak for known, peak in peaks.items()}
+        return memory_model.predict(measured, fixed_bytes, tensor(shape)) if peaks else None
 
     def library_bytes(self, shape: Shape, buffers: Buffers) -> float:
         probe = self.probe_bytes(shape, buffers)
         model = max(0, probe - self._reader.bytes(buffers, shape) - self._runtime_bytes)
+        loop = self._lab.costs.loop
         more = (
-            _LIBRARY_BYTES
-            + _LIBRARY_BYTES_PER_IMAGE * shape.batch_size
-            + _LIBRARY_SHARE_OF_MODEL * model
+            loop.more_bytes
+            + loop.more_bytes_per_image * shape.batch_size
+            + loop.more_share_of_model * model
         )
         return probe + more + self._correction_bytes
 
     def gpu_bytes(self, shape: Shape) -> float | None:
-        return memory_model.predict(self._gpu, GPU_CONTEXT_BYTES, shape) if self._gpu else None
+        return self._predict(self._gpu, GPU_CONTEXT_BYTES, shape)
 
     def load(self, shape: Shape, buffers: Buffers) -> float:
         """The predicted peak of a real training, as a share of what the headroom leaves."""

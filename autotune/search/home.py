@@ -26,6 +26,7 @@ DECAY_REASON = (
     "in TF2 RMSProp's decay silently decays the learning rate, as rate / (1 + decay x step); "
     "at 0 your schedule holds as written"
 )
+_TF1_DECAY_REASON = "in TF1 this is the discount of RMSProp's average, and 0 would average nothing"
 
 
 class NothingRuns(Exception):
@@ -45,7 +46,10 @@ def find_home(lab: Lab, space: Space, fitter: Fitter) -> Choice:
         or fitter.might_fit(at_users_batch)
         or (at_users_batch in fitter.refused and not fitter.refused[at_users_batch].for_memory)
     )
-    choice = Choice(space.user).changed(replace(space.user, decay=0.0), DECAY_REASON)
+    choice = Choice(space.user).changed(
+        replace(space.user, decay=space.start.decay),
+        _TF1_DECAY_REASON if lab.costs.loop.tf1 else DECAY_REASON,
+    )
     asked = (
         "to keep within what you asked for, and to divide among the GPUs"
         if lab.runner.pool.limits.replicas > 1
@@ -53,7 +57,9 @@ def find_home(lab: Lab, space: Space, fitter: Fitter) -> Choice:
     )
     choice = choice.changed(
         space.start,
-        asked if space.batchable else "the resizer does not pad, so images cannot be batched",
+        asked
+        if space.framing.can_batch
+        else "the resizer does not pad, so images cannot be batched",
     )
     if shape != wanted:
         refusal = fitter.refused.get(wanted) or Refusal(
@@ -84,7 +90,7 @@ def shrinking(space: Space, shape: Shape) -> Iterator[Shape]:
             yield from (
                 Shape(batch, *size)
                 for batch in batches
-                if (batch == space.batches[0] == 1) == last_resort
+                if (batch < space.least_batch) == last_resort
             )
 
 
@@ -92,12 +98,13 @@ def _first_fit(lab: Lab, space: Space, fitter: Fitter) -> Shape:
     """Begin small: the user's own batch may be 1000."""
     start, budget = space.start, lab.costs.budget
     replicas = lab.runner.pool.limits.replicas
-    small = max(2, _SMALL_LOAD // start.shape.pixels if start.height else 2) * replicas
+    pixels = space.framing.tensor(start.shape).pixels
+    small = max(space.least_batch, _SMALL_LOAD // pixels) * replicas
     allowed = [size for size in space.batches if size <= small] or [space.batches[0]]
     batch = start.batch_size if start.batch_size <= 2 * small else allowed[-1]
     # Where every allowed batch is large, learn from one that is not.
     if batch > 2 * _MOST_GROWTH * small:
-        fitter.fit(start.with_shape(replace(start.shape, batch_size=small)), budget.left)
+        fitter.fit(space.reshaped(start, replace(start.shape, batch_size=small)), budget.left)
 
     shapes = list(shrinking(space, replace(start.shape, batch_size=batch)))
     smallest = min(shapes, key=lambda shape: shape.batch_size * shape.pixels)
@@ -123,6 +130,7 @@ def _grow(lab: Lab, space: Space, fitter: Fitter, first: Shape) -> Shape:
     costs, wanted = lab.costs, replace(first, batch_size=space.start.batch_size)
     ends = costs.budget.elapsed + _GROWING_SHARE * costs.budget.left
     shapes = [first]
+    enough_images = _ENOUGH_FOR_BATCH_NORM if space.trains_batch_norm else 1
 
     def speed(shape: Shape) -> float:
         return costs.images_per_second(shape) or 0.0
@@ -130,7 +138,7 @@ def _grow(lab: Lab, space: Space, fitter: Fitter, first: Shape) -> Shape:
     while shapes[-1] != wanted:
         last, reachable = shapes[-1], fitter.might_fit(wanted)
         flat = len(shapes) > 1 and speed(shapes[-2]) > NEAR_BEST_THROUGHPUT * speed(last)
-        if not reachable and flat and last.batch_size >= _ENOUGH_FOR_BATCH_NORM:
+        if not reachable and flat and last.batch_size >= enough_images:
             break
         most = min(wanted.batch_size, last.batch_size * (_MOST_GROWTH if reachable else 2))
         larger = [
@@ -151,9 +159,7 @@ def _grow(lab: Lab, space: Space, fitter: Fitter, first: Shape) -> Shape:
             shapes.append(options[-1])
     if shapes[-1] == wanted:
         return wanted
-    enough = [
-        s for s in shapes if s.batch_size >= min(_ENOUGH_FOR_BATCH_NORM, shapes[-1].batch_size)
-    ]
+    enough = [s for s in shapes if s.batch_size >= min(enough_images, shapes[-1].batch_size)]
     return next(
         shape for shape in enough if speed(shape) >= NEAR_BEST_THROUGHPUT * max(map(speed, enough))
     )

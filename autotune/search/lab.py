@@ -209,7 +209,7 @@ class Lab:
             seed=seed,
             learning_rate=candidate.learning_rate,
             epsilon=candidate.epsilon,
-            decay=candidate.decay,
+            decay=0.0 if self.costs.loop.tf1 else candidate.decay,
             warmup_steps=min(_WARMUP_STEPS, steps // 2),
             until_step=steps,
             max_train_seconds=math.inf,
@@ -289,4 +289,4 @@ class _Run:
 
 
 def _worker_key(candidate: Candidate) -> object:
-    return candidate.shape, candidate.optimizer, candidate.buffers
+    return candidate.shape, candidate.padded, candidate.optimizer, candidate.buffers

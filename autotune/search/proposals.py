@@ -54,7 +54,7 @@ class Proposals:
             self._distributions["epsilon"] = FloatDistribution(min(ends), max(ends), log=True)
 
     def _params(self, candidate: Candidate) -> dict[str, Any]:
-        """Those that lie in the space. The baseline's need not, and its `decay` never does."""
+        """Those that lie in the space. The baseline's need not, nor does TF2's `decay`."""
         params = {
             "batch_size": candidate.batch_size,
             "resolution": candidate.shape.resolution,
@@ -67,7 +67,8 @@ class Proposals:
             with contextlib.suppress(ValueError):
                 if distribution._contains(distribution.to_internal_repr(params[name])):
                     inside[name] = params[name]
-        comparable = not candidate.decay and candidate.optimizer is self._space.start.optimizer
+        start = self._space.start
+        comparable = (candidate.decay, candidate.optimizer) == (start.decay, start.optimizer)
         return inside if comparable and len(inside) == len(self._distributions) else {}
 
     def ticket(self, candidate: Candidate, informative: bool) -> optuna.Trial:
@@ -92,7 +93,7 @@ class Proposals:
         if every_knob:
             shape = Shape(params["batch_size"], *self._sizes[params["resolution"]])
             candidate = replace(
-                around.with_shape(shape), augmentations=self._sets[params["augmentations"]]
+                space.reshaped(around, shape), augmentations=self._sets[params["augmentations"]]
             )
         return space.with_rate(
             candidate, space.ridge.rate(params["step_size"], epsilon), epsilon

@@ -1,6 +1,7 @@
 """The values that each knob may take, for one config on one data set."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from autotune.core.candidate import Candidate, Optimizer, Shape
@@ -9,6 +10,8 @@ from autotune.data.summary import Summary
 from autotune.pipeline import family, knobs, schedule
 from autotune.pipeline.conformance import did_you_mean
 from autotune.pipeline.document import Document
+from autotune.pipeline.sizes import fails_to_build, size_rule
+from autotune.search.framing import Framing, framing_of
 from autotune.search.options import Bounds, Range
 from autotune.search.ridge import SMALL_EPSILON, Ridge
 
@@ -17,6 +20,7 @@ Size = tuple[int, int] | tuple[None, None]
 _SIZE_RATIOS = (0.25, 0.375, 0.5, 0.75, 1.25, 1.5, 2.0)
 _MORE_TINY_BOXES = 0.05  # the share of boxes that a lower resolution may add to the tiny ones
 _LARGEST_BATCH = 256
+_TF1_DISCOUNT = 0.9
 # Flips are never added: only the user knows whether left and right matter. Each addition is
 # skipped if the user already has one whose name holds any of its words.
 _ADDITIONS = {
@@ -34,7 +38,7 @@ _ADDITIONS = {
 
 @dataclass(frozen=True)
 class Space:
-    """`start` is the user's candidate, brought inside the bounds and cured of `decay`."""
+    """`start` is the user's candidate, brought inside the bounds and cured of TF2's `decay`."""
 
     user: Candidate
     start: Candidate
@@ -44,7 +48,14 @@ class Space:
     sizes: tuple[Size, ...]
     floor_pixels: int  # below this, only a lack of memory lowers the resolution
     augmentation_sets: tuple[tuple[str, ...], ...]
-    batchable: bool
+    framing: Framing
+    trains_batch_norm: bool
+    notes: tuple[str, ...]  # on what cannot be tuned
+
+    @property
+    def least_batch(self) -> int:
+        """Short of a last resort. Batch norm cannot learn from single images."""
+        return 2 if self.trains_batch_norm else 1
 
     def with_rate(self, candidate: Candidate, rate: float, epsilon: float | None) -> Candidate:
         epsilon = None if epsilon is None else self.bounds.epsilon.clamp(epsilon)
@@ -53,15 +64,18 @@ class Space:
         )
 
     def reshaped(self, candidate: Candidate, shape: Shape) -> Candidate:
-        """The rate follows the batch."""
+        """The rate and the padding follow the batch."""
+        candidate = replace(candidate, padded=self.framing.padded(shape.batch_size))
         rate = self.ridge.rate_for_batch(
             candidate.learning_rate, candidate.batch_size, shape.batch_size
         )
         return self.with_rate(candidate.with_shape(shape), rate, candidate.epsilon)
 
 
-def space_of(config: Document, data: Summary, bounds: Bounds, replicas: int) -> Space:
-    user = knobs.candidate_of(config)
+def space_of(
+    config: Document, data: Summary, bounds: Bounds, replicas: int, tf1: bool = False
+) -> Space:
+    user = knobs.candidate_of(config, tf1)
     optimizer = bounds.optimizer or user.optimizer
     momentum = getattr(config.get(schedule.optimizer_path(config)), "momentum_optimizer_value", 0.9)
     ridge = Ridge(optimizer, momentum)
@@ -69,15 +83,18 @@ def space_of(config: Document, data: Summary, bounds: Bounds, replicas: int) -> 
         raise InputError.of(
             "--epsilon is given, and the momentum optimizer has none. Leave it out, or add --optimizer rmsprop"
         )
-    batchable = family.gives_one_size(config)
+    framing = framing_of(config, data)
+    if not framing.can_batch and 1 not in bounds.batch_size:
+        raise InputError.of(
+            "--batch-size asks for more than 1, and this resizer gives images of many sizes, which cannot be batched. Leave it out, or use a fixed_shape_resizer"
+        )
     batches = _batches(
-        user.batch_size,
-        bounds.batch_size if batchable or bounds.batch_size.given else Range(1, 1),
-        replicas,
+        user.batch_size, bounds.batch_size if framing.can_batch else Range(1, 1), replicas
     )
     sizes = _sizes(config, data, bounds)
-    sets = _augmentation_sets(config, user.augmentations, bounds)
-    start = replace(user, optimizer=optimizer, decay=0.0, augmentations=sets[0])
+    sets = _augmentation_sets(config, user.augmentations, bounds, framing)
+    decay = (user.decay or _TF1_DISCOUNT) if tf1 and optimizer is Optimizer.RMSPROP else 0.0
+    start = replace(user, optimizer=optimizer, decay=decay, augmentations=sets[0])
     if optimizer is not user.optimizer:
         start = replace(
             start,
@@ -91,8 +108,23 @@ def space_of(config: Document, data: Summary, bounds: Bounds, replicas: int) -> 
         for s in sizes
         if s == size or _keeps_boxes(data, Shape(1, *s), user.shape)
     )
-    space = Space(user, start, bounds, ridge, batches, sizes, floor, sets, batchable)
+    batch_norm, notes = family.trains_batch_norm(config), tuple(_pinned(config, framing))
+    space = Space(
+        user, start, bounds, ridge, batches, sizes, floor, sets, framing, batch_norm, notes
+    )
     return replace(space, start=space.reshaped(start, Shape(batch, *size)))
+
+
+def _pinned(config: Document, framing: Framing) -> Iterator[str]:
+    resizer, rule = family.resizer_path(config), size_rule(config)
+    if resizer is None:
+        yield f"autotune does not know where {family.family_of(config)} keeps its resolution, so that is left as it is"
+    elif family.size_paths(config) is None:
+        yield f"{resizer[-1]} has no size that autotune can set, so the resolution is left as it is"
+    elif rule.smallest == rule.largest:
+        yield f"{family.extractor_type(config)} is made for one size, so the resolution is left as it is"
+    if not framing.can_batch:
+        yield "images may come in many sizes, which cannot be batched, so the batch is 1"
 
 
 def _keeps_boxes(data: Summary, shape: Shape, users: Shape) -> bool:
@@ -124,19 +156,21 @@ def _sizes(config: Document, data: Summary, bounds: Bounds) -> tuple[Size, ...]:
                 "--resolution is given, and this config's resizer has no size to set. Leave it out"
             )
         return ((None, None),)
-    rule = family.size_rule(config)
+    rule = size_rule(config)
 
     def scaled(new_height: int) -> tuple[int, int]:
         return new_height, new_height if width == height else rule.nearest(
             width * new_height / height
         )
 
+    if rule.smallest == rule.largest and not bounds.height.given:
+        return ((height, width),)
     if bounds.height.pinned:
         pinned = scaled(int(bounds.height.low))
         pinned = (pinned[0], bounds.width or pinned[1])
-        if any(family.fails_to_build(config, side) for side in pinned):
+        if any(fails_to_build(config, side) for side in pinned):
             raise InputError.of(
-                f"this model cannot be built at --resolution {pinned[0]}x{pinned[1]}. Use multiples of {rule.step}"
+                f"this model cannot be built at --resolution {pinned[0]}x{pinned[1]}. Use {rule}"
             )
         return (pinned,)
     # Enlarging an image past its stored size adds cost and no detail.
@@ -155,7 +189,7 @@ def _sizes(config: Document, data: Summary, bounds: Bounds) -> tuple[Size, ...]:
 
 
 def _augmentation_sets(
-    config: Document, users: tuple[str, ...], bounds: Bounds
+    config: Document, users: tuple[str, ...], bounds: Bounds, framing: Framing
 ) -> tuple[tuple[str, ...], ...]:
     """The first is where the search starts. The others follow in the order worth trying."""
     known = family.known_augmentations(config)
@@ -180,11 +214,17 @@ def _augmentation_sets(
         {*start} - fixed, key=lambda name: ("crop" not in name, "flip" in name, name)
     )
     fewer = [tuple(other for other in start if other != name) for name in droppable]
+    # The library's crop keeps masks and keypoints in step with the boxes, and not these.
+    reader = config.get(knobs.TRAIN_READER)
+    may_crop = framing.any_shape_batches and not any(
+        getattr(reader, name, False) for name in ("load_track_id", "load_keypoint_depth_features")
+    )
     more = [
         (*start, *names)
         for names, overlaps in _ADDITIONS.items()
         if all(name in allowed for name in names)
         and not any(word in name for word in overlaps for name in start)
+        and (may_crop or not any("crop" in name for name in names))
     ]
     crops = sum("crop" in name for name in droppable)
     return (start, *fewer[:crops], *more, *fewer[crops:])

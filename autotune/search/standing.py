@@ -14,6 +14,7 @@ def settings(candidate: Candidate) -> dict[str, str]:
     return {
         "batch_size": str(candidate.batch_size),
         "resolution": candidate.shape.resolution,
+        "pad_to_max_dimension": str(candidate.padded).lower(),
         "augmentations": ", ".join(candidate.augmentations) or "none",
         "optimizer": candidate.optimizer,
         "learning_rate": f"{candidate.learning_rate:g}",
@@ -38,6 +39,8 @@ class Choice:
             earlier = self.reasons.get("learning_rate")
             scaled = f"scaled from batch {before['batch_size']} to {after['batch_size']}"
             reasons["learning_rate"] = f"{earlier}; then {scaled}" if earlier else scaled
+        if "pad_to_max_dimension" in reasons:
+            reasons["pad_to_max_dimension"] = "a batch needs images of one size"
         return Choice(candidate, {**self.reasons, **reasons}, trial)
 
 

@@ -12,6 +12,7 @@ from autotune.core.progress import Progress
 from autotune.pipeline import family
 from autotune.pipeline.document import Document
 from autotune.pipeline.knobs import Settings, settings_of
+from autotune.pipeline.sizes import size_rule
 from autotune.study import preflight
 from autotune.study.preflight import Source
 
@@ -67,7 +68,7 @@ def _summary(reader: Reader, config: Document) -> DataSummary:
         name = names.get(class_id) or str(class_id)
         per_class[name] = per_class.get(name, 0) + summary.boxes_per_class[class_id]
     rule, own = (
-        family.size_rule(config),
+        size_rule(config),
         [max(side or _SIZE_WITHOUT_ONE, 1) for side in family.size_of(config)],
     )
     sizes = [

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from autotune.check import trainer_rules
 from autotune.check.inspected import Inspection
 from autotune.check.inspection import inspect
 from autotune.check.overrides import Overrides
@@ -11,9 +12,12 @@ from autotune.core.errors import InputError
 from autotune.core.files import write_text
 from autotune.core.finding import Finding, Severity, errors
 from autotune.core.progress import Progress
-from autotune.pipeline import encoding, family, paths, schedule
+from autotune.pipeline import encoding, paths, schedule
 from autotune.pipeline.document import Document
+from autotune.probe.limits import Limits
 from autotune.probe.trainer import Trainer, find_trainer
+from autotune.probe.worker_process import Launch
+from autotune.worker import messages
 
 
 @dataclass(frozen=True)
@@ -60,27 +64,23 @@ def findings_for_training(inspection: Inspection, trainer: Trainer) -> list[Find
         replace(f, severity=Severity.WARNING) if f in gaps else f for f in inspection.findings
     ]
 
-    def refuse(path: tuple[str, ...], message: str) -> None:
-        findings.insert(0, config.finding(Severity.ERROR, path, message))
-
-    if inspection.tf1 or trainer.description.tensorflow_version.startswith("1."):
-        which = (
-            f"{family.extractor_type(config)} is a TF1 feature extractor"
-            if inspection.tf1
-            else f"the trainer is {trainer}"
-        )
-        refuse(
-            ("model",),
-            f"{which}, and autotune trains with TF2 alone. Start from a config of the TF2 model zoo, with a TF2 trainer",
-        )
+    version = trainer.description.tensorflow_version
+    findings[:0] = trainer_rules.findings(config, inspection.tf1, version)
     if not errors(findings) and (schedule.schedule_of(config) is None or inspection.train is None):
-        refuse(
-            ("train_config",),
-            "autotune does not know this optimizer, schedule or kind of input. Use the library's standard ones",
-        )
+        message = "autotune does not know this optimizer, schedule or kind of input. Use the library's standard ones"
+        findings.insert(0, config.finding(Severity.ERROR, ("train_config",), message))
     if errors(findings):
         raise InputError(findings)
     return findings
+
+
+def in_generation(
+    inspection: Inspection, trainer: Trainer, limits: Limits
+) -> tuple[Launch, Limits]:
+    """How workers are started for this config, and the limits that they run under."""
+    if not inspection.tf1:
+        return trainer.launch, limits
+    return trainer.launch.with_environment(**{messages.TF1_VARIABLE: "1"}), limits.on_one_gpu()
 
 
 def runnable(inspection: Inspection, folder: Path) -> Document:

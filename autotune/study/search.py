@@ -21,21 +21,21 @@ from autotune.core.trial import Outcome
 from autotune.core.units import counted, format_size
 from autotune.data import excerpts
 from autotune.data.demo import write_demo
-from autotune.pipeline import family, knobs, paths
+from autotune.pipeline import knobs, paths
 from autotune.pipeline.document import Document
 from autotune.probe import limits as limits_module
 from autotune.probe.pool import Pool
 from autotune.probe.runner import Runner
 from autotune.report.plot import write_plot
 from autotune.report.table import write_table
-from autotune.search import proposals
+from autotune.search import loops, proposals
 from autotune.search.buffers import ReaderModel
 from autotune.search.conclusion import conclude
 from autotune.search.costs import Budget, Costs
 from autotune.search.emit import Emitter
 from autotune.search.lab import Lab, Materials
 from autotune.search.options import Bounds, Length
-from autotune.search.space import space_of
+from autotune.search.space import Space, space_of
 from autotune.search.stages import run_stages
 from autotune.search.standing import Standing
 from autotune.store.run_folder import RunFolder
@@ -89,19 +89,19 @@ def search(request: SearchRequest, progress: Progress, started: float) -> Search
             budget.seconds * _SCANNING_SHARE,
             time.monotonic() + budget.left,
         )
+        launch, limits = preflight.in_generation(inspection, trainer, limits)
         findings = [*limits.findings, *preflight.findings_for_training(inspection, trainer)]
-        _refuse_other_families(inspection.config)
         assert inspection.train is not None
-        space = space_of(
-            inspection.config, inspection.train.scanned.summary, request.bounds, limits.replicas
-        )
+        data, loop = inspection.train.scanned.summary, loops.TF1 if inspection.tf1 else loops.TF2
+        space = space_of(inspection.config, data, request.bounds, limits.replicas, loop.tf1)
+        findings += (Finding(Severity.NOTE, note) for note in space.notes)
 
         folder = folder or RunFolder.create(request.out)
         scratch = Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="scratch-", dir=folder.path))
         )
-        emitter = Emitter(request.length)
-        materials = _materials(inspection, request, emitter, folder, scratch, findings)
+        emitter = Emitter(request.length, loop.tf1)
+        materials = _materials(inspection, request, space, emitter, folder, scratch, findings)
         for finding in findings:
             progress.finding(finding)
         progress.say(
@@ -112,13 +112,13 @@ def search(request: SearchRequest, progress: Progress, started: float) -> Search
             proposals.sampler(request.seed), proposals.pruner(), inspection.config.text
         )
         standing, interrupted_by = Standing(), None
-        with Pool(trainer.launch, limits, folder.logs) as pool:
+        with Pool(launch, limits, folder.logs) as pool:
             lab = Lab(
                 Runner(pool),
                 proposals.Proposals(study, space),
                 materials,
                 emitter,
-                Costs(budget),
+                Costs(budget, loop),
                 progress,
                 request.seed,
             )
@@ -128,7 +128,9 @@ def search(request: SearchRequest, progress: Progress, started: float) -> Search
                 interrupted_by = interrupt.signal_number
 
         with contextlib.suppress(interrupts.Interrupted), interrupts.deferred():
-            machine = Machine(limits.hardware, str(trainer), limits.host_bytes, limits.gpu_bytes)
+            machine = Machine(
+                limits.hardware, str(trainer), limits.host_bytes, limits.gpu_bytes, loop.script
+            )
             result, emitted = conclude(lab, space, standing, machine, interrupted_by is not None)
             for finding in result.findings:
                 progress.finding(finding)
@@ -141,17 +143,11 @@ def search(request: SearchRequest, progress: Progress, started: float) -> Search
                 train_command=_train_command(request, folder) if emitted else None,
             )
             folder.write_result(study, result, emitted.text if emitted else None)
-    _raise_if_untrainable(result, source)
+    _raise_if_untrainable(result, source, loop.tf1 and trainer.built_in)
     return SearchRun(result, folder, interrupted_by)
 
 
-def _refuse_other_families(config: Document) -> None:
-    if family.family_of(config) != "ssd":
-        message = f"search tunes the SSD family, EfficientDet included, and this model is {family.family_of(config)}. `autotune check` and `autotune train` do take it"
-        raise InputError([config.finding(Severity.ERROR, ("model",), message)])
-
-
-def _raise_if_untrainable(result: Result, source: Source) -> None:
+def _raise_if_untrainable(result: Result, source: Source, tf1_on_built_in: bool) -> None:
     """Where not even the first probe could run, the fault is not one of memory or time."""
     outcomes = {trial.measured.outcome for trial in result.trials}
     if outcomes == {Outcome.INVALID}:
@@ -159,12 +155,15 @@ def _raise_if_untrainable(result: Result, source: Source) -> None:
             f"the library refuses this config: {result.trials[-1].measured.reason}", source.pipeline
         )
     if outcomes == {Outcome.CRASHED}:
-        raise TrainerError(f"the trainer does not work: {result.trials[-1].measured.reason}")
+        cure = ". This TF1 config may need TensorFlow 1.15: name that environment with --python"
+        reason = result.trials[-1].measured.reason
+        raise TrainerError(f"the trainer does not work: {reason}{cure * tf1_on_built_in}")
 
 
 def _materials(
     inspection: Inspection,
     request: SearchRequest,
+    space: Space,
     emitter: Emitter,
     folder: RunFolder,
     scratch: Path,
@@ -186,7 +185,11 @@ def _materials(
             )
         )
     planned_images = emitter.planned_images(runnable, runnable.get(knobs.BATCH_SIZE), None)
-    reader = ReaderModel(train.scanned.summary, os.cpu_count() or 1, planned_images)
+    settings = runnable.get(knobs.TRAIN_READER)
+    mask_slots = settings.max_number_of_boxes if settings.load_instance_masks else 0
+    reader = ReaderModel(
+        train.scanned.summary, os.cpu_count() or 1, planned_images, space.framing, mask_slots
+    )
     excerpts.copy_frames(reader.worst_records(), scratch / "worst.record")
     return Materials(
         to_emit=inspection.config if request.keep_paths else runnable,

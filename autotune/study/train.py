@@ -36,6 +36,7 @@ class TrainRequest:
     model_dir: Path
     steps: int | None = None
     memory: limits_module.Request = field(default_factory=limits_module.Request)
+    watch_every: int = _LIBRARY_STEPS_PER_CALL
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def train(request: TrainRequest, progress: Progress) -> tuple[Training, int | No
         inspection = preflight.inspect_source(
             request.source, trainer, Path(fetched), progress, _MAX_SCAN_SECONDS
         )
+    launch, limits = preflight.in_generation(inspection, trainer, limits)
     findings = [*limits.findings, *preflight.findings_for_training(inspection, trainer)]
     steps = request.steps or inspection.config.get(NUM_STEPS)
     if not steps:
@@ -75,7 +77,7 @@ def train(request: TrainRequest, progress: Progress) -> tuple[Training, int | No
         progress.finding(finding)
 
     model_dir = request.model_dir.absolute()
-    with _claim(model_dir), Pool(trainer.launch, limits, model_dir / "logs") as pool:
+    with _claim(model_dir), Pool(launch, limits, model_dir / "logs") as pool:
         config = preflight.runnable(inspection, model_dir)
         if (
             config.get(CHECKPOINT)
@@ -87,13 +89,13 @@ def train(request: TrainRequest, progress: Progress) -> tuple[Training, int | No
             )
         config_path = model_dir / "logs" / "as-trained.config"
         write_text(config_path, config.text)
-        runner, watcher = Runner(pool), _Watcher(progress, steps, model_dir)
+        runner, watcher = Runner(pool), _Watcher(progress, steps, request.watch_every, model_dir)
         trained, evaluated = Recording(config.get(BATCH_SIZE)), Recording(1)
         interrupted_by = None
         try:
             progress.stage("Training with the library's own loop")
             job = messages.Train(
-                str(config_path), str(model_dir), steps, _LIBRARY_STEPS_PER_CALL, _EXPLOSION_FACTOR
+                str(config_path), str(model_dir), steps, request.watch_every, _EXPLOSION_FACTOR
             )
             runner.run("train", job, trained, on_event=watcher.see)
             pool.close()
@@ -153,7 +155,8 @@ def _claim(model_dir: Path) -> AbstractContextManager[object]:
 
 
 class _Watcher:
-    def __init__(self, progress: Progress, steps: int, model_dir: Path) -> None:
+    def __init__(self, progress: Progress, steps: int, every: int, model_dir: Path) -> None:
+        self._every = every
         self._progress = progress
         self._steps = steps
         self._model_dir = model_dir
@@ -173,6 +176,6 @@ class _Watcher:
             )
         elif isinstance(event, messages.Step):
             self._progress.advance(event.step, self._steps, f"loss {event.loss:.3f}")
-            if event.step - self._last_said >= _LIBRARY_STEPS_PER_CALL or event.step == self._steps:
+            if event.step - self._last_said >= self._every or event.step == self._steps:
                 self._last_said = event.step
                 self._progress.say(f"Step {event.step:,} of {self._steps:,}: loss {event.loss:.4g}")

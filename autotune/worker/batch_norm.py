@@ -8,32 +8,43 @@ import numpy as np
 
 from .warm_model import State, WarmModel
 
+_HUGE = 2.0**50  # beside which no batch's own statistics count
 
-def reestimate(
-    warm: WarmModel, weights: State, initial: State, step: Callable[[], object], steps: int
-) -> None:
-    """Leave the model with `weights`, and with the statistics of `steps` batches through them.
 
-    From zero, a moving average with decay d holds (1 - d^n) times a weighted mean of its n
-    inputs, so dividing by that removes the lag (as in Adam's bias correction). The training
-    graph does the work, at rate zero, so nothing more is traced.
+class Reestimator:
+    """The training graph does the work, at rate zero, so nothing more is traced.
+
+    From zero, a moving average with decay d holds (1 - d^n) times a weighted mean of its n inputs,
+    so dividing by that removes the lag (as in Adam's bias correction). Each d is measured, as what
+    one step leaves of a huge value, which works alike for Keras, slim and layers that are shared.
     """
-    position = {id(variable): index for index, variable in enumerate(warm.weights)}
-    layers = [
-        layer
-        for layer in warm.model.submodules
-        if id(getattr(layer, "moving_mean", None)) in position
-        # A layer whose statistics never moved is frozen, and trains on them as they are.
-        and not np.array_equal(*(s[position[id(layer.moving_mean)]] for s in (weights, initial)))
-    ]
-    warm.restore(warm.at_rest(weights))
-    if not layers:
-        return
-    for layer in layers:
-        for statistic in (layer.moving_mean, layer.moving_variance):
-            statistic.assign(np.zeros(statistic.shape, np.float32))
-    for _ in range(steps):
-        step()
-    for layer in layers:
-        for statistic in (layer.moving_mean, layer.moving_variance):
-            statistic.assign(statistic.numpy() / (1.0 - float(layer.momentum) ** steps))
+
+    def __init__(self, warm: WarmModel) -> None:
+        self._warm = warm
+        self._decays: dict[int, float] = {}
+
+    def run(self, weights: State, initial: State, step: Callable[[], object], steps: int) -> None:
+        """Leave the model with `weights`, and the statistics of `steps` batches through them."""
+        warm, at_rest = self._warm, initial[len(weights) :]
+        statistics = [
+            index
+            for index, name in enumerate(warm.weight_names)
+            if ("moving_mean" in name or "moving_variance" in name)
+            # A layer whose statistics never moved is frozen, and trains on them as they are.
+            and not np.array_equal(weights[index], initial[index])
+        ]
+
+        def restore_with(values: dict[int, State]) -> None:
+            warm.restore([*(values.get(i, weight) for i, weight in enumerate(weights)), *at_rest])
+
+        def after(count: int, start: float) -> dict[int, State]:
+            restore_with({index: np.full_like(weights[index], start) for index in statistics})
+            for _ in range(count if statistics else 0):
+                step()
+            moved = warm.weights()
+            return {index: moved[index] for index in statistics}
+
+        if not self._decays.keys() >= set(statistics):
+            self._decays = {i: float(left.flat[0]) / _HUGE for i, left in after(1, _HUGE).items()}
+        lagging = after(steps, 0.0)
+        restore_with({i: value / (1.0 - self._decays[i] ** steps) for i, value in lagging.items()})

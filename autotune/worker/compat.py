@@ -29,8 +29,11 @@ def supply_missing() -> None:
     _estimator_mode_keys(tf)
     _control_flow_ops(tf)
     _keras_resnet()
-    _absent_module("tensorflow_io", "DeepMAC")
-    _absent_module("lvis", "LVIS metrics", ("results", "eval", "lvis"))
+    if importlib.util.find_spec("tensorflow_io") is None:
+        absent_module("tensorflow_io", "DeepMAC")
+    if importlib.util.find_spec("lvis") is None:
+        for name in ("lvis", "lvis.results", "lvis.eval", "lvis.lvis"):
+            absent_module(name, "LVIS metrics")
 
 
 def _numpy_aliases() -> None:
@@ -92,11 +95,9 @@ class _Absent(types.ModuleType):
         return type(name, (), {"__init__": refuse})
 
 
-def _absent_module(name: str, needed_for: str, submodules: tuple[str, ...] = ()) -> None:
-    if importlib.util.find_spec(name) is not None:
-        return
-    for full_name in (name, *(f"{name}.{submodule}" for submodule in submodules)):
-        module = sys.modules[full_name] = _Absent(full_name)
-        module.needed_for = needed_for
-    for submodule in submodules:
-        setattr(sys.modules[name], submodule, sys.modules[f"{name}.{submodule}"])
+def absent_module(name: str, needed_for: str) -> None:
+    module = sys.modules[name] = _Absent(name)
+    module.needed_for = needed_for
+    parent, _, last = name.rpartition(".")
+    if parent:
+        setattr(importlib.import_module(parent), last, module)

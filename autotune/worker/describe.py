@@ -58,7 +58,7 @@ def _feature_extractors() -> dict[str, dict[str, list[str]]]:
     for node in ast.walk(ast.parse(inspect.getsource(model_builder))):
         if isinstance(node, ast.Assign) and isinstance(node.value, ast.Dict):
             target = getattr(node.targets[0], "id", "")
-            if target.endswith("_CLASS_MAP"):
+            if target.endswith("_MAP"):
                 with contextlib.suppress(ValueError):
                     names[target].update(ast.literal_eval(key) for key in node.value.keys if key)
     return {

@@ -1,77 +1,104 @@
-"""Run a model over the held-out images, and write what it found beside the truth.
+"""Write what a model found on the held-out images beside the truth, for the driver to score.
 
-The driver scores the file. Its arrays have one row per box: `truth` holds image, class, crowd
-flag and box; `found` holds image, class, score and box. Boxes are ymin, xmin, ymax, xmax, as
-fractions of the image.
+The file's arrays have one row per box: `truth` holds image, class, crowd flag and box; `found`
+holds image, class, score and box. Boxes are ymin, xmin, ymax, xmax, as fractions of the image.
+
+Where the task has masks or keypoints, `overlaps` holds how well those agree: for each image in turn
+a flattened matrix of found by true objects, and `labelled` which true objects have any.
 """
 
 from __future__ import annotations
 
-from typing import Any, Iterable
+from typing import Any, Dict, Iterable, NamedTuple
 
 import numpy as np
-import tensorflow as tf
-from object_detection import inputs
 
-from . import runtime
-from .warm_model import set_training
+from . import overlaps
 
-_MAX_KEPT_BYTES = 128 << 20
+Arrays = Dict[str, Any]
 
-
-class Detector:
-    """Traces inference once, and keeps the decoded images where they are small enough."""
-
-    def __init__(self, model: Any, configs: dict[str, Any], max_images: int) -> None:
-        self._model = model
-        self._traced: Any = None
-        reader = configs["eval_input_configs"][0]
-        reader.shuffle, reader.num_epochs, reader.num_readers = False, 1, 1
-        reader.num_parallel_batches = min(reader.num_parallel_batches, 2)
-        eval_config = configs["eval_config"]
-        eval_config.batch_size, eval_config.retain_original_images = 1, False
-        dataset = runtime.without_autograph(
-            lambda _: inputs.eval_input(eval_config, reader, configs["model"], model=model)
-        )
-        self._images: Iterable[Any] = runtime.quick_to_close(dataset.take(max_images))
-        values = dataset.element_spec[0]["image"].shape[1:].num_elements()
-        if values and 4 * values * max_images <= _MAX_KEPT_BYTES:
-            self._images = list(self._images)
-
-    def _trace(self, specs: tuple[Any, Any], autograph: bool) -> Any:
-        def detect(image: Any, true_shape: Any) -> Any:
-            set_training(self._model, False)
-            found = self._model.postprocess(self._model.predict(image, true_shape), true_shape)
-            count = tf.cast(found["num_detections"][0], tf.int32)
-            return [found["detection_" + key][0, :count] for key in ("classes", "scores", "boxes")]
-
-        return tf.function(detect, autograph=autograph).get_concrete_function(*specs)
-
-    def detect(self, features: Any) -> list[Any]:
-        image, true_shape = features["image"], features["true_image_shape"]
-        if self._traced is None or not self._traced.inputs[0].shape.is_compatible_with(image.shape):
-            # Without padding, an aspect-keeping resizer gives each image a shape of its own.
-            shape = image.shape if self._traced is None else [1, None, None, image.shape[-1]]
-            specs = tf.TensorSpec(shape), tf.TensorSpec.from_tensor(true_shape)
-            self._traced = runtime.without_autograph(lambda on: self._trace(specs, on))
-        return [tensor.numpy() for tensor in self._traced(image, true_shape)]
-
-    def write(self, path: str) -> None:
-        truth, found = [np.zeros((0, 7))], [np.zeros((0, 7))]
-        for index, (features, labels) in enumerate(self._images):
-            truth.append(_rows(index, *_truth(features, labels)))
-            found.append(_rows(index, *self.detect(features)))
-        with open(path, "wb") as file:
-            np.savez(file, truth=np.vstack(truth), found=np.vstack(found), images=len(truth) - 1)
+_FOUND = ("classes", "scores", "boxes", "masks", "keypoints")
 
 
-def _truth(features: Any, labels: Any) -> tuple[Any, Any, Any]:
-    count = int(labels["num_groundtruth_boxes"][0])
-    # The library gives true boxes as fractions of the padded image, and found ones of the real.
-    stretch = np.array(features["image"].shape[1:3]) / features["true_image_shape"].numpy()[0, :2]
-    boxes = labels["groundtruth_boxes"].numpy()[0, :count] * np.tile(stretch, 2)
-    classes = labels["groundtruth_classes"].numpy()[0, :count].argmax(axis=1)
-    return classes, labels["groundtruth_is_crowd"].numpy()[0, :count], boxes
+class Sighting(NamedTuple):
+    """One held-out image: the library's features and labels for it, and the model's detections."""
+
+    features: Arrays
+    labels: Arrays
+    found: Arrays
+
+
+def prepared_for_scoring(configs: dict[str, Any]) -> tuple[Any, Any]:
+    """The evaluation's config and reader, set to give each image once, alone and in order."""
+    reader, eval_config = configs["eval_input_configs"][0], configs["eval_config"]
+    reader.shuffle, reader.num_epochs, reader.num_readers = False, 1, 1
+    reader.num_parallel_batches = min(reader.num_parallel_batches, 2)
+    eval_config.batch_size, eval_config.retain_original_images = 1, False
+    return eval_config, reader
+
+
+def outputs(detections: Arrays) -> Arrays:
+    """Of all that a model's `postprocess` gives, what scoring needs."""
+    wanted = ("num_detections", *("detection_" + name for name in _FOUND))
+    return {key: detections[key] for key in wanted if key in detections}
+
+
+def write(path: str, sightings: Iterable[Sighting]) -> None:
+    truth, found, agreements = [np.zeros((0, 7))], [np.zeros((0, 7))], []
+    for index, sighting in enumerate(sightings):
+        true, seen, size = _truth(sighting), _found(sighting), _size(sighting)
+        truth.append(_rows(index, true["classes"], true["is_crowd"], true["boxes"]))
+        found.append(_rows(index, seen["classes"], seen["scores"], seen["boxes"]))
+        if "instance_masks" in true and "masks" in seen:
+            masks = true["instance_masks"][:, : size[0], : size[1]]
+            agreements.append(overlaps.of_masks(seen["masks"], seen["boxes"], masks))
+        elif "keypoints" in true and "keypoints" in seen:
+            areas = np.prod((true["boxes"][:, 2:] - true["boxes"][:, :2]) * size, axis=1)
+            agreements.append(
+                overlaps.of_keypoints(seen["keypoints"] * size, true["keypoints"] * size, areas)
+            )
+    arrays: Arrays = {
+        "truth": np.vstack(truth),
+        "found": np.vstack(found),
+        "images": len(truth) - 1,
+    }
+    if agreements:
+        arrays["overlaps"] = np.concatenate([matrix.ravel() for matrix, _ in agreements])
+        arrays["labelled"] = np.concatenate([labelled for _, labelled in agreements])
+    with open(path, "wb") as file:
+        np.savez(file, **arrays)
+
+
+def _size(sighting: Sighting) -> Any:
+    return sighting.features["true_image_shape"][0, :2]
+
+
+def _truth(sighting: Sighting) -> Arrays:
+    count = int(sighting.labels["num_groundtruth_boxes"][0])
+    names = ("classes", "is_crowd", "boxes", "instance_masks", "keypoints", "keypoint_visibilities")
+    true = {
+        name: sighting.labels["groundtruth_" + name][0, :count]
+        for name in names
+        if "groundtruth_" + name in sighting.labels
+    }
+    # The library gives true places as fractions of the padded image, and found ones of the real.
+    stretch = np.array(sighting.features["image"].shape[1:3]) / _size(sighting)
+    true["boxes"] = true["boxes"] * np.tile(stretch, 2)
+    true["classes"] = true["classes"].argmax(axis=1)
+    if "keypoints" in true:
+        visible = true.get("keypoint_visibilities", np.ones(true["keypoints"].shape[:2], bool))
+        true["keypoints"] = np.where(visible[..., None], true["keypoints"] * stretch, np.nan)
+    return true
+
+
+def _found(sighting: Sighting) -> Arrays:
+    found, count = sighting.found, int(sighting.found["num_detections"][0])
+    # A region proposal network on its own tells no classes apart.
+    seen = {"classes": np.zeros(count)}
+    seen.update(
+        (n, found["detection_" + n][0, :count]) for n in _FOUND if "detection_" + n in found
+    )
+    return seen
 
 
 def _rows(image: int, classes: Any, third: Any, boxes: Any) -> Any:

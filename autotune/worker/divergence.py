@@ -15,7 +15,10 @@ _HIGHEST_LATE_START = 1e3
 class LossWatch:
     """An explosion is judged against the run's own start, which differs by 1e8 between models."""
 
-    def __init__(self, explosion_factor: float, opening: list[float] | None = None) -> None:
+    def __init__(
+        self, explosion_factor: float, opening: list[float] | None = None, first_step: int = 0
+    ) -> None:
+        self._first_step = first_step
         self._explosion_factor = explosion_factor
         self.opening = list(opening or [])
 
@@ -23,11 +26,12 @@ class LossWatch:
         """What went wrong, or None for a healthy loss."""
         if not math.isfinite(loss):
             return f"the loss was {loss} at step {step}"
-        judged_by = self.opening or [loss if step < _LATE_STEP else min(loss, _HIGHEST_LATE_START)]
+        taken = step - self._first_step
+        judged_by = self.opening or [loss if taken < _LATE_STEP else min(loss, _HIGHEST_LATE_START)]
         start = max(judged_by)
         if loss > self._explosion_factor * max(start, _LOWEST_START):
             before = f" from {start:.3g}" if self.opening else ""
             return f"the loss exploded{before} to {loss:.3g} at step {step}"
-        if not self.opening or (len(self.opening) < _OPENING_LOSSES and step <= _OPENING_LOSSES):
+        if not self.opening or (len(self.opening) < _OPENING_LOSSES and taken <= _OPENING_LOSSES):
             self.opening.append(loss)
         return None

@@ -12,6 +12,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Union
 
+TF1_VARIABLE = "AUTOTUNE_TF1"  # set in the environment of a worker for a TF1 config
+
 # Jobs
 
 

@@ -6,13 +6,11 @@ import time
 from typing import Any, Callable
 
 import numpy as np
-import tensorflow as tf
-from object_detection import inputs
 
-from . import batch_norm, messages, runtime, worst_case
-from .detections import Detector
+from . import detections, messages, runtime
+from .batch_norm import Reestimator
 from .divergence import LossWatch
-from .warm_model import State, WarmModel, seeded_model
+from .warm_model import State, WarmModel, compacted
 
 # Weights are averaged over the last part of a probe before they are scored. At a held peak rate
 # the last step's weights are a noisy draw, and their mean stands in for the schedule's cooling.
@@ -29,21 +27,22 @@ def rate_at(job: messages.Probe, step: int) -> float:
 class Prober:
     """The first job fixes the shape and the optimizer. Later ones may differ in all else."""
 
-    def __init__(self) -> None:
-        self._warm: WarmModel | None = None
-        self._detector: Detector | None = None
+    def __init__(self, build: Callable[[dict[str, Any], messages.Probe], WarmModel]) -> None:
+        self._build = build
+        self._built: tuple[WarmModel, Reestimator] | None = None
         self._initial: dict[int, State] = {}
-        self._datasets: dict[bytes, Any] = {}
-        self._input_key = b""
-        self._batches: Any = None
-        self._strategy: Any = None
 
     def run(self, job: messages.Probe, emit: Callable[[messages.Event], None]) -> messages.Done:
         configs = runtime.read_configs(job.config_path)
-        warm = self._warm or self._build(configs, job)
-        self._select_input(warm.model, configs, job)
+        if self._built is None:
+            warm = self._build(configs, job)
+            self._built = warm, Reestimator(warm)
+        warm, batch_norm = self._built
+        warm.select_input(configs, job.worst_case)
         if job.seed not in self._initial:
-            self._initial[job.seed] = warm.initial_state(job.seed)
+            if self._initial:
+                warm.reset(job.seed)
+            self._initial[job.seed] = compacted(warm.state())
         emit(messages.Built(warm.restored_variables))
 
         state, opening = (
@@ -59,55 +58,14 @@ class Prober:
             with open(job.save_to, "wb") as file:
                 np.savez(file, *warm.state(), opening=watch.opening)
         if job.detections_path:
-            batch_norm.reestimate(
-                warm,
+            batch_norm.run(
                 weights,
                 self._initial[job.seed],
-                lambda: warm.step(next(self._batches), 0.0, job.epsilon),
+                lambda: warm.step(warm.next_batch(), 0.0, job.epsilon),
                 steps=max(2, _BATCH_NORM_IMAGES // configs["train_config"].batch_size),
             )
-            self._detector = self._detector or Detector(
-                warm.model, configs, job.max_held_out_images
-            )
-            self._detector.write(job.detections_path)
+            detections.write(job.detections_path, warm.detect(configs, job.max_held_out_images))
         return messages.Done()
-
-    def _build(self, configs: dict[str, Any], job: messages.Probe) -> WarmModel:
-        several_gpus = len(tf.config.experimental.list_logical_devices("GPU")) > 1
-        self._strategy = (
-            tf.distribute.MirroredStrategy() if several_gpus else tf.distribute.get_strategy()
-        )
-        with self._strategy.scope():
-            model = seeded_model(configs["model"], job.seed)
-        self._select_input(model, configs, job)
-        self._warm = WarmModel(model, configs, self._strategy, self._batches)
-        self._initial[job.seed] = self._warm.state()
-        return self._warm
-
-    def _select_input(self, model: Any, configs: dict[str, Any], job: messages.Probe) -> None:
-        """Only one reader runs at a time, so that only one holds buffers."""
-        train_config, reader = configs["train_config"], configs["train_input_config"]
-        parts = [reader, *train_config.data_augmentation_options]
-        key = b"|".join(part.SerializeToString() for part in parts) + repr(job.worst_case).encode()
-        if key == self._input_key:
-            return
-
-        def dataset(context: Any = None) -> Any:
-            batches = inputs.train_input(
-                train_config, reader, configs["model"], model=model, input_context=context
-            )
-            return runtime.quick_to_close(batches.repeat())
-
-        def distributed(_autograph: bool) -> Any:
-            if self._strategy.num_replicas_in_sync == 1:
-                return dataset()
-            return self._strategy.experimental_distribute_datasets_from_function(dataset)
-
-        self._batches = None
-        if key not in self._datasets:
-            with worst_case.first(job.worst_case):
-                self._datasets[key] = runtime.without_autograph(distributed)
-        self._batches, self._input_key = iter(self._datasets[key]), key
 
     def _train(
         self,
@@ -123,7 +81,7 @@ class Prober:
         samples, spent_seconds = 0, 0.0
         for step in range(first_step + 1, job.until_step + 1):
             started = time.monotonic()
-            batch = next(self._batches)
+            batch = warm.next_batch()
             input_seconds = time.monotonic() - started
             loss = warm.step(batch, rate_at(job, step - 1), job.epsilon)
             seconds = time.monotonic() - started
@@ -142,11 +100,11 @@ class Prober:
                 and left <= job.until_step * _AVERAGED_SHARE
             ):
                 samples += 1
-                weights = [variable.numpy() for variable in warm.weights]
+                weights = warm.weights()
                 mean = [m + (w - m) / samples for m, w in zip(mean, weights)] if mean else weights
             if spent_seconds > job.max_train_seconds:
                 break
-        return None, mean or [variable.numpy() for variable in warm.weights]
+        return None, mean or (warm.weights() if job.detections_path else [])
 
 
 def _load(path: str) -> tuple[State, list[float]]:

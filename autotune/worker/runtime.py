@@ -7,27 +7,39 @@ from typing import Any, Callable, TypeVar
 
 import tensorflow as tf
 
-from . import compat
+from . import compat, messages
+
+COCO_METRICS = "coco_detection_metrics"
 
 _T = TypeVar("_T")
 
 
+def gpu_cap_bytes() -> int:
+    return int(os.environ.get("AUTOTUNE_GPU_CAP_BYTES", "0"))
+
+
+def is_tf1() -> bool:
+    """The driver asks for TF1's mode where the config is of that generation."""
+    return bool(os.environ.get(messages.TF1_VARIABLE)) or tf.__version__.startswith("1.")
+
+
 def start() -> int:
-    """Import the library and set up the devices. Returns the number of GPUs."""
+    """Set up the devices, and make the library importable. Returns the number of GPUs."""
+    if is_tf1():
+        tf.compat.v1.disable_v2_behavior()
     gpus = tf.config.experimental.list_physical_devices("GPU")
-    cap_bytes = int(os.environ.get("AUTOTUNE_GPU_CAP_BYTES", "0"))
-    if cap_bytes:
-        os.environ.pop(
-            "TF_FORCE_GPU_ALLOW_GROWTH", None
-        )  # a pool of known size shows the context's
-        cap = tf.config.experimental.VirtualDeviceConfiguration(memory_limit=cap_bytes >> 20)
+    if gpu_cap_bytes():
+        # A pool of known size shows the context's.
+        os.environ.pop("TF_FORCE_GPU_ALLOW_GROWTH", None)
+        cap = tf.config.experimental.VirtualDeviceConfiguration(memory_limit=gpu_cap_bytes() >> 20)
         for gpu in gpus:
             tf.config.experimental.set_virtual_device_configuration(gpu, [cap])
     tf.config.set_soft_device_placement(True)
     compat.supply_missing()
+    if is_tf1():
+        from .tf1 import compat as tf1_compat
 
-    import object_detection.model_lib_v2  # noqa: F401
-
+        tf1_compat.supply_missing()
     return len(gpus)
 
 
@@ -39,6 +51,14 @@ def read_configs(path: str) -> dict[str, Any]:
     configs["train_config"].use_bfloat16 = False
     config_util.update_fine_tune_checkpoint_type(configs["train_config"])
     return configs
+
+
+def scored(metrics: dict[str, Any]) -> messages.Done:
+    """From the library's COCO metrics, which are -1 where there was nothing to find."""
+    ap, ap50 = (
+        float(metrics["DetectionBoxes_Precision/" + name]) for name in ("mAP", "mAP@.50IOU")
+    )
+    return messages.Done(ap=ap, ap50=ap50) if ap >= 0 else messages.Done()
 
 
 def without_autograph(trace: Callable[[bool], _T]) -> _T:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import queue
 import threading
@@ -25,11 +26,15 @@ def serve(jobs: BinaryIO, events: BinaryIO) -> None:
 
         from . import runtime
 
-        emit(messages.Ready(gpu_count=runtime.start()))
+        gpu_count = runtime.start()
+        generation = ".tf1" if runtime.is_tf1() else ".tf2"
+        model = importlib.import_module(generation + ".model", __package__)
+        library_loop = importlib.import_module(generation + ".library_loop", __package__)
+        emit(messages.Ready(gpu_count))
 
-        from . import describe, library_loop, probing
+        from . import describe, probing
 
-        prober = probing.Prober()
+        prober = probing.Prober(model.Model)
         while True:
             job = inbox.get()
             if isinstance(job, messages.Probe):

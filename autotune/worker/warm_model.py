@@ -1,137 +1,64 @@
-"""The library's model, optimizer and training step, traced once and used for many candidates."""
+"""What a probe needs of the library's model, in either generation."""
 
 from __future__ import annotations
 
-import random
-from typing import Any
+import abc
+from typing import Any, Iterable
 
 import numpy as np
-import tensorflow as tf
-from object_detection import model_lib, model_lib_v2
-from object_detection.builders import model_builder, optimizer_builder
 
-from . import runtime
+from . import messages
+from .detections import Sighting
 
 Batch = Any
-State = Any  # one array for each of `WarmModel.variables`
+State = Any  # an array for each weight, then the optimizer's, and last the step count
 
 
-def seeded_model(model_config: Any, seed: int) -> Any:
-    random.seed(seed)
-    np.random.seed(seed)
-    tf.random.set_seed(seed)
-    return model_builder.build(model_config, is_training=True, add_summaries=False)
+class WarmModel(abc.ABC):
+    """Model, optimizer and training step for one shape, built once and used for many candidates."""
 
+    restored_variables: int | None
+    weight_names: list[str]
 
-def set_training(model: Any, training: bool) -> None:
-    """The library's own way to switch one model between its two modes."""
-    model._is_training = training
-    tf.compat.v1.keras.backend.set_learning_phase(training)
+    @abc.abstractmethod
+    def select_input(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
+        """Only one reader runs at a time, so that only one holds buffers."""
 
+    @abc.abstractmethod
+    def next_batch(self) -> Batch: ...
 
-class WarmModel:
-    """Rate and epsilon live in variables, so changing them needs no new trace."""
-
-    def __init__(self, model: Any, configs: dict[str, Any], strategy: Any, batches: Any) -> None:
-        self.model = model
-        self._configs = configs
-        self._strategy = strategy
-        self._example = tf.nest.map_structure(
-            lambda tensor: strategy.experimental_local_results(tensor)[0][:1], next(batches)
-        )
-        with strategy.scope():
-            self.restored_variables = self._create_variables(model)
-            self._step_count = tf.Variable(0, dtype=tf.int64, trainable=False)
-            self._rate = tf.Variable(0.0, trainable=False)
-            self._epsilon = tf.Variable(1.0, trainable=False)
-            self._optimizer = self._create_optimizer()
-        self.weights = list(model.variables)  # before tracing hands the model the step count too
-        self.variables = [*self.weights, *self._optimizer.variables(), self._step_count]
-        self._traced_step = runtime.without_autograph(
-            lambda on: self._trace(batches.element_spec, on)
-        )
-
-    def _create_variables(self, model: Any) -> int | None:
-        """One eager pass makes the variables, which saves the second trace of the step."""
-        train_config = self._configs["train_config"]
-        features, labels = self._example
-        set_training(model, False)
-        labels = model_lib.unstack_batch(labels, train_config.unpad_groundtruth_tensors)
-        model_lib.provide_groundtruth(model, labels)
-        model.predict(features["image"], features["true_image_shape"])
-        if not train_config.fine_tune_checkpoint:
-            return None
-        before = [variable.numpy() for variable in model.variables]
-        model_lib_v2.load_fine_tune_checkpoint(
-            model,
-            train_config.fine_tune_checkpoint,
-            train_config.fine_tune_checkpoint_type,
-            train_config.fine_tune_checkpoint_version,
-            False,
-            None,
-            train_config.unpad_groundtruth_tensors,
-        )
-        return sum(not np.array_equal(a, b.numpy()) for a, b in zip(before, model.variables))
-
-    def _create_optimizer(self) -> Any:
-        config = type(self._configs["train_config"].optimizer)()
-        config.CopyFrom(self._configs["train_config"].optimizer)
-        # Averaged weights lag far behind a short probe, and never feed back into training.
-        config.use_moving_average = False
-        if config.HasField("rms_prop_optimizer"):
-            config.rms_prop_optimizer.decay = 0.0  # the caller folds it into the rate
-        optimizer, _ = optimizer_builder.build(config, global_step=self._step_count)
-        optimizer._hyper["learning_rate"] = self._rate
-        optimizer.epsilon = self._epsilon
-        optimizer._create_all_weights(self.model.trainable_variables)
-        return optimizer
-
-    def _trace(self, batch_spec: Any, autograph: bool) -> Any:
-        train_config = self._configs["train_config"]
-        clip_norm = train_config.gradient_clipping_by_norm
-
-        def replica_step(features: Any, labels: Any) -> Any:
-            return model_lib_v2.eager_train_step(
-                self.model,
-                features,
-                labels,
-                train_config.unpad_groundtruth_tensors,
-                self._optimizer,
-                training_step=self._step_count,
-                add_regularization_loss=train_config.add_regularization_loss,
-                clip_gradients_value=clip_norm if clip_norm > 0 else None,
-                num_replicas=self._strategy.num_replicas_in_sync,
-            )["Loss/total_loss"]
-
-        def step(batch: Batch) -> Any:
-            losses = self._strategy.run(replica_step, args=batch)
-            self._step_count.assign_add(1)
-            return self._strategy.reduce(tf.distribute.ReduceOp.SUM, losses, axis=None)
-
-        traced = tf.function(step, input_signature=[batch_spec], autograph=autograph)
-        traced.get_concrete_function()
-        return traced
-
+    @abc.abstractmethod
     def step(self, batch: Batch, rate: float, epsilon: float | None) -> float:
-        self._rate.assign(rate)
-        if epsilon is not None:
-            self._epsilon.assign(epsilon)
-        return float(self._traced_step(batch))
+        """Returns the loss."""
 
-    def state(self) -> State:
-        return [variable.numpy() for variable in self.variables]
+    @abc.abstractmethod
+    def weights(self) -> State: ...
 
-    def restore(self, state: State) -> None:
-        for variable, value in zip(self.variables, state):
-            variable.assign(value)
+    @abc.abstractmethod
+    def state(self) -> State: ...
 
-    def at_rest(self, weights: State) -> State:
-        """A state with these weights, and an optimizer that has seen no step."""
-        rest = self.variables[len(weights) :]
-        return [*weights, *(np.zeros(v.shape, v.dtype.as_numpy_dtype) for v in rest)]
+    @abc.abstractmethod
+    def restore(self, state: State) -> None: ...
 
-    def initial_state(self, seed: int) -> State:
-        """What a new training on this seed would start from."""
-        model = seeded_model(self._configs["model"], seed)
-        self._create_variables(model)
-        return self.at_rest([variable.numpy() for variable in model.variables])
+    @abc.abstractmethod
+    def reset(self, seed: int) -> None:
+        """To where a new training on this seed would start. A new model is there already."""
+
+    @abc.abstractmethod
+    def detect(self, configs: dict[str, Any], max_images: int) -> Iterable[Sighting]:
+        """In inference mode, on the held-out images."""
+
+
+def input_key(configs: dict[str, Any], worst: messages.WorstCase | None) -> bytes:
+    parts = [configs["train_input_config"], *configs["train_config"].data_augmentation_options]
+    return b"|".join(part.SerializeToString() for part in parts) + repr(worst).encode()
+
+
+def compacted(state: State) -> State:
+    """An optimizer that has seen no step is arrays of one value each, which need take no memory."""
+    return [
+        np.broadcast_to(array.flat[0], array.shape)
+        if array.size > 1 and array.min() == array.max()
+        else array
+        for array in map(np.asarray, state)
+    ]

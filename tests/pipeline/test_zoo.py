@@ -1,7 +1,7 @@
 from autotune.check import model_rules, training_rules
 from autotune.core.finding import errors
 from autotune.data.label_map import read_label_map
-from autotune.pipeline import family
+from autotune.pipeline import sizes
 from tests.support.expected import assert_each_knob_changes_alone
 
 
@@ -33,9 +33,9 @@ def test_the_zoo_is_told_apart_by_generation_and_draws_no_false_error(shared, pa
 
 def test_every_size_that_a_rule_offers_can_be_built(shared, parse):
     for _, config in zoo(shared, parse, "tf2"):
-        rule = family.size_rule(config)
+        rule = sizes.size_rule(config)
         assert not any(
-            family.fails_to_build(config, rule.nearest(side)) for side in range(1, 2000, 17)
+            sizes.fails_to_build(config, rule.nearest(side)) for side in range(1, 2000, 17)
         )
 
 

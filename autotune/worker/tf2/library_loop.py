@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from typing import Any, Callable
 from unittest import mock
 
 import tensorflow as tf
 from object_detection import inputs, model_lib_v2
 
-from . import messages, runtime, worst_case
-from .divergence import LossWatch
+from .. import messages, runtime, worst_case
+from ..loop_watch import LoopWatch
 
 # In some releases `compat.v1.compat.v2`, which the loop calls, is a copy of `compat.v2`.
 _LOOPS_TF = model_lib_v2.tf.compat.v2
-_COCO = "coco_detection_metrics"
 
 
 class _Stop(Exception):
@@ -34,18 +32,11 @@ def _steps_per_call(steps: int, at_most: int) -> int:
 class _Observer:
     """Sees each loss as the loop writes its summary, which is before any checkpoint of it."""
 
-    def __init__(self, job: messages.Train, emit: Callable[[messages.Event], None]) -> None:
-        self._job = job
-        self._emit = emit
-        self._watch = LossWatch(job.explosion_factor)
+    def __init__(self, watch: LoopWatch) -> None:
+        self._watch = watch
         self._write_scalar = _LOOPS_TF.summary.scalar
         self._create_manager = _LOOPS_TF.train.CheckpointManager
-        self._last_seen = time.monotonic()
-        self._stop_at = self._last_seen + job.max_seconds
-        self._calls = 0
-        self._finished = False
         self.manager: Any = None
-        self.divergence: str | None = None
 
     def create_manager(self, *args: Any, **kwargs: Any) -> Any:
         self.manager = self._create_manager(*args, **kwargs)
@@ -54,25 +45,11 @@ class _Observer:
     def write_scalar(self, name: str, value: Any, step: Any = None, **kwargs: Any) -> Any:
         written = self._write_scalar(name, value, step=step, **kwargs)
         if name == "Loss/total_loss" and tf.executing_eagerly():
-            self._see(int(step.numpy()), float(value))
-        elif name == "learning_rate" and self._finished:  # a step's last summary
+            self._watch.see(int(step.numpy()), float(value))
+        elif name == "learning_rate" and self._watch.finished:  # a step's last summary
             _stopped.append(_Stop())
             raise _stopped[-1]
         return written
-
-    def _see(self, step: int, loss: float) -> None:
-        now = time.monotonic()
-        seconds, self._last_seen = now - self._last_seen, now
-        self._emit(messages.Step(step, loss, seconds))
-        self._calls += 1
-        if self._calls == 1:
-            runtime.reset_gpu_peak()  # cuDNN's autotuning borrows whatever is free
-            self._stop_at = min(self._stop_at, now + self._job.max_train_seconds)
-        self.divergence = self._watch.divergence(step, loss)
-        next_call_ends = now + (seconds if self._calls > 1 else 0.0)
-        self._finished = (
-            bool(self.divergence) or step >= self._job.steps or next_call_ends > self._stop_at
-        )
 
 
 def _saved_step(model_dir: str) -> int:
@@ -81,13 +58,11 @@ def _saved_step(model_dir: str) -> int:
 
 
 def train(job: messages.Train, emit: Callable[[messages.Event], None]) -> messages.Done:
-    first_step = _saved_step(job.model_dir)
-    if first_step:
-        emit(messages.Resumed(first_step))
-    if first_step >= job.steps:
+    watch = LoopWatch(job, _saved_step(job.model_dir), emit)
+    if watch.finished:
         return messages.Done(checkpoint=tf.train.latest_checkpoint(job.model_dir))
 
-    observer = _Observer(job, emit)
+    observer = _Observer(watch)
     summaries = mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar)
     managers = mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager)
     with summaries, managers, worst_case.first(
@@ -99,13 +74,13 @@ def train(job: messages.Train, emit: Callable[[messages.Event], None]) -> messag
                 model_dir=job.model_dir,
                 train_steps=job.steps,
                 num_steps_per_iteration=_steps_per_call(
-                    job.steps - first_step, job.max_steps_per_call
+                    job.steps - watch.first_step, job.max_steps_per_call
                 ),
             )
-        if not observer.divergence:
+        if not watch.divergence:
             observer.manager.save()  # the library never saves at the end
     emit(messages.Trained(runtime.gpu_peak_bytes()))
-    return messages.Done(observer.divergence, observer.manager.latest_checkpoint)
+    return messages.Done(watch.divergence, observer.manager.latest_checkpoint)
 
 
 def evaluate(job: messages.Evaluate) -> messages.Done:
@@ -117,6 +92,7 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
         metrics.update(evaluate_once(*args, **kwargs))
         raise _Stop
 
+    coco = runtime.COCO_METRICS
     asked = runtime.read_configs(job.config_path)["eval_config"].metrics_set
     once = mock.patch.object(model_lib_v2, "eager_eval_loop", evaluate_and_stop)
     quick = mock.patch.object(
@@ -125,13 +101,10 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
     with once, quick, contextlib.suppress(_Stop):
         model_lib_v2.eval_continuously(
             pipeline_config_path=job.config_path,
-            config_override="" if _COCO in asked else f"eval_config {{ metrics_set: '{_COCO}' }}",
+            config_override="" if coco in asked else f"eval_config {{ metrics_set: '{coco}' }}",
             sample_1_of_n_eval_examples=job.every,
             model_dir=job.model_dir,
             checkpoint_dir=job.model_dir,
             timeout=0,
         )
-    ap, ap50 = (
-        float(metrics["DetectionBoxes_Precision/" + name]) for name in ("mAP", "mAP@.50IOU")
-    )
-    return messages.Done(ap=ap, ap50=ap50) if ap >= 0 else messages.Done()
+    return runtime.scored(metrics)

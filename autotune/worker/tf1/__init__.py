@@ -1,0 +1,1 @@
+"""Models in graph mode, on the code behind `legacy/train.py`."""

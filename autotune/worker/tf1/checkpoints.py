@@ -1,0 +1,42 @@
+"""TF1 skips, with a line in its log, each variable that a checkpoint lacks. Count them instead."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Iterator
+from unittest import mock
+
+from object_detection.utils import variables_helper
+
+# A checkpoint of a shallower backbone holds half of what is asked for, and is of use. One of
+# another model or width matches a few variables by chance.
+_LEAST_SHARE = 0.25
+
+
+class Restored:
+    variables: int | None = None
+
+
+@contextlib.contextmanager
+def counted() -> Iterator[Restored]:
+    available_in = variables_helper.get_variables_available_in_checkpoint
+    restored = Restored()
+
+    def count(wanted: Any, *args: Any, **kwargs: Any) -> Any:
+        available = available_in(wanted, *args, **kwargs)
+        restored.variables = len(available)
+        # The library asks for the optimizer's slots too, which published checkpoints lack.
+        weights = [name for name in wanted if not _is_slot(name, wanted)]
+        found = sum(name in available for name in weights)
+        if not found or found < _LEAST_SHARE * len(weights):
+            raise ValueError(
+                f"{len(weights) - found} of {len(weights)} variables were not found in checkpoint"
+            )
+        return available
+
+    with mock.patch.object(variables_helper, "get_variables_available_in_checkpoint", count):
+        yield restored
+
+
+def _is_slot(name: str, names: Any) -> bool:
+    return name.rpartition("/")[0] in names

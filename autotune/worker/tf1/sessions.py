@@ -1,0 +1,48 @@
+"""What every TF1 job asks of a session: the GPU cap, loading values, and full queues."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Sequence
+
+import tensorflow.compat.v1 as tf
+
+from .. import runtime
+
+_STILL_FILLING_SECONDS = 2.0
+_MOST_FILLING_SECONDS = 20.0
+
+
+def session_config() -> Any:
+    """The one that `legacy/train.py` uses, with the cap on the GPU's pool."""
+    config = tf.ConfigProto(allow_soft_placement=True)
+    if runtime.gpu_cap_bytes():
+        devices = config.gpu_options.experimental.virtual_devices.add()
+        devices.memory_limit_mb.append(runtime.gpu_cap_bytes() >> 20)
+    return config
+
+
+def load(session: Any, variables: Sequence[Any], values: Sequence[Any]) -> None:
+    """Through each variable's own initializer, which adds nothing to the graph."""
+    assignments = [variable.initializer for variable in variables]
+    session.run(assignments, {op.inputs[1]: value for op, value in zip(assignments, values)})
+
+
+class Queues:
+    """Those of the default graph. They fill whenever the model pauses, as for a checkpoint."""
+
+    def __init__(self) -> None:
+        queues = [runner.queue for runner in tf.get_collection(tf.GraphKeys.QUEUE_RUNNERS)]
+        inputs = [queue for queue in queues if queue.queue_ref.op.type.startswith("PaddingFIFO")]
+        self._sizes = [queue.size() for queue in inputs]
+        self._capacities = [queue.queue_ref.op.get_attr("capacity") for queue in inputs]
+
+    def wait_until_full(self, session: Any) -> None:
+        started = changed = time.monotonic()
+        sizes = None
+        while sizes != self._capacities:
+            before, sizes, now = sizes, session.run(self._sizes), time.monotonic()
+            changed = changed if sizes == before else now
+            if now - changed > _STILL_FILLING_SECONDS or now - started > _MOST_FILLING_SECONDS:
+                return
+            time.sleep(0.05)

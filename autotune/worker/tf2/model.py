@@ -1,0 +1,173 @@
+"""The library's model, optimizer and training step, traced once and used for many candidates."""
+
+from __future__ import annotations
+
+import random
+from typing import Any, Iterable
+
+import numpy as np
+import tensorflow as tf
+from object_detection import inputs, model_lib, model_lib_v2
+from object_detection.builders import model_builder, optimizer_builder
+
+from .. import messages, runtime, worst_case
+from ..detections import Sighting
+from ..warm_model import Batch, State, WarmModel, input_key
+from .detector import Detector, set_training
+
+
+def _seeded_model(model_config: Any, seed: int) -> Any:
+    random.seed(seed)
+    np.random.seed(seed)
+    tf.random.set_seed(seed)
+    return model_builder.build(model_config, is_training=True, add_summaries=False)
+
+
+class Model(WarmModel):
+    """Rate and epsilon live in variables, so changing them needs no new trace."""
+
+    def __init__(self, configs: dict[str, Any], job: messages.Probe) -> None:
+        several_gpus = len(tf.config.experimental.list_logical_devices("GPU")) > 1
+        strategy = self._strategy = (
+            tf.distribute.MirroredStrategy() if several_gpus else tf.distribute.get_strategy()
+        )
+        self._configs = configs
+        self._datasets: dict[bytes, Any] = {}
+        self._input_key = b""
+        self._batches: Any = None
+        self._detector: Detector | None = None
+        with strategy.scope():
+            model = self._model = _seeded_model(configs["model"], job.seed)
+        self.select_input(configs, job.worst_case)
+        self._example = tf.nest.map_structure(
+            lambda tensor: strategy.experimental_local_results(tensor)[0][:1], self.next_batch()
+        )
+        with strategy.scope():
+            self.restored_variables = self._create_variables(model)
+            self._step_count = tf.Variable(0, dtype=tf.int64, trainable=False)
+            self._rate = tf.Variable(0.0, trainable=False)
+            self._epsilon = tf.Variable(1.0, trainable=False)
+            self._optimizer = self._create_optimizer()
+        self._weights = list(model.variables)  # before tracing hands the model the step count too
+        self.weight_names = [variable.name for variable in self._weights]
+        self._variables = [*self._weights, *self._optimizer.variables(), self._step_count]
+        self._traced_step = runtime.without_autograph(
+            lambda on: self._trace(self._batches.element_spec, on)
+        )
+
+    def _create_variables(self, model: Any) -> int | None:
+        """One eager pass makes the variables, which saves the second trace of the step."""
+        train_config = self._configs["train_config"]
+        features, labels = self._example
+        set_training(model, False)
+        labels = model_lib.unstack_batch(labels, train_config.unpad_groundtruth_tensors)
+        model_lib.provide_groundtruth(model, labels)
+        model.predict(features["image"], features["true_image_shape"])
+        if not train_config.fine_tune_checkpoint:
+            return None
+        before = [variable.numpy() for variable in model.variables]
+        model_lib_v2.load_fine_tune_checkpoint(
+            model,
+            train_config.fine_tune_checkpoint,
+            train_config.fine_tune_checkpoint_type,
+            train_config.fine_tune_checkpoint_version,
+            False,
+            None,
+            train_config.unpad_groundtruth_tensors,
+        )
+        return sum(not np.array_equal(a, b.numpy()) for a, b in zip(before, model.variables))
+
+    def _create_optimizer(self) -> Any:
+        config = type(self._configs["train_config"].optimizer)()
+        config.CopyFrom(self._configs["train_config"].optimizer)
+        # Averaged weights lag far behind a short probe, and never feed back into training.
+        config.use_moving_average = False
+        if config.HasField("rms_prop_optimizer"):
+            config.rms_prop_optimizer.decay = 0.0  # the caller folds it into the rate
+        optimizer, _ = optimizer_builder.build(config, global_step=self._step_count)
+        optimizer._hyper["learning_rate"] = self._rate
+        optimizer.epsilon = self._epsilon
+        optimizer._create_all_weights(self._model.trainable_variables)
+        return optimizer
+
+    def _trace(self, batch_spec: Any, autograph: bool) -> Any:
+        train_config = self._configs["train_config"]
+        clip_norm = train_config.gradient_clipping_by_norm
+
+        def replica_step(features: Any, labels: Any) -> Any:
+            return model_lib_v2.eager_train_step(
+                self._model,
+                features,
+                labels,
+                train_config.unpad_groundtruth_tensors,
+                self._optimizer,
+                training_step=self._step_count,
+                add_regularization_loss=train_config.add_regularization_loss,
+                clip_gradients_value=clip_norm if clip_norm > 0 else None,
+                num_replicas=self._strategy.num_replicas_in_sync,
+            )["Loss/total_loss"]
+
+        def step(batch: Batch) -> Any:
+            losses = self._strategy.run(replica_step, args=batch)
+            self._step_count.assign_add(1)
+            return self._strategy.reduce(tf.distribute.ReduceOp.SUM, losses, axis=None)
+
+        traced = tf.function(step, input_signature=[batch_spec], autograph=autograph)
+        traced.get_concrete_function()
+        return traced
+
+    def select_input(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
+        key = input_key(configs, worst)
+        if key == self._input_key:
+            return
+
+        def dataset(context: Any = None) -> Any:
+            batches = inputs.train_input(
+                configs["train_config"],
+                configs["train_input_config"],
+                configs["model"],
+                model=self._model,
+                input_context=context,
+            )
+            return runtime.quick_to_close(batches.repeat())
+
+        def distributed(_autograph: bool) -> Any:
+            if self._strategy.num_replicas_in_sync == 1:
+                return dataset()
+            return self._strategy.experimental_distribute_datasets_from_function(dataset)
+
+        self._batches = None
+        if key not in self._datasets:
+            with worst_case.first(worst):
+                self._datasets[key] = runtime.without_autograph(distributed)
+        self._batches, self._input_key = iter(self._datasets[key]), key
+
+    def next_batch(self) -> Batch:
+        return next(self._batches)
+
+    def step(self, batch: Batch, rate: float, epsilon: float | None) -> float:
+        self._rate.assign(rate)
+        if epsilon is not None:
+            self._epsilon.assign(epsilon)
+        return float(self._traced_step(batch))
+
+    def weights(self) -> State:
+        return [variable.numpy() for variable in self._weights]
+
+    def state(self) -> State:
+        return [variable.numpy() for variable in self._variables]
+
+    def restore(self, state: State) -> None:
+        for variable, value in zip(self._variables, state):
+            variable.assign(value)
+
+    def reset(self, seed: int) -> None:
+        model = _seeded_model(self._configs["model"], seed)
+        self._create_variables(model)
+        rest = self._variables[len(self._weights) :]
+        zeros = (np.zeros(variable.shape, variable.dtype.as_numpy_dtype) for variable in rest)
+        self.restore([*(variable.numpy() for variable in model.variables), *zeros])
+
+    def detect(self, configs: dict[str, Any], max_images: int) -> Iterable[Sighting]:
+        self._detector = self._detector or Detector(self._model, configs, max_images)
+        return self._detector
