@@ -26,7 +26,7 @@ def config(parse):
 
 
 def emit(config, batch_size=32, fits=True, speed=None, **length):
-    emitted = Emitter(Length(**length), fits).config(
+    emitted = Emitter(Length(**length), users_batch_fits=fits).config(
         config, replace(knobs.candidate_of(config), batch_size=batch_size), speed
     )
     return emitted.get(schedule.NUM_STEPS), emitted.get(schedule.schedule_of(emitted).path)
@@ -53,6 +53,13 @@ def test_a_larger_batch_rounds_up_and_keeps_the_warm_up(config):
     assert (steps, rates.total_steps, rates.warmup_steps) == (13_000, 13_000, 1000)
     steps, rates = emit(config(MANUAL), batch_size=64)
     assert (steps, [entry.step for entry in rates.schedule]) == (25_000, [500, 15_000])
+
+
+@pytest.mark.parametrize(("batch_size", "decay"), [(32, 0.9999), (8, 0.999975), (64, 0.9998)])
+def test_a_moving_average_spans_the_same_images(config, batch_size, decay):
+    candidate = replace(knobs.candidate_of(config()), batch_size=batch_size)
+    emitted = Emitter(Length()).config(config(), candidate, None)
+    assert emitted.get(schedule.AVERAGE_DECAY) == decay
 
 
 def test_steps_stand_where_the_users_batch_did_not_fit(config):

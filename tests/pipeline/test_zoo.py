@@ -1,7 +1,10 @@
 from autotune.check import model_rules, training_rules
 from autotune.core.finding import errors
 from autotune.data.label_map import read_label_map
-from autotune.pipeline import sizes
+from autotune.data.summary import Summary
+from autotune.pipeline import family, sizes
+from autotune.search.options import Bounds
+from autotune.search.space import space_of
 from tests.support.expected import assert_each_knob_changes_alone
 
 
@@ -31,12 +34,30 @@ def test_the_zoo_is_told_apart_by_generation_and_draws_no_false_error(shared, pa
         assert len(errors(found)) == (path.name == "ssd_mobilenet_v2_pets_keras.config"), path
 
 
-def test_every_size_that_a_rule_offers_can_be_built(shared, parse):
-    for _, config in zoo(shared, parse, "tf2"):
-        rule = sizes.size_rule(config)
-        assert not any(
-            sizes.fails_to_build(config, rule.nearest(side)) for side in range(1, 2000, 17)
-        )
+# Stated apart from the code: the multiple that each kind of extractor needs, and its least size.
+RULES = {
+    "bifpn": (128, 128),
+    "hourglass": (128, 128),
+    "mnasfpn": (64, 64),
+    "inception_v3": (32, 75),
+    "": (32, 33),
+}
+
+
+def test_every_size_that_would_be_proposed_follows_its_familys_rule(shared, parse):
+    huge = Summary(records=1, pixels=5000**2)
+    for path, config in zoo(shared, parse):
+        height, width = own = family.size_of(config)
+        name = family.extractor_type(config)
+        step, least = next(rule for word, rule in RULES.items() if word in name)
+        proposed = set(space_of(config, huge, Bounds(), replicas=1).sizes) - {own}
+        assert bool(proposed) == (name != "embedded_ssd_mobilenet_v1"), path
+        for size in proposed:
+            assert all(side % step == 0 and side >= least for side in size), (path, size)
+            assert abs(size[1] - size[0] * width / height) <= step / 2, (path, size)
+            assert not any(sizes.fails_to_build(config, side) for side in size), (path, size)
+            if "random_scale_crop_and_pad_to_square" in family.augmentation_names(config):
+                assert f"output_size: {size[1]}\n" in family.with_size(config, *size).text
 
 
 def test_label_maps(shared, library):

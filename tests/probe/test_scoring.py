@@ -78,3 +78,7 @@ def test_divergence_is_judged_against_the_runs_own_start(losses, words):
 
 def test_a_run_that_is_first_seen_late_cannot_set_its_own_bar():
     assert "exploded" in LossWatch(100).divergence(100, 1e16)
+
+
+def test_a_resumed_run_that_is_seen_from_its_first_step_sets_its_own_bar():
+    assert LossWatch(100, first_step=5000).divergence(5001, 1e8) is None

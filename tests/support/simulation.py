@@ -18,7 +18,7 @@ from autotune.pipeline import knobs
 from autotune.pipeline.document import Document
 from autotune.probe import scoring
 from autotune.probe.limits import Limits
-from autotune.search import proposals
+from autotune.search import loops, proposals
 from autotune.search.buffers import ReaderModel
 from autotune.search.conclusion import conclude
 from autotune.search.costs import Budget, Costs
@@ -47,11 +47,11 @@ class World:
     library_mib: int = 500
     hangs_at_job: int | None = None
 
-    def ap(self, candidate, images, rate):
+    def ap(self, candidate, images, rate, decay):
         step = Ridge(candidate.optimizer, 0.9).step_size(rate, candidate.epsilon) * math.sqrt(
             8 / candidate.batch_size
         )
-        pace = math.exp(-(math.log(step / self.best_step) ** 2) / 4) / (1 + 20 * candidate.decay)
+        pace = math.exp(-(math.log(step / self.best_step) ** 2) / 4) / (1 + 20 * decay)
         if self.head_start_without and self.head_start_without not in candidate.augmentations:
             pace *= 2.5
         return (
@@ -79,6 +79,7 @@ class FakeRunner:
     reader: ReaderModel
     message_class: type
     generator: random.Random
+    tf1: bool
     now: float = 0.0
     jobs: int = 0
     warm: set = field(default_factory=set)
@@ -116,10 +117,14 @@ class FakeRunner:
             self.now = math.inf
             return Outcome.TIMEOUT, "hung"
         candidate = knobs.candidate_of(
-            Document(Path(job.config_path).read_text(), self.message_class, "")
+            Document(Path(job.config_path).read_text(), self.message_class, ""), self.tf1
         )
         shape, started = candidate.shape, self.now
-        start = world.start_seconds * (0.75 + shape.batch_size / 32) * (1 if probing else 4.6)
+        start = (
+            world.start_seconds
+            * (0.75 + shape.batch_size / 32)
+            * (1 if probing else 2 if self.tf1 else 4.6)
+        )
         self.now += 0.2 if key in self.warm else start
         own = 1000 * MIB + shape.batch_size * (12 * MIB + shape.pixels * world.bytes_per_pixel)
         peak = int(own + (not probing) * world.library_mib * MIB) + self.reader.bytes(
@@ -155,7 +160,7 @@ class FakeRunner:
         self.now += step.seconds
         if probing and job.detections_path:
             self.now += 1.5
-            ap = world.ap(candidate, step.step * shape.batch_size, job.learning_rate)
+            ap = world.ap(candidate, step.step * shape.batch_size, job.learning_rate, job.decay)
             self.scored = Scored(max(0.0, ap + self.generator.gauss(0, world.noise)))
         return Outcome.OK, None
 
@@ -165,6 +170,7 @@ class Simulated:
     result: object
     config: Document | None
     study: optuna.Study
+    notes: tuple
 
     @property
     def winner(self):
@@ -183,11 +189,12 @@ def simulate(
 ):
     inspection = inspect(project.config, library, Overrides(), Progress())
     config, summary = inspection.config, inspection.train.scanned.summary
-    limits, reader = Limits(int(gib * GIB)), ReaderModel(summary, 2, 24_000)
+    loop = loops.TF1 if inspection.tf1 else loops.TF2
+    space = space_of(config, summary, Bounds(**bounds), 1, loop.tf1)
+    limits, reader = Limits(int(gib * GIB)), ReaderModel(summary, 2, 24_000, space.framing)
     runner = FakeRunner(
-        world or World(), limits, reader, library.schema.pipeline, random.Random(seed)
+        world or World(), limits, reader, library.schema.pipeline, random.Random(seed), loop.tf1
     )
-    space = space_of(config, summary, Bounds(**bounds), replicas=1)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         direction="maximize", sampler=proposals.sampler(seed), pruner=proposals.pruner()
@@ -195,12 +202,12 @@ def simulate(
     materials = Materials(
         config, config, config, reader, project.train, held_out, True, project.folder
     )
-    costs = Costs(Budget(budget, 0.0, lambda: runner.now))
+    costs = Costs(Budget(budget, 0.0, lambda: runner.now), loop)
     lab = Lab(
         runner,
         proposals.Proposals(study, space),
         materials,
-        Emitter(length or Length()),
+        Emitter(length or Length(), loop.tf1),
         costs,
         Progress(),
         seed,
@@ -209,4 +216,6 @@ def simulate(
     with mock.patch.object(scoring, "match", lambda path: runner.scored):
         run_stages(lab, space, standing)
     machine = Machine("a made-up machine", "a made-up trainer", limits.host_bytes, None)
-    return Simulated(*conclude(lab, space, standing, machine, interrupted=False), study)
+    return Simulated(
+        *conclude(lab, space, standing, machine, interrupted=False), study, space.notes
+    )
