@@ -64,6 +64,7 @@ class Measurement:
     peak_host_bytes: int | None = None
     runtime_host_bytes: int | None = None
     peak_gpu_bytes: int | None = None
+    weight_bytes: int | None = None
     restored_variables: int | None = None
     loss_curve: tuple[tuple[int, float | None], ...] = ()
     memory_curve: tuple[tuple[int, int], ...] = ()

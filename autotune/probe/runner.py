@@ -31,6 +31,7 @@ class Recording:
     peak_host_bytes: int = 0
     runtime_host_bytes: int | None = None
     peak_gpu_bytes: int | None = None
+    weight_bytes: int | None = None
     restored_variables: int | None = None
     done: messages.Done | None = None
     ending: Ending = (Outcome.OK, None)
@@ -53,6 +54,7 @@ class Recording:
             peak_host_bytes=self.peak_host_bytes or None,
             runtime_host_bytes=self.runtime_host_bytes,
             peak_gpu_bytes=self.peak_gpu_bytes,
+            weight_bytes=self.weight_bytes,
             restored_variables=self.restored_variables,
             loss_curve=tuple(
                 (s.step, round(s.loss, 4) if math.isfinite(s.loss) else None) for s in shown
@@ -141,6 +143,7 @@ class _Job:
             self._check_gpus(event.gpu_count)
         elif isinstance(event, messages.Built):
             recording.restored_variables = event.restored_variables
+            recording.weight_bytes = event.weight_bytes
         elif isinstance(event, messages.Step):
             # A job's first steps pay for compiling the graph and for filling the buffers.
             if self._last_step is not None:

@@ -13,6 +13,7 @@ from autotune.search.space import Space
 
 WORTH_MEASURING = 1.15  # how far over its limit a prediction may be, and still be tried
 _PREDICTION_ERROR = 1.04  # how much too high the library's peak is predicted, typically
+_BEYOND_PREDICTION = 6  # so far past what could be measured, a figure would be false precision
 _UNMEASURED_BYTES = 1.3 * GIB  # the least that a probe of a small model holds
 _FIT_STEPS = 24
 _FIT_SECONDS = 5.0
@@ -36,6 +37,7 @@ class Fitter:
         self._host: dict[Shape, float] = {}  # a probe's peak, the reader aside
         self._gpu: dict[Shape, float] = {}
         self._runtime_bytes = 0
+        self._copied_bytes = 0  # a probe keeps its initial weights, and the library does not
         self._too_large: list[tuple[Shape, int]] = []  # with the reader's bytes, 0 for the GPU
         self.fitted: dict[Shape, Buffers] = {}
         self.refused: dict[Shape, Refusal] = {}
@@ -54,7 +56,7 @@ class Fitter:
         return memory_model.predict(measured, fixed_bytes, tensor(shape)) if peaks else None
 
     def library_bytes(self, shape: Shape, buffers: Buffers) -> float:
-        probe = self.probe_bytes(shape, buffers)
+        probe = self.probe_bytes(shape, buffers) - self._copied_bytes
         model = max(0, probe - self._reader.bytes(buffers, shape) - self._runtime_bytes)
         loop = self._lab.costs.loop
         more = (
@@ -83,6 +85,8 @@ class Fitter:
     def need(self, shape: Shape, buffers: Buffers) -> str:
         """In words, against the limit."""
         limits, gpu = self._limits, self.gpu_bytes(shape)
+        if self.load(shape, buffers) > _BEYOND_PREDICTION:
+            return "would need several times the memory that it may have"
         if gpu and limits.gpu_bytes and limits.gpu_load(gpu) >= self.load(shape, buffers):
             return f"needs about {format_size(gpu)} of GPU memory, too much for the limit of {format_size(limits.gpu_bytes)} with its headroom"
         return f"needs about {format_size(self.library_bytes(shape, buffers))}, too much for the limit of {format_size(limits.host_bytes)} with its headroom"
@@ -165,6 +169,7 @@ class Fitter:
             self._too_large.append((shape, reader if measured.outcome is Outcome.HOST_OOM else 0))
         elif measured.outcome in (Outcome.OK, Outcome.DIVERGED) and measured.peak_host_bytes:
             self._host[shape] = max(measured.peak_host_bytes - reader, self._runtime_bytes, 1)
+            self._copied_bytes = measured.weight_bytes or 0
             if measured.peak_gpu_bytes:
                 self._gpu[shape] = measured.peak_gpu_bytes
             if self.load(shape, buffers) <= self._most_load(shape, buffers):

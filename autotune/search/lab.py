@@ -27,6 +27,8 @@ from autotune.worker import messages
 _WARMUP_STEPS = 30
 _SAVING_SECONDS = 4.0
 _CALL_SECONDS = 0.5
+_EVALUATING_SECONDS = 5.0
+_MOST_EVALUATED_IMAGES = 32
 # A probe that takes this many times its estimate, and this much more, has hung.
 _PATIENCE = 3.0
 _GRACE_SECONDS = 30.0
@@ -190,9 +192,10 @@ class Lab:
         """The library's own evaluation of a confirmation's checkpoint, on a sample of the images."""
         config = self.config(self.materials.to_confirm, confirmation.candidate)
         model_dir = self.materials.scratch / f"model-{confirmation.number}"
-        job = messages.Evaluate(
-            self._write(config), str(model_dir), every=max(1, self.materials.held_out_records // 32)
-        )
+        speed = self.costs.images_per_second(confirmation.candidate.shape) or 0
+        images = min(max(int(speed * _EVALUATING_SECONDS), 2), _MOST_EVALUATED_IMAGES)
+        every = max(1, self.materials.held_out_records // images)
+        job = messages.Evaluate(self._write(config), str(model_dir), every)
         recording = Recording(batch_size=1)
         self.runner.run(
             "evaluation",

@@ -121,6 +121,7 @@ class Built:
     """The model stands, and has not yet run a training step."""
 
     restored_variables: int | None
+    weight_bytes: int | None = None
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,8 @@ class Prober:
             if self._initial:
                 warm.reset(job.seed)
             self._initial[job.seed] = compacted(warm.state())
-        emit(messages.Built(warm.restored_variables))
+        weights = self._initial[job.seed][: len(warm.weight_names)]
+        emit(messages.Built(warm.restored_variables, sum(array.nbytes for array in weights)))
 
         state, opening = (
             _load(job.resume_from) if job.resume_from else (self._initial[job.seed], [])

@@ -35,7 +35,7 @@ class WarmModel(abc.ABC):
     def weights(self) -> State: ...
 
     @abc.abstractmethod
-    def state(self) -> State: ...
+    def state(self) -> Iterable[Any]: ...
 
     @abc.abstractmethod
     def restore(self, state: State) -> None: ...
@@ -54,7 +54,7 @@ def input_key(configs: dict[str, Any], worst: messages.WorstCase | None) -> byte
     return b"|".join(part.SerializeToString() for part in parts) + repr(worst).encode()
 
 
-def compacted(state: State) -> State:
+def compacted(state: Iterable[Any]) -> State:
     """An optimizer that has seen no step is arrays of one value each, which need take no memory."""
     return [
         np.broadcast_to(array.flat[0], array.shape)

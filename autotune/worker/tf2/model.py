@@ -154,8 +154,8 @@ class Model(WarmModel):
     def weights(self) -> State:
         return [variable.numpy() for variable in self._weights]
 
-    def state(self) -> State:
-        return [variable.numpy() for variable in self._variables]
+    def state(self) -> Iterable[Any]:
+        return (variable.numpy() for variable in self._variables)
 
     def restore(self, state: State) -> None:
         for variable, value in zip(self._variables, state):
