@@ -43,7 +43,7 @@ class FileChecks:
         result.inputs = paths.inputs_of(self._config, self._folders)
         files = {found.field: self._locate(found) for found in result.inputs}
         for found in result.inputs:
-            if found.role is Role.LABEL_MAP and files[found.field]:
+            if found.field[-1:] == paths.LABEL_MAP and files[found.field]:
                 self._read_label_map(found.field[:-1], files[found.field][0])
             elif found.role is Role.CHECKPOINT and found.files:
                 result.findings += path_rules.checkpoint_findings(self._config, found, result.tf1)

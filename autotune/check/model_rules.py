@@ -6,7 +6,7 @@ from autotune.core.finding import Finding, Severity
 from autotune.pipeline import family, sizes
 from autotune.pipeline.conformance import did_you_mean
 from autotune.pipeline.document import Document
-from autotune.pipeline.knobs import BATCH_SIZE
+from autotune.pipeline.knobs import BATCH_SIZE, TRAIN_READER
 
 # By generation ("tf1", "tf2") and then by family, the feature extractors that the library has.
 Extractors = Mapping[str, Mapping[str, Sequence[str]]]
@@ -39,6 +39,24 @@ def findings(config: Document, extractors: Extractors) -> Iterator[Finding]:
         )
     yield from _extractor(config, extractors)
     yield from _size(config)
+    yield from _targets(config)
+
+
+def _targets(config: Document) -> Iterator[Finding]:
+    """The reader loads neither masks nor keypoints unless it is told to."""
+    reader, tasks = config.get(TRAIN_READER), family.tasks(config)
+    if "masks" in tasks and not reader.load_instance_masks:
+        yield config.finding(
+            Severity.ERROR,
+            TRAIN_READER,
+            "the model predicts masks, and train_input_reader loads none. Add `load_instance_masks: true` and `mask_type: PNG_MASKS`",
+        )
+    if "keypoints" in tasks and not reader.num_keypoints:
+        yield config.finding(
+            Severity.ERROR,
+            TRAIN_READER,
+            "the model predicts keypoints, and train_input_reader loads none. Set num_keypoints there",
+        )
 
 
 def _extractor(config: Document, extractors: Extractors) -> Iterator[Finding]:

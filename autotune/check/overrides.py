@@ -37,6 +37,8 @@ def apply(
     if overrides.label_map:
         for reader in paths.reader_paths(config):
             config = config.set((*reader, *LABEL_MAP), overrides.label_map)
+        if keypoints := paths.keypoint_label_map(config):
+            config = config.set(keypoints, overrides.label_map)
         classes = family.model_field(config, "num_classes")
         _, files = paths.resolve(overrides.label_map, Role.LABEL_MAP, folders)
         if classes and files:

@@ -122,6 +122,21 @@ def extractor_type(config: Document) -> str:
     return str(getattr(extractor(config), "type", ""))
 
 
+def tasks(config: Document) -> set[str]:
+    """What the model is trained to find beyond boxes: `masks`, `keypoints`."""
+    model, found = config.message.model, set()
+    if family_of(config) == "faster_rcnn":
+        head = model.faster_rcnn.second_stage_box_predictor.mask_rcnn_box_predictor
+        if head.predict_instance_masks and model.faster_rcnn.number_of_stages == 3:
+            found.add("masks")
+    elif family_of(config) == "center_net":
+        if config.has(("model", "center_net", "mask_estimation_task")):
+            found.add("masks")
+        if model.center_net.keypoint_estimation_task:
+            found.add("keypoints")
+    return found
+
+
 def trains_batch_norm(config: Document) -> bool:
     """False for a family that we do not know."""
     kind, frozen = family_of(config), model_field(config, "freeze_batchnorm")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
+from autotune.pipeline import family
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.knobs import TRAIN_READER
 
@@ -56,9 +57,17 @@ def reader_paths(config: Document) -> list[FieldPath]:
     return [TRAIN_READER, *((*EVAL_READERS, index) for index in evaluation)]
 
 
+def keypoint_label_map(config: Document) -> FieldPath | None:
+    """CenterNet reads a label map of its own, if it has keypoints."""
+    path = family.model_field(config, "keypoint_label_map_path")
+    return path if path and config.get(path[:-1]).keypoint_estimation_task else None
+
+
 def inputs_of(config: Document, folders: tuple[Path, ...]) -> list[Input]:
     """A relative path is looked for in each of `folders` in turn."""
     named = [(CHECKPOINT, Role.CHECKPOINT)] if config.get(CHECKPOINT) else []
+    if keypoints := keypoint_label_map(config):
+        named.append((keypoints, Role.LABEL_MAP))
     for reader in reader_paths(config):
         if config.get((*reader, *LABEL_MAP)):
             named.append(((*reader, *LABEL_MAP), Role.LABEL_MAP))

@@ -79,7 +79,8 @@ def _winner(lab: Lab, standing: Standing) -> Trial:
     """The trial that scored the choice, with the memory of its confirmation."""
     choice, confirmation = standing.choice, standing.confirmation
     trial = choice.trial or confirmation or _nearest(lab.trials, choice.candidate)
-    measured = trial.measured
+    restored = (t.measured.restored_variables for t in (trial, *lab.trials))
+    measured = replace(trial.measured, restored_variables=next(filter(None, restored), None))
     if confirmation:
         held = confirmation.measured
         measured = replace(

@@ -249,3 +249,31 @@ def test_the_latest_checkpoint_is_the_last_whole_one(tmp_path):
     assert checkpoint.latest_in(tmp_path) == str(tmp_path / "ckpt-10")
     (tmp_path / "checkpoint").write_text('model_checkpoint_path: "ckpt-9"\n')
     assert checkpoint.latest_in(tmp_path) == str(tmp_path / "ckpt-9")
+
+
+def _with_model(project, model):
+    text = project.config.read_text()
+    resizer = "num_classes: 3 image_resizer { fixed_shape_resizer { height: 128 width: 128 } }"
+    project.config.write_text(
+        f"model {{ {model.replace('...', resizer)} }}\n{text[text.index('train_config {') :]}"
+    )
+
+
+def test_a_mask_model_needs_a_reader_that_loads_masks(project, findings):
+    head = "second_stage_box_predictor { mask_rcnn_box_predictor { predict_instance_masks: true } }"
+    extractor = "feature_extractor { type: 'faster_rcnn_resnet50_keras' }"
+    _with_model(project, f"faster_rcnn {{ ... number_of_stages: 3 {extractor} {head} }}")
+    (finding,) = findings()
+    assert "load_instance_masks: true" in finding.message
+
+
+def test_centernets_own_label_map_is_an_input_like_the_others(project, findings):
+    task = "keypoint_estimation_task {} keypoint_label_map_path: 'PATH_TO_BE_CONFIGURED'"
+    _with_model(
+        project, f"center_net {{ ... feature_extractor {{ type: 'hourglass_10' }} {task} }}"
+    )
+    assert ["num_keypoints" in f.message or "placeholder" in f.message for f in findings()] == [
+        True
+    ] * 2
+    project.edit("train_input_reader {", "train_input_reader { num_keypoints: 2")
+    assert not findings(label_map=str(project.label_map))

@@ -60,21 +60,27 @@ class Model(WarmModel):
         train_config = self._configs["train_config"]
         features, labels = self._example
         set_training(model, False)
+        # In inference Faster R-CNN classifies 300 proposals, which held 0.9 GiB more than training.
+        model._is_training = True
         labels = model_lib.unstack_batch(labels, train_config.unpad_groundtruth_tensors)
         model_lib.provide_groundtruth(model, labels)
         model.predict(features["image"], features["true_image_shape"])
         if not train_config.fine_tune_checkpoint:
             return None
         before = [variable.numpy() for variable in model.variables]
-        model_lib_v2.load_fine_tune_checkpoint(
-            model,
-            train_config.fine_tune_checkpoint,
-            train_config.fine_tune_checkpoint_type,
-            train_config.fine_tune_checkpoint_version,
-            False,
-            None,
-            train_config.unpad_groundtruth_tensors,
-        )
+        try:
+            model_lib_v2.load_fine_tune_checkpoint(
+                model,
+                train_config.fine_tune_checkpoint,
+                train_config.fine_tune_checkpoint_type,
+                train_config.fine_tune_checkpoint_version,
+                False,
+                None,
+                train_config.unpad_groundtruth_tensors,
+            )
+        except (AssertionError, ValueError, NotImplementedError, tf.errors.OpError) as error:
+            said = str(error).strip().partition("\n")[0][:200]
+            raise ValueError(f"Restoring from checkpoint failed: {said}") from error
         return sum(not np.array_equal(a, b.numpy()) for a, b in zip(before, model.variables))
 
     def _create_optimizer(self) -> Any:
