@@ -57,6 +57,15 @@ def _targets(config: Document) -> Iterator[Finding]:
             TRAIN_READER,
             "the model predicts keypoints, and train_input_reader loads none. Set num_keypoints there",
         )
+    for index, name in enumerate(family.augmentation_names(config)):
+        path = (*family.AUGMENTATIONS, index, name)
+        order = getattr(config.get(path), "keypoint_flip_permutation", None) if name else None
+        if reader.num_keypoints and order is not None and len(order) != reader.num_keypoints:
+            yield config.finding(
+                Severity.ERROR,
+                path,
+                f"{name} must be told which keypoint each becomes. List all {reader.num_keypoints} in keypoint_flip_permutation",
+            )
 
 
 def _extractor(config: Document, extractors: Extractors) -> Iterator[Finding]:

@@ -276,4 +276,7 @@ def test_centernets_own_label_map_is_an_input_like_the_others(project, findings)
         True
     ] * 2
     project.edit("train_input_reader {", "train_input_reader { num_keypoints: 2")
+    (finding,) = findings(label_map=str(project.label_map))
+    assert "List all 2 in keypoint_flip_permutation" in finding.message
+    project.edit("flip {}", "flip { keypoint_flip_permutation: [1, 0] }")
     assert not findings(label_map=str(project.label_map))
