@@ -49,6 +49,12 @@ def findings(config: Document, tf1: bool) -> Iterator[Finding]:
             )
     if config.get(BATCH_SIZE) == 1 and family.trains_batch_norm(config):
         yield config.finding(Severity.WARNING, BATCH_SIZE, BATCH_OF_ONE)
+    if family.starts_unnormalised(config):
+        yield config.finding(
+            Severity.WARNING,
+            family.model_field(config, "feature_extractor") or ("model",),
+            "batch norm is frozen and there is no checkpoint, so the loss can start as high as 1e8 and little is learnt. Give a fine_tune_checkpoint, or let batch norm train",
+        )
     rates = schedule.schedule_of(config)
     if rates:
         yield from _rates(config, rates)

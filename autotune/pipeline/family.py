@@ -137,6 +137,16 @@ def tasks(config: Document) -> set[str]:
     return found
 
 
+def starts_unnormalised(config: Document) -> bool:
+    """Random weights under frozen batch norm, which leaves nothing to keep activations in bounds."""
+    from_scratch = not config.message.train_config.fine_tune_checkpoint
+    return (
+        from_scratch
+        and family_of(config) in ("ssd", "faster_rcnn")
+        and not trains_batch_norm(config)
+    )
+
+
 def trains_batch_norm(config: Document) -> bool:
     """False for a family that we do not know."""
     kind, frozen = family_of(config), model_field(config, "freeze_batchnorm")

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from autotune.check.explain import explain
 from autotune.check.log_rules import Cause
-from autotune.core.trial import Outcome
+from autotune.core.trial import EXPLOSION_FACTOR, Outcome
+from autotune.pipeline import family
+from autotune.pipeline.document import Document
 from autotune.worker import messages
 
 _OUTCOMES = {
@@ -19,6 +21,13 @@ _OUTCOMES = {
     Cause.UNKNOWN: Outcome.CRASHED,
 }
 _KILLED = (-9, 137)
+# From scratch, the loss of Faster R-CNN ResNet101 swung between 1.2 and 2e8 in its first ten steps.
+_UNNORMALISED_FACTOR = 1e12
+
+
+def explosion_factor(config: Document, usual: float = EXPLOSION_FACTOR) -> float:
+    """A loss this many times its run's own start is an explosion."""
+    return _UNNORMALISED_FACTOR if family.starts_unnormalised(config) else usual
 
 
 def of_exception(failed: messages.Failed, has_gpu: bool) -> tuple[Outcome, str]:

@@ -11,11 +11,12 @@ from autotune.core import interrupts
 from autotune.core.candidate import Candidate
 from autotune.core.files import write_text
 from autotune.core.progress import Progress
-from autotune.core.trial import EXPLOSION_FACTOR, Measurement, Outcome, Score, Stage, Trial
+from autotune.core.trial import Measurement, Outcome, Score, Stage, Trial
 from autotune.pipeline import knobs
 from autotune.pipeline.document import Document
 from autotune.pipeline.schedule import NUM_STEPS
 from autotune.probe import scoring
+from autotune.probe.outcomes import explosion_factor
 from autotune.probe.runner import Recording, Runner
 from autotune.search.buffers import ReaderModel
 from autotune.search.costs import Costs
@@ -172,7 +173,7 @@ class Lab:
             model_dir=str(self.materials.scratch / f"model-{len(self.trials)}"),
             steps=math.ceil((config.get(NUM_STEPS) or 1e6) / per_call) * per_call,
             max_steps_per_call=per_call,
-            explosion_factor=EXPLOSION_FACTOR,
+            explosion_factor=explosion_factor(self.materials.to_probe),
             max_train_seconds=train_seconds,
             # The worker's clock starts once it has imported TensorFlow, about half of a cold start.
             max_seconds=within - self.costs.cold_start(shape) / 2 - _SAVING_SECONDS,
@@ -216,7 +217,7 @@ class Lab:
             warmup_steps=min(_WARMUP_STEPS, steps // 2),
             until_step=steps,
             max_train_seconds=math.inf,
-            explosion_factor=EXPLOSION_FACTOR,
+            explosion_factor=explosion_factor(self.materials.to_probe),
         )
 
     def _worst_case(self, candidate: Candidate) -> messages.WorstCase:

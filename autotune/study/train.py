@@ -18,6 +18,7 @@ from autotune.pipeline.knobs import BATCH_SIZE
 from autotune.pipeline.paths import CHECKPOINT
 from autotune.pipeline.schedule import NUM_STEPS
 from autotune.probe import limits as limits_module
+from autotune.probe.outcomes import explosion_factor
 from autotune.probe.pool import Pool
 from autotune.probe.runner import Recording, Runner
 from autotune.study import preflight
@@ -95,7 +96,11 @@ def train(request: TrainRequest, progress: Progress) -> tuple[Training, int | No
         try:
             progress.stage("Training with the library's own loop")
             job = messages.Train(
-                str(config_path), str(model_dir), steps, request.watch_every, _EXPLOSION_FACTOR
+                str(config_path),
+                str(model_dir),
+                steps,
+                request.watch_every,
+                explosion_factor(config, _EXPLOSION_FACTOR),
             )
             runner.run("train", job, trained, on_event=watcher.see)
             pool.close()

@@ -10,6 +10,8 @@ _LOWEST_START = 1.0
 # A run first seen after many steps may have exploded already, and must not set its own bar.
 _LATE_STEP = 50
 _HIGHEST_LATE_START = 1e3
+# A run that starts above that has nothing to normalise it, and its loss swings from batch to batch.
+_WILD_FACTOR = 1e6
 
 
 class LossWatch:
@@ -29,7 +31,8 @@ class LossWatch:
         taken = step - self._first_step
         judged_by = self.opening or [loss if taken < _LATE_STEP else min(loss, _HIGHEST_LATE_START)]
         start = max(judged_by)
-        if loss > self._explosion_factor * max(start, _LOWEST_START):
+        factor = max(self._explosion_factor, _WILD_FACTOR if start > _HIGHEST_LATE_START else 0)
+        if loss > factor * max(start, _LOWEST_START):
             before = f" from {start:.3g}" if self.opening else ""
             return f"the loss exploded{before} to {loss:.3g} at step {step}"
         if not self.opening or (len(self.opening) < _OPENING_LOSSES and taken <= _OPENING_LOSSES):

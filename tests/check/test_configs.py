@@ -7,6 +7,7 @@ from autotune.core.errors import InputError
 from autotune.core.progress import Progress
 from autotune.data import checkpoint
 from autotune.pipeline import paths
+from autotune.probe.outcomes import explosion_factor
 from tests.support.inputs import record, write_checkpoint, write_records
 
 TRAIN = '"demo_train.record"'
@@ -280,3 +281,11 @@ def test_centernets_own_label_map_is_an_input_like_the_others(project, findings)
     assert "List all 2 in keypoint_flip_permutation" in finding.message
     project.edit("flip {}", "flip { keypoint_flip_permutation: [1, 0] }")
     assert not findings(label_map=str(project.label_map))
+
+
+def test_frozen_batch_norm_from_scratch_is_warned_of_and_may_swing(project, findings, parse):
+    assert explosion_factor(parse(project.config.read_text())) == 10
+    project.edit("num_classes: 3", "num_classes: 3 freeze_batchnorm: true")
+    (finding,) = findings()
+    assert finding.severity == "warning" and "no checkpoint" in finding.message
+    assert 1.2 * explosion_factor(parse(project.config.read_text())) > 2e8

@@ -66,6 +66,8 @@ def test_finding_nothing_scores_zero(tmp_path):
         ([4, 4, 4, 3, 86], "exploded from 4 to 86 at step 5"),
         ([4, 1e16], "exploded"),
         ([1e8, 3e8, 1e6, 50, 4], None),
+        ([1.4e5, 1.4, 1.3, 1.1e8], None),
+        ([1e8, 1e16], "exploded"),
         ([0.2, 0.1, 0.2, 3], None),
     ],
 )

@@ -110,7 +110,7 @@ def test_without_batch_norm_batch_1_comes_before_a_lower_resolution(project, sea
     project.edit("num_classes: 3", "num_classes: 3 freeze_batchnorm: true")
     run = search(World(bytes_per_pixel=30_000, resolution_gain=0), gib=2.5)
     assert (run.winner.batch_size, run.winner.height) == (1, 128)
-    assert not any("batch norm" in finding.message for finding in run.result.findings)
+    assert not any("single images" in finding.message for finding in run.result.findings)
 
 
 def test_no_flip_is_added_nor_a_crop_that_would_lose_track_ids(project, search):
