@@ -165,8 +165,12 @@ class Fitter:
         trial = self._lab.try_out(candidate, Stage.FIT, _FIT_STEPS, _FIT_SECONDS, within)
         measured, reader = trial.measured, self._reader.bytes(buffers, shape)
         self._runtime_bytes = measured.runtime_host_bytes or self._runtime_bytes
-        if measured.outcome.out_of_memory:
-            self._too_large.append((shape, reader if measured.outcome is Outcome.HOST_OOM else 0))
+        if measured.outcome is Outcome.GPU_OOM:
+            self._too_large.append((shape, 0))
+        elif measured.outcome is Outcome.HOST_OOM:
+            # It passed the limit itself, so a reader that frees less than the headroom is no cure.
+            headroom = self._limits.host_bytes - self._limits.usable_host_bytes
+            self._too_large.append((shape, reader - headroom))
         elif measured.outcome in (Outcome.OK, Outcome.DIVERGED) and measured.peak_host_bytes:
             self._host[shape] = max(measured.peak_host_bytes - reader, self._runtime_bytes, 1)
             self._copied_bytes = measured.weight_bytes or 0

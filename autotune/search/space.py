@@ -17,7 +17,7 @@ from autotune.search.ridge import SMALL_EPSILON, Ridge
 
 Size = tuple[int, int] | tuple[None, None]
 
-_SIZE_RATIOS = (0.25, 0.375, 0.5, 0.75, 1.25, 1.5, 2.0)
+_SIZE_RATIOS = (0.25, 0.375, 0.5, 0.625, 0.75, 1.25, 1.5, 2.0)
 _MORE_TINY_BOXES = 0.05  # the share of boxes that a lower resolution may add to the tiny ones
 _LARGEST_BATCH = 256
 _TF1_DISCOUNT = 0.9

@@ -122,6 +122,13 @@ def test_a_probe_that_runs_out_of_memory_does_not_end_the_search(search):
     assert run.study.trials[0].params and run.study.trials[0].constraints["memory"] > 0
 
 
+def test_a_shape_that_ran_out_of_memory_is_not_tried_again_for_a_small_saving(project, search):
+    write_records(project.train, [record({"padding": [bytes(50_000)]})] * 12)
+    run = search(World(bytes_per_pixel=30_000), gib=2.5)
+    killed = [t.candidate.shape for t in run.result.trials if t.measured.outcome.out_of_memory]
+    assert killed and len(killed) == len(set(killed))
+
+
 def test_after_a_failed_confirmation_the_next_candidate_is_confirmed(search):
     run = search(World(library_mib=800), gib=2.3)
     confirmations = [trial for trial in run.result.trials if trial.stage is Stage.CONFIRM]
