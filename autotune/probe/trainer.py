@@ -23,6 +23,7 @@ from autotune.core.progress import Progress
 from autotune.core.units import MIB
 from autotune.pipeline.schema import Schema
 from autotune.probe import builtin
+from autotune.probe.diagnosis import diagnosis
 from autotune.probe.worker_process import Launch, Worker
 from autotune.worker import messages
 
@@ -131,10 +132,7 @@ def _description(
     try:
         events = _ask(launch, messages.Describe(), _sooner(deadline, _IMPORT_SECONDS))
     except OSError as error:
-        raise TrainerError(
-            f"the trainer {launch.python} does not work: {error}. See that `import "
-            "object_detection.builders.model_builder` works there, or name another with --python"
-        ) from error
+        raise TrainerError(diagnosis(launch.python, str(error))) from error
     description = messages.Description(**vars(events[0]))
     entry = {"description": dataclasses.asdict(description), "stamps": _stamps(description)}
     try:

@@ -1,7 +1,5 @@
 """A worker's entry point, started by file path so that our packages never shadow the trainer's."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import os
@@ -11,6 +9,11 @@ _PACKAGE = "_autotune_worker"
 
 
 def _main() -> None:
+    if sys.version_info < (3, 7):  # noqa: UP036
+        sys.exit(
+            "autotune's workers need Python 3.7 or later, and this is " + sys.version.split()[0]
+        )
+
     # Events get the real standard output to themselves; whatever a library prints goes to the log.
     events = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

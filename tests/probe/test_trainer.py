@@ -7,6 +7,7 @@ import pytest
 from autotune.core.errors import InputError, TrainerError
 from autotune.core.progress import Progress
 from autotune.probe import builtin, trainer
+from autotune.probe.diagnosis import diagnosis
 
 
 @pytest.fixture(autouse=True)
@@ -66,3 +67,17 @@ def test_the_first_active_environment_that_has_the_library_is_taken(tmp_path, mo
     monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "conda"))
     monkeypatch.setattr(trainer, "_description", lambda *arguments: None)
     assert trainer.find_trainer(None, Progress()).launch.python == conda
+
+
+@pytest.mark.parametrize(
+    ("problem", "cure"),
+    [
+        ("ModuleNotFoundError: No module named 'nets'", "research/slim"),
+        ("ImportError: cannot import name 'anchor_generator_pb2' from 'x'", "protoc"),
+        ("TypeError: Descriptors cannot not be created directly.", "protobuf==3.20.3"),
+        ("it ended with status -4", "AVX"),
+        ("something new", "own training script"),
+    ],
+)
+def test_a_broken_environment_gets_its_cure(problem, cure):
+    assert cure in diagnosis("python", problem)

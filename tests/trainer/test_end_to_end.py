@@ -44,3 +44,7 @@ def test_train_saves_at_the_end_scores_resumes_and_can_be_fine_tuned_from(demo, 
     measured, ap50 = prober()(1e-9, 2)
     assert measured.restored_variables > 100
     assert ap50 == pytest.approx(first["ap50"], abs=0.2)
+
+    demo.edit("depth_multiplier: 0.25", "depth_multiplier: 0.5")
+    refused, _ = prober()(1e-9, 2)
+    assert refused.outcome == "invalid" and "fine_tune_checkpoint_type" in refused.reason
