@@ -19,9 +19,10 @@ from autotune.search.standing import Standing
 from autotune.search.verdict import verdict
 
 _STARVED_SHARE = 0.2
-# On a CPU, decoding takes its time from the model rather than making it wait. A 12-megapixel
-# photo costs about as much to decode and augment as SSD MobileNetV2 does to train on 0.3.
-_STORED_PIXELS_WORTH_SHRINKING = 40
+# On a CPU, decoding takes its time from the model rather than making it wait. Decoding and
+# augmenting a 12-megapixel photo took a core 0.17 to 0.47 s.
+_DECODING_SECONDS_PER_PIXEL = 20e-9
+_DECODING_SHARE = 0.4
 _SHRINKABLE = 6  # `shrink` keeps four times the input's pixels, so less than this gains little
 
 
@@ -190,25 +191,32 @@ def _advice(lab: Lab, space: Space, winner: Trial, emitted: Document) -> Iterato
             Severity.WARNING,
             "num_steps is still unset. Give the training its length, or search with --train-steps",
         )
+    yield from _input_advice(lab, space, candidate)
+
+
+def _input_advice(lab: Lab, space: Space, candidate: Candidate) -> Iterator[Finding]:
+    reader, shape = lab.materials.reader, candidate.shape
+    data = reader.data
     waits = [
         t.measured.input_wait_share
         for t in lab.trials
         if t.candidate.shape == shape and t.measured.input_wait_share
     ]
     waited = statistics.median(waits) if waits else 0.0
-    oversize = data.mean_pixels / shape.pixels if shape.height else 1.0
-    if waited > _STARVED_SHARE or oversize > _STORED_PIXELS_WORTH_SHRINKING:
-        seen = (
-            f"steps waited {waited:.0%} of their time for data"
-            if waited > _STARVED_SHARE
-            else "decoding costs more than the model"
-        )
-        cure = "More cores or lighter augmentation would speed it up"
-        if oversize > _SHRINKABLE:
-            size = (
-                f" and {format_size(data.mean_record_bytes)} each"
-                if data.mean_record_bytes > MIB
-                else ""
-            )
-            cure = f"The stored images have {oversize:.0f} times the pixels that the model sees{size}, so `autotune shrink` would pay"
-        yield Finding(Severity.WARNING, f"the input is the bottleneck: {seen}. {cure}")
+    speed = lab.costs.images_per_second(shape) or 0.0
+    decoding = speed * data.mean_pixels * _DECODING_SECONDS_PER_PIXEL / reader.cores
+    oversize = data.mean_pixels / space.framing.tensor(shape).pixels
+    shrinkable = oversize > _SHRINKABLE
+    if waited > _STARVED_SHARE:
+        seen = f"the input is the bottleneck: steps waited {waited:.0%} of their time for data"
+    elif shrinkable and decoding > _DECODING_SHARE:
+        seen = "the input is the bottleneck: decoding takes much of the cores' time"
+    elif shrinkable and candidate.buffers != space.user.buffers:
+        seen = "the reader's buffers had to be cut"
+    else:
+        return
+    cure = "More cores or lighter augmentation would speed it up"
+    if shrinkable:
+        each = f" and {format_size(data.mean_record_bytes)} each"
+        cure = f"The stored images have {oversize:.0f} times the pixels that the model sees{each * (data.mean_record_bytes > MIB)}, so `autotune shrink` would pay"
+    yield Finding(Severity.WARNING, f"{seen}. {cure}")

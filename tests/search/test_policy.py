@@ -106,6 +106,15 @@ def test_buffers_are_given_up_before_batch_and_resolution(project, search):
     assert any("autotune shrink" in finding.message for finding in run.result.findings)
 
 
+@pytest.mark.parametrize(("seconds_per_image", "bottleneck"), [(0.1, True), (5, False)])
+def test_photos_are_the_bottleneck_only_of_a_quick_model(
+    project, search, seconds_per_image, bottleneck
+):
+    write_records(project.train, [record(image=image_bytes(size=(3024, 4032)))] * 2)
+    findings = search(World(seconds_per_image=seconds_per_image), held_out=4).result.findings
+    assert any("bottleneck" in finding.message for finding in findings) == bottleneck
+
+
 def test_resolution_goes_after_batch_and_batch_1_goes_last(search):
     kept = search(World(bytes_per_pixel=12_000, resolution_gain=0), gib=2.5).winner
     assert kept.height == 128 and kept.batch_size < 8
