@@ -61,6 +61,13 @@ def find_home(lab: Lab, space: Space, fitter: Fitter) -> Choice:
         if space.framing.can_batch
         else "the resizer does not pad, so images cannot be batched",
     )
+    if shape.pixels < wanted.pixels:
+        least = min(
+            (refused for refused in fitter.refused if refused.pixels == wanted.pixels),
+            key=lambda refused: refused.batch_size,
+        )
+        lowered = choice.candidate.with_shape(replace(shape, batch_size=wanted.batch_size))
+        choice = choice.changed(lowered, f"even {least} {fitter.refused[least].reason}")
     if shape != wanted:
         refusal = fitter.refused.get(wanted) or Refusal(
             "is too slow to try in this budget"
@@ -76,7 +83,7 @@ def find_home(lab: Lab, space: Space, fitter: Fitter) -> Choice:
 
 def buffers_reason(fitter: Fitter, space: Space, shape: Shape) -> str:
     if fitter.load(shape, space.user.buffers) <= 1:
-        return "with your reader settings, the training left too little headroom"
+        return "with your reader settings, the training was predicted to leave too little headroom"
     return f"with your reader settings, {shape} {fitter.need(shape, space.user.buffers)}"
 
 

@@ -118,8 +118,9 @@ def test_photos_are_the_bottleneck_only_of_a_quick_model(
 def test_resolution_goes_after_batch_and_batch_1_goes_last(search):
     kept = search(World(bytes_per_pixel=12_000, resolution_gain=0), gib=2.5).winner
     assert kept.height == 128 and kept.batch_size < 8
-    lowered = search(World(bytes_per_pixel=30_000), gib=2.5).winner
-    assert lowered.height < 128 and lowered.batch_size > 1
+    lowered = search(World(bytes_per_pixel=30_000), gib=2.5)
+    assert lowered.winner.height < 128 and lowered.winner.batch_size > 1
+    assert lowered.changes["resolution"].reason.startswith("even batch 2 at 128x128")
     last = search(World(bytes_per_pixel=100_000), gib=2.5)
     assert last.winner.batch_size == 1
     assert any("batch norm" in finding.message for finding in last.result.findings)
