@@ -29,6 +29,7 @@ def test_the_demo_is_tuned_and_confirmed_in_an_empty_folder(tmp_path):
 
 def test_train_saves_at_the_end_scores_resumes_and_can_be_fine_tuned_from(demo, prober, tmp_path):
     demo.edit("use_moving_average: false", "use_moving_average: true")
+    demo.edit("eval_config {", "eval_config { include_metrics_per_category: true")
     first, _ = autotune(tmp_path, "train", demo.config, "--model-dir", "model", "--steps", 450)
     assert (first["steps"], first["resumed_from_step"]) == (450, None)
     assert first["ap50"] > 0.2

@@ -92,8 +92,8 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
         metrics.update(evaluate_once(*args, **kwargs))
         raise _Stop
 
-    coco = runtime.COCO_METRICS
     asked = runtime.read_configs(job.config_path)["eval_config"].metrics_set
+    coco = "" if runtime.COCO_METRICS in asked else f"metrics_set: '{runtime.COCO_METRICS}'"
     once = mock.patch.object(model_lib_v2, "eager_eval_loop", evaluate_and_stop)
     quick = mock.patch.object(
         inputs, "eval_input", lambda **kwargs: runtime.quick_to_close(eval_input(**kwargs))
@@ -101,7 +101,8 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
     with once, quick, contextlib.suppress(_Stop):
         model_lib_v2.eval_continuously(
             pipeline_config_path=job.config_path,
-            config_override="" if coco in asked else f"eval_config {{ metrics_set: '{coco}' }}",
+            # Figures for each class need a patched pycocotools, and are not shown.
+            config_override=f"eval_config {{ {coco} include_metrics_per_category: false }}",
             sample_1_of_n_eval_examples=job.every,
             model_dir=job.model_dir,
             checkpoint_dir=job.model_dir,
