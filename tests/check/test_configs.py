@@ -262,7 +262,9 @@ def _with_model(project, model):
 
 def test_a_mask_model_needs_a_reader_that_loads_masks(project, findings):
     head = "second_stage_box_predictor { mask_rcnn_box_predictor { predict_instance_masks: true } }"
-    extractor = "feature_extractor { type: 'faster_rcnn_resnet50_keras' }"
+    extractor = (
+        "feature_extractor { type: 'faster_rcnn_resnet50_keras' batch_norm_trainable: true }"
+    )
     _with_model(project, f"faster_rcnn {{ ... number_of_stages: 3 {extractor} {head} }}")
     (finding,) = findings()
     assert "load_instance_masks: true" in finding.message

@@ -1,6 +1,7 @@
 """The real worker, on the real library."""
 
 import json
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -29,7 +30,11 @@ def test_warm_probes_tell_good_from_bad_under_slow_batch_norm_and_outlive_a_dive
 
     assert diverged.outcome is Outcome.DIVERGED and diverged.steps < 30
     assert afterwards.loss_curve[0][1] == pytest.approx(first.loss_curve[0][1], rel=0.3)
-    assert resumed.loss_curve[0][0] == 151 and resumed.loss_curve[0][1] < first.loss_curve[0][1] / 2
+    start, end, going_on = (
+        statistics.median(loss for _, loss in part)
+        for part in (first.loss_curve[:9], first.loss_curve[-9:], resumed.loss_curve[:9])
+    )
+    assert resumed.loss_curve[0][0] == 151 and going_on < (start + end) / 2 < start
     assert good > 0.25 and decayed < good / 3
     assert (
         first.images_per_second and first.peak_host_bytes > GIB / 2 and first.peak_gpu_bytes is None

@@ -35,11 +35,9 @@ def test_train_keeps_moving_averages_and_its_checkpoint_loads_or_is_refused(demo
     demo.edit("0.004\n", "0.04\n")
     demo.edit("eval_config {", "eval_config { use_moving_averages: true")
     demo.edit("rms_prop_optimizer", "moving_average_decay: 0.9 rms_prop_optimizer")
-    own = demo.folder / "pipeline.config"
+    own = tmp_path / "pipeline.config"
     own.write_text("# the user's own")
-    trained, _ = autotune(
-        tmp_path, "train", demo.config, "--model-dir", demo.folder, "--steps", 200
-    )
+    trained, _ = autotune(tmp_path, "train", demo.config, "--model-dir", tmp_path, "--steps", 200)
     assert trained["steps"] == 200 and trained["ap50"] > 0.25
     assert own.read_text() == "# the user's own"
 
