@@ -15,6 +15,7 @@ from autotune.search.home import NEAR_BEST_THROUGHPUT, buffers_reason
 # Of the time that is spare when the knob's turn begins. What it leaves goes to the next.
 _AUGMENTATION_SHARE = 0.2
 _BATCH_SHARE = 0.2
+_FIRST_TRY_SHARE = 0.45  # so that on a slow machine too, each knob is tried once
 _LEAST_BATCH_RATIO = 1.5
 _MOST_DECLINED_IN_A_ROW = 12
 
@@ -24,9 +25,10 @@ def try_augmentations(contest: Contest) -> None:
     ends = contest.ends(_AUGMENTATION_SHARE)
     start, *variants = contest.space.augmentation_sets
     for names in variants:
+        until = contest.ends(_FIRST_TRY_SHARE) if names == variants[0] else ends
         kept = [name for name in contest.leader.augmentations if name in names or name not in start]
         added = [name for name in names if name not in start]
-        _challenge(contest, replace(contest.leader, augmentations=(*kept, *added)), ends)
+        _challenge(contest, replace(contest.leader, augmentations=(*kept, *added)), until)
 
 
 def try_batches(contest: Contest) -> None:
@@ -38,7 +40,9 @@ def try_batches(contest: Contest) -> None:
     for sizes in (larger, smaller):
         for size in sizes:
             shape = replace(contest.leader.shape, batch_size=size)
-            if not _challenge(contest, contest.space.reshaped(contest.leader, shape), ends):
+            untried = all(candidate.batch_size == start for candidate in contest.tried)
+            until = contest.ends(_FIRST_TRY_SHARE) if untried else ends
+            if not _challenge(contest, contest.space.reshaped(contest.leader, shape), until):
                 break
         if contest.leader.batch_size != start:
             return

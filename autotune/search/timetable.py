@@ -12,10 +12,10 @@ from autotune.search.standing import Standing
 _BRIEF_STEPS = (4, 60)
 _MOST_BRIEF_SHARE = 0.08  # of the budget
 _PROBES_PER_SEARCH = 22  # full-length probes at the starting shape that the time would buy
-_FEWEST_PROBES = 6
 # From scratch on BCCD, AP after 100 steps says little and after 400 ranks candidates well. So a
-# short budget buys fewer probes before it buys shorter ones.
-_TELLING_STEPS = 400
+# short budget gives up a little length to try every knob, and then buys fewer probes.
+_PROBES_FOR_EVERY_KNOB, _TELLING_STEPS = 14, 400
+_FEWEST_PROBES, _ROUGH_STEPS = 7, 250
 _FEWEST_STEPS = 60
 _FEWEST_HELD_OUT = 10
 _HELD_OUT_RANGE = (100, 2000)
@@ -95,7 +95,8 @@ class Timetable:
         spare_steps = self.spare_seconds(home) / step_seconds
         steps = max(
             spare_steps / _PROBES_PER_SEARCH,
-            min(spare_steps / _FEWEST_PROBES / 1.2, _TELLING_STEPS),
+            min(spare_steps / _PROBES_FOR_EVERY_KNOB, _TELLING_STEPS),
+            min(spare_steps / _FEWEST_PROBES, _ROUGH_STEPS),
         )
         if steps < _FEWEST_STEPS:
             self.standing.unresolved = "the budget is too short for probes that tell"

@@ -41,6 +41,18 @@ def test_a_bad_config_is_cured_within_the_budget_with_every_knob_varied(project,
     assert result.winner.measured.peak_host_bytes == result.trials[-1].measured.peak_host_bytes
 
 
+@pytest.mark.parametrize(("seconds_per_image", "start_seconds"), [(0.02, 22), (0.03, 25)])
+def test_every_knob_is_tried_on_a_slower_machine_too(
+    project, search, seconds_per_image, start_seconds
+):
+    project.edit("decay: 0\n", "decay: 0.9\n")
+    trials = search(
+        World(seconds_per_image=seconds_per_image, start_seconds=start_seconds)
+    ).result.trials
+    for knob in ("batch_size", "height", "augmentations", "learning_rate", "epsilon"):
+        assert len({getattr(trial.candidate, knob) for trial in trials if trial.score}) > 1, knob
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_good_config_comes_back_byte_for_byte_despite_noise(project, search, seed):
     project.edit("learning_rate_base: 0.004", GOOD_RATE)
