@@ -20,8 +20,8 @@ from autotune.search.verdict import verdict
 
 _STARVED_SHARE = 0.2
 # On a CPU, decoding takes its time from the model rather than making it wait. Decoding and
-# augmenting a 12-megapixel photo took a core 0.17 to 0.47 s.
-_DECODING_SECONDS_PER_PIXEL = 20e-9
+# augmenting a 12-megapixel photo took a core 0.07 to 0.47 s, on two machines.
+_DECODING_SECONDS_PER_PIXEL = 10e-9
 _DECODING_SHARE = 0.4
 _SHRINKABLE = 6  # `shrink` keeps four times the input's pixels, so less than this gains little
 
