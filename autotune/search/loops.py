@@ -21,5 +21,6 @@ class Loop:
 # It traces the step several times and writes summaries. On SSD MobileNetV2 it took 2.7 to 4.9
 # starts. With FPNLite and EfficientDet-D0 too, at batches 1 to 16, it held 315 to 834 MiB more.
 TF2 = Loop("model_main_tf2.py", False, 5.0, 2.5, 350 * MIB, 20 * MIB, 0.12)
-# It runs a probe's very graph, with summaries, moving averages and a saver.
-TF1 = Loop("legacy/train.py", True, 2.5, 1.5, 250 * MIB, 0, 0.15)
+# It runs a probe's very graph, with summaries, moving averages and a saver. On SSD and Faster R-CNN
+# it took 1 to 1.9 starts, and held 0.2 GiB more at batch 1 and 0.8 GiB more at batch 24.
+TF1 = Loop("legacy/train.py", True, 2.5, 1.5, 250 * MIB, 10 * MIB, 0.15)
