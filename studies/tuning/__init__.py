@@ -1,0 +1,1 @@
+"""The tuning benchmark: autotune against plain Optuna and against the usual advice."""
