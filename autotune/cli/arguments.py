@@ -1,68 +1,39 @@
 """The options that commands share, and how their values are read."""
 
-import math
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from autotune.core import units
-from autotune.search.options import Range
+from autotune.study import values
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
 
 
-class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in later releases
-    """A value that a function reads, or refuses with ValueError."""
+class Checked(click.ParamType):  # type: ignore[type-arg]  # generic only in later releases
+    """Text that a function can read. It is passed on as it was typed."""
 
-    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+    def __init__(self, name: str, read: Callable[[object], object]) -> None:
         self.name = name
-        self._parse = parse
+        self._read = read
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return self._parse(value) if isinstance(value, str) else value
+            self._read(value)
         except ValueError as error:
             self.fail(str(error), param, ctx)
+        return value
 
 
-def parse_range(text: str, number: Callable[[str], float]) -> Range:
-    """`8` pins a knob; `4:32`, `4:` and `:32` bound it."""
-    low, colon, high = text.partition(":")
-    try:
-        ends = [number(end) if end.strip() else None for end in (low, high if colon else low)]
-    except ValueError:
-        ends = [None, None]
-    given = [end for end in ends if end is not None]
-    if not given or not all(0 < end < math.inf for end in given) or given != sorted(given):
-        kind = "whole number" if number is int else "number"
-        raise ValueError(
-            f"{text!r} is neither a positive {kind} nor a range of them, written LOW:HIGH"
-        )
-    return Range(ends[0] or 0.0, ends[1] or math.inf)
-
-
-def parse_resolution(text: str) -> tuple[Range, int | None]:
-    """The heights, and the width where `HEIGHTxWIDTH` pins that too."""
-    if both := re.fullmatch(r"\s*([1-9]\d*)\s*[xX\u00d7]\s*([1-9]\d*)\s*", text):
-        return Range(int(both[1]), int(both[1])), int(both[2])
-    return parse_range(text, int), None
-
-
-def parse_names(text: str) -> tuple[str, ...]:
-    return () if text.strip() == "none" else tuple(re.findall(r"[^,+\s]+", text))
-
-
-DURATION = Parsed("duration", units.parse_duration)
-SIZE = Parsed("size", units.parse_size)
-WHOLE_RANGE = Parsed("n|low:high", lambda text: parse_range(text, int))
-REAL_RANGE = Parsed("x|low:high", lambda text: parse_range(text, float))
-RESOLUTION = Parsed("h|hxw|low:high", parse_resolution)
-NAMES = Parsed("names", parse_names)
+DURATION = Checked("duration", values.duration)
+SIZE = Checked("size", values.size)
+WHOLE_RANGE = Checked("n|low:high", values.whole_range)
+REAL_RANGE = Checked("x|low:high", values.real_range)
+RESOLUTION = Checked("h|hxw|low:high", values.resolution)
+NAMES = Checked("names", values.names)
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -76,6 +47,10 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document on standard output."
+)
+
+storage_option = click.option(
+    "--storage", metavar="URL", help="A shared study's storage, if it needs a password."
 )
 
 source_options = _together(

@@ -4,20 +4,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from autotune.cli.common import print_result, source_of
+from autotune.cli.common import print_result
 from autotune.cli.console import ConsoleProgress
 from autotune.cli.exit_codes import ExitCode
 from autotune.core.finding import Severity, errors
 from autotune.core.units import counted, format_size
 from autotune.data.summary import TINY_SIDE_PIXELS
+from autotune.study import settings
 from autotune.study.check import Checked, DataSummary, check
+from autotune.study.settings import source_of
 
 _CLASSES_SHOWN = 20
 
 
 def run(pipeline: Path, as_json: bool, **options: Any) -> ExitCode:
     with ConsoleProgress(plain_stages=False) as progress:
-        checked = check(source_of(pipeline, options), progress)
+        checked = check(source_of(pipeline, settings.checked(options)), progress)
     print_result(as_json, checked, _lines(checked))
     return ExitCode.BAD_INPUT if errors(checked.findings) else ExitCode.DONE
 

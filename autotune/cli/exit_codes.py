@@ -9,6 +9,7 @@ class ExitCode(IntEnum):
     FAULT = 1
     BAD_INPUT = 2
     NO_RESULT = 3
+    REGRESSION = 4
     INTERRUPTED = 130
     TERMINATED = 143
 

@@ -14,12 +14,16 @@ from autotune.cli.arguments import DURATION, PATH
 from autotune.cli.exit_codes import ExitCode, of_signal
 from autotune.core import interrupts
 from autotune.core.errors import AutotuneError, InputError
+from autotune.study import values
 
 _STARTED = time.monotonic() - 0.1  # the interpreter's own start counts towards the budget
+_UNSET_WHEN_EMPTY = ("cpu", "no_checkpoint", "keep_paths", "train_records", "eval_records")
 
 
 def _run(name: str, options: dict[str, Any]) -> int:
-    return int(importlib.import_module(f"autotune.cli.{name}").run(**options))
+    """A setting that was not given is None, so that it cannot override a study file's."""
+    unset = {key: None for key in _UNSET_WHEN_EMPTY if key in options and not options[key]}
+    return int(importlib.import_module(f"autotune.cli.{name}").run(**options | unset))
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -30,26 +34,39 @@ def autotune() -> None:
 
 @autotune.command()
 @click.argument("pipeline", type=PATH, required=False)
-@click.option(
-    "--budget",
-    type=DURATION,
-    default="20m",
-    show_default=True,
-    help="Wall-clock time from start to exit.",
-)
+@click.option("--budget", type=DURATION, help="Wall-clock time from start to exit. [default: 20m]")
 @click.option("--out", type=PATH, help="The run's folder. [default: a new one in results/]")
+@click.option("--study", type=PATH, metavar="FILE", help="A study file, which flags override.")
+@click.option(
+    "--objective",
+    type=click.Choice(["accuracy", "throughput"]),
+    help="Seek the most accurate config, or the fastest at your resolution and augmentation. [default: accuracy]",
+)
 @click.option(
     "--seed",
-    type=click.IntRange(0, 2**31 - 2),
-    default=0,
+    type=click.IntRange(0, values.MOST_SEED),
     metavar="N",
-    help="Seeds the weights and the sampler.",
+    help="Seeds the weights and the sampler. [default: 0]",
+)
+@click.option(
+    "--resume",
+    is_flag=True,
+    help="Spend what is left of the budget of --out, or of the latest run.",
+)
+@click.option(
+    "--history",
+    type=PATH,
+    metavar="DIR",
+    help="Start from the runs in this folder, and keep the latest confirmed config there. [default: results/NAME for a study file]",
+)
+@click.option(
+    "--storage", metavar="URL", help="Share the search with other drivers, through postgresql://..."
 )
 @arguments.memory_options
 @arguments.knob_options
 @click.option(
     "--train-steps",
-    type=click.IntRange(1, 2_000_000_000),
+    type=click.IntRange(1, values.MOST_STEPS),
     metavar="N",
     help="The emitted config's length, in steps.",
 )
@@ -132,6 +149,43 @@ def explain(**options: Any) -> int:
 def shrink(**options: Any) -> int:
     """Write smaller copies of PIPELINE's records, and a config that uses them."""
     return _run("shrink", options)
+
+
+@autotune.command()
+@click.argument("run_dir", type=PATH)
+@arguments.storage_option
+@arguments.json_option
+def report(**options: Any) -> int:
+    """Write all of RUN_DIR's result files again, from its storage alone."""
+    return _run("report", options)
+
+
+@autotune.command()
+@click.argument("run_dir", type=PATH)
+@click.argument("trial", type=click.IntRange(0))
+@click.option("--out", type=PATH, metavar="FILE", help="A new file. [default: standard output]")
+@arguments.storage_option
+def export(**options: Any) -> int:
+    """Give the config of the candidate in trial number TRIAL."""
+    return _run("export", options)
+
+
+@autotune.command()
+@click.argument("run_dirs", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--out",
+    type=PATH,
+    default="results/comparison",
+    show_default=True,
+    help="Where the table, the plot and the page go.",
+)
+@arguments.json_option
+def compare(**options: Any) -> int:
+    """Compare runs, the oldest first, and exit with 4 if the last is worse beyond noise.
+
+    A study's history stands for its runs.
+    """
+    return _run("compare", options)
 
 
 def _fail(message: str, error: BaseException | None = None) -> None:

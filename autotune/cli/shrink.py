@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from autotune.cli.common import print_result, source_of
+from autotune.cli.common import print_result
 from autotune.cli.console import ConsoleProgress
 from autotune.cli.exit_codes import ExitCode
 from autotune.core.units import counted, format_size
+from autotune.study import settings
+from autotune.study.settings import source_of
 from autotune.study.shrink import ShrinkRequest, Shrunk, shrink_records
 
 _DROPPED_SHOWN = 20
@@ -18,7 +20,8 @@ def run(
 ) -> ExitCode:
     with ConsoleProgress() as progress:
         shrunk = shrink_records(
-            ShrinkRequest(source_of(pipeline, options), out, scale, drop_bad), progress
+            ShrinkRequest(source_of(pipeline, settings.checked(options)), out, scale, drop_bad),
+            progress,
         )
         for finding in shrunk.findings:
             progress.finding(finding)

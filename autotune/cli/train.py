@@ -4,19 +4,27 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from autotune.cli.common import memory_of, print_result, source_of
+from autotune.cli.common import print_result
 from autotune.cli.console import ConsoleProgress
 from autotune.cli.exit_codes import ExitCode, of_signal
 from autotune.core.trial import Outcome
 from autotune.core.units import format_size
+from autotune.study import settings
+from autotune.study.settings import memory_of, source_of
 from autotune.study.train import Training, TrainRequest, train
 
 
 def run(
-    pipeline: Path, model_dir: Path, steps: int | None, as_json: bool, **options: Any
+    pipeline: Path,
+    model_dir: Path,
+    steps: int | None,
+    watch_every: int,
+    as_json: bool,
+    **options: Any,
 ) -> ExitCode:
+    given = settings.checked(options)
     request = TrainRequest(
-        source_of(pipeline, options), model_dir, steps, memory_of(options), options["watch_every"]
+        source_of(pipeline, given), model_dir, steps, memory_of(given), watch_every
     )
     with ConsoleProgress() as progress:
         training, interrupted_by = train(request, progress)

@@ -72,6 +72,10 @@ class Candidate:
     def with_shape(self, shape: Shape) -> "Candidate":
         return replace(self, batch_size=shape.batch_size, height=shape.height, width=shape.width)
 
+    def learns_like(self, other: "Candidate") -> bool:
+        """Buffers change what a training holds, and not what it learns."""
+        return replace(self, buffers=other.buffers) == other
+
     def __str__(self) -> str:
         parts = [f"{self.shape}{' padded' * self.padded}", f"rate {self.learning_rate:g}"]
         if self.epsilon is not None:

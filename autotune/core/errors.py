@@ -13,6 +13,10 @@ class TrainerError(AutotuneError):
     """The trainer cannot be installed, or does not work."""
 
 
+class StorageError(AutotuneError):
+    """Results cannot be written or read: the disk is full, or the database is out of reach."""
+
+
 class InputError(AutotuneError):
     """Bad input or usage. It carries everything that was found, warnings included."""
 

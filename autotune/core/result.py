@@ -1,8 +1,10 @@
 """What a search concluded."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from autotune.core.candidate import Candidate
 from autotune.core.finding import Finding
 from autotune.core.trial import Trial
 
@@ -12,6 +14,49 @@ class Status(StrEnum):
     UNCONFIRMED = "unconfirmed"
     INFEASIBLE = "infeasible"
     INTERRUPTED = "interrupted"
+
+
+class Objective(StrEnum):
+    ACCURACY = "accuracy"
+    THROUGHPUT = "throughput"
+
+
+class Decision(StrEnum):
+    FIRST = "first"
+    KEPT = "kept"
+    REPLACED = "replaced"
+
+
+@dataclass(frozen=True)
+class Champion:
+    """A study's reigning winner. `reasons` says, by setting, why it differs from the user's."""
+
+    candidate: Candidate
+    reasons: Mapping[str, str]
+    objective: Objective
+    since: str  # a date
+
+
+@dataclass(frozen=True)
+class Succession:
+    """What became of the study's reigning winner, and how much of earlier runs still counted."""
+
+    decision: Decision
+    reason: str
+    earlier_trials: int
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """What a measurement depends on. `data` and `model` are digests, free of paths."""
+
+    data: str
+    model: str
+    trainer: str
+    machine: str
+
+    def differences(self, other: "Fingerprint") -> list[str]:
+        return [part for part, value in vars(self).items() if value != getattr(other, part)]
 
 
 @dataclass(frozen=True)
@@ -86,3 +131,14 @@ class Result:
     augmentation_costs: tuple[AugmentationCost, ...] = ()
     findings: tuple[Finding, ...] = ()
     train_command: str | None = None
+    objective: Objective = Objective.ACCURACY
+    search_command: str | None = None
+    started_at: str | None = None  # ISO 8601, in UTC
+    fingerprint: Fingerprint | None = None
+    succession: Succession | None = None
+    stable_config: str | None = None  # the study's stable path, if this run wrote it
+
+    def peak_bytes(self, trial: Trial) -> int | None:
+        """In the memory that limits this machine: the GPU's if it has one, or else the host's."""
+        measured = trial.measured
+        return measured.peak_gpu_bytes if self.machine.gpu_limit_bytes else measured.peak_host_bytes

@@ -35,8 +35,10 @@ class Stage(StrEnum):
 
     FIT = "fit"
     BASELINE = "baseline"
+    REIGNING = "reigning"
     RATE = "rate"
     CHALLENGE = "challenge"
+    SPEED = "speed"
     MARGIN = "margin"
     REPEAT = "repeat"
     CONFIRM = "confirm"
@@ -58,6 +60,7 @@ class Measurement:
     reason: str | None = None
     steps: int | None = None
     startup_seconds: float | None = None
+    cold_start_seconds: float | None = None  # of a new worker, with imports made ahead of the trial
     train_seconds: float | None = None
     images_per_second: float | None = None
     input_wait_share: float | None = None
@@ -83,6 +86,9 @@ class Trial:
     seed: int
     started_seconds: float
     measured: Measurement
+    ended_seconds: float | None = None
+    planned_steps: int | None = None  # of the config that its candidate would be emitted as
+    driver: int = 0
 
     @property
     def score(self) -> Score | None:

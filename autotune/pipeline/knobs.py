@@ -1,6 +1,7 @@
 """Read a candidate out of a config, and write one into it."""
 
 import dataclasses
+import functools
 import math
 from dataclasses import dataclass
 
@@ -69,6 +70,7 @@ def candidate_of(config: Document, tf1: bool = False) -> Candidate:
     )
 
 
+@functools.lru_cache(maxsize=16)  # each edit parses the text again, and a trial asks several times
 def with_candidate(config: Document, candidate: Candidate) -> Document:
     """Changes the knobs alone. The length of the run is `schedule.with_length`'s to change."""
     config = config.set(BATCH_SIZE, candidate.batch_size)

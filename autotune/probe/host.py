@@ -11,6 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from autotune.core.units import counted
+
 _PROC = Path("/proc")
 # By version: the limit, the usage, and the keys of the usage that is cache and can be given back.
 _CGROUP_FILES = {
@@ -77,11 +79,16 @@ def oom_kills() -> int | None:
     return _numbers(_PROC / "vmstat").get("oom_kill")
 
 
+def usable_cores() -> int:
+    process = psutil.Process()
+    pinned = hasattr(process, "cpu_affinity")
+    return len(process.cpu_affinity()) if pinned else psutil.cpu_count() or 1
+
+
 def description() -> str:
     model = re.search(r"^model name\s*:\s*(.+)", _text(_PROC / "cpuinfo"), re.MULTILINE)
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    return f"{model[1] if model else platform.processor() or platform.machine()}, {cores} cores"
+    name = model[1] if model else platform.processor() or platform.machine()
+    return f"{name}, {counted(usable_cores(), 'core')}"
 
 
 @dataclass(frozen=True)

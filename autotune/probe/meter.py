@@ -38,6 +38,7 @@ class Meter:
             self._evict()
         if time.monotonic() >= self._next_survey:
             self._next_survey = time.monotonic() + _SURVEY_SECONDS
+            self._idle_bytes = self._pool.idle_bytes()  # a spare grows while it imports
             if self._machine.available_bytes() < MACHINE_RESERVE_BYTES and not self._evict():
                 return f"stopped at {format_size(held.bytes)}, under its limit, because other programs left the machine no memory"
         return None

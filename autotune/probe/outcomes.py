@@ -1,11 +1,14 @@
 """Name the way in which a worker failed."""
 
+import os
 import re
 import signal
 from collections.abc import Sequence
+from pathlib import Path
 
 from autotune.check.explain import explain
 from autotune.check.log_rules import Cause
+from autotune.core.files import FULL_DISK
 from autotune.core.trial import EXPLOSION_FACTOR, Outcome
 from autotune.pipeline import family
 from autotune.pipeline.document import Document
@@ -28,6 +31,13 @@ _UNNORMALISED_FACTOR = 1e12
 def explosion_factor(config: Document, usual: float = EXPLOSION_FACTOR) -> float:
     """A loss this many times its run's own start is an explosion."""
     return _UNNORMALISED_FACTOR if family.starts_unnormalised(config) else usual
+
+
+def raise_if_disk_is_full(failed: messages.Failed, folder: Path) -> None:
+    """TensorFlow calls that an exhausted resource, as it does memory. No candidate is to blame."""
+    for number in FULL_DISK:
+        if os.strerror(number) in failed.message:
+            raise OSError(number, os.strerror(number), str(folder))
 
 
 def of_exception(failed: messages.Failed, has_gpu: bool) -> tuple[Outcome, str]:

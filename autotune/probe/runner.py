@@ -28,6 +28,7 @@ class Recording:
     steady: list[tuple[int, messages.Step]] = field(default_factory=list)  # with its step count
     memory: list[tuple[int, int]] = field(default_factory=list)
     startup_seconds: float | None = None
+    head_start_seconds: float | None = None  # of a new worker, on its imports; None for a warm one
     peak_host_bytes: int = 0
     runtime_host_bytes: int | None = None
     peak_gpu_bytes: int | None = None
@@ -46,6 +47,9 @@ class Recording:
             *self.ending,
             steps=self.steps[-1].step if self.steps else None,
             startup_seconds=self.startup_seconds,
+            cold_start_seconds=None
+            if self.startup_seconds is None or self.head_start_seconds is None
+            else self.startup_seconds + self.head_start_seconds,
             train_seconds=steady_seconds or None,
             images_per_second=steady_steps * self.batch_size / steady_seconds
             if steady_seconds
@@ -80,7 +84,9 @@ class Runner:
         """Only a worker that has finished its job stays warm."""
         recording.done = None
         try:
-            worker = self.pool.take(key)
+            worker = self.pool.take(key, more_to_come=isinstance(job, messages.Probe))
+            if not worker.jobs_sent and recording.startup_seconds is None:
+                recording.head_start_seconds = worker.importing_seconds
             self.last_log = str(worker.log_path)
             recording.ending = _Job(worker, self.pool, self._machine, recording).follow(
                 job, deadline, on_event
@@ -119,6 +125,7 @@ class _Job:
                 recording.done = event
                 return (Outcome.DIVERGED if event.divergence else Outcome.OK), event.divergence
             if isinstance(event, messages.Failed):
+                outcomes.raise_if_disk_is_full(event, worker.log_path.parent)
                 return outcomes.of_exception(event, bool(self._limits.gpus))
             if worker.ended:
                 kills = host.oom_kills()

@@ -5,6 +5,7 @@ import os
 import queue
 import subprocess
 import threading
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -38,6 +39,8 @@ class Worker:
         self.log_path = log_path
         self.ended = False  # it has exited, and all its events have been taken
         self.jobs_sent = 0
+        self._started = time.monotonic()
+        self._ready: float | None = None
         self._events: queue.Queue[messages.Event | None] = queue.Queue()
         log_path.parent.mkdir(parents=True, exist_ok=True)
         with log_path.open("ab") as log:
@@ -63,8 +66,15 @@ class Worker:
         assert self._process.stdout
         with self._process.stdout as lines:
             for event in filter(None, map(messages.decode, lines)):
+                if isinstance(event, messages.Ready):
+                    self._ready = time.monotonic()
                 self._events.put(event)
         self._events.put(None)
+
+    @property
+    def importing_seconds(self) -> float:
+        """Spent on its imports so far."""
+        return (self._ready or time.monotonic()) - self._started
 
     def send(self, job: messages.Job) -> None:
         assert self._process.stdin

@@ -1,1 +1,1 @@
-"""Words, tables and plots, from stored results alone."""
+"""Words, tables, plots and pages, from stored results alone."""

@@ -9,18 +9,26 @@ from autotune.core.files import write_text
 from autotune.core.trial import Trial
 from autotune.store.formats import trial_json
 
-_WHOLE_NUMBERS = ("height", "width", "peak_host_bytes", "peak_gpu_bytes", "steps")
+_WHOLE_NUMBERS = ("height", "width", "peak_host_bytes", "peak_gpu_bytes", "steps", "planned_steps")
 _COLUMNS = (
     *("number", "stage", "outcome", "batch_size", "height", "width", "augmentations", "optimizer"),
     *("learning_rate", "epsilon", "decay", "ap", "ap50", "peak_host_bytes", "peak_gpu_bytes"),
     *("images_per_second", "steps", "startup_seconds", "train_seconds", "seed", "reason"),
+    *("started_seconds", "planned_steps", "driver"),
 )
 
 
 def write_table(trials: Sequence[Trial], path: Path) -> None:
     table = pandas.DataFrame([trial_json(trial) for trial in trials], columns=list(_COLUMNS))
     table["augmentations"] = table["augmentations"].map(" ".join)
-    # A reason can quote a user's text, which a spreadsheet must not take for a formula.
-    table["reason"] = table["reason"].astype("string").str.replace(r"^([=+@-])", r"'\1", regex=True)
-    table = table.astype(dict.fromkeys(_WHOLE_NUMBERS, "Int64"))
+    write_csv(table, _WHOLE_NUMBERS, path)
+
+
+def write_csv(table: pandas.DataFrame, whole_numbers: Sequence[str], path: Path) -> None:
+    table = table.map(_inert).astype(dict.fromkeys(whole_numbers, "Int64"))
     write_text(path, table.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+
+
+def _inert(cell: object) -> object:
+    """Text can be a user's, which a spreadsheet must not take for a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell

@@ -11,11 +11,15 @@ _TIME_NOISE = 0.1
 _MEMORY_NOISE_BYTES = 48 * MIB
 
 
+def speed(images_per_second: float) -> str:
+    return f"{images_per_second:.3g}" if images_per_second < 100 else f"{images_per_second:,.0f}"
+
+
 def trial_line(trial: Trial) -> str:
     measured = trial.measured
     figures = [
         f"AP {trial.ap:.3f}" if trial.ap is not None else "",
-        f"{measured.images_per_second:.3g} images/s" if measured.images_per_second else "",
+        f"{speed(measured.images_per_second)} images/s" if measured.images_per_second else "",
         format_size(measured.peak_host_bytes) if measured.peak_host_bytes else "",
         f"GPU {format_size(measured.peak_gpu_bytes)}" if measured.peak_gpu_bytes else "",
     ]
@@ -34,6 +38,17 @@ def result_lines(result: Result) -> Iterator[str]:
         yield f"  {change.setting}: {change.before} -> {change.after}"
         yield f"      {change.reason}"
     yield ""
+    yield from fact_lines(result)
+
+
+def fact_lines(result: Result) -> Iterator[str]:
+    if result.succession:
+        yield result.succession.reason
+        yield (
+            f"The study's config is now this run's: {result.stable_config}"
+            if result.stable_config
+            else "The study's config is left as it was."
+        )
     if result.status is Status.CONFIRMED:
         yield f"Confirmed by the loop of the library's {result.machine.script}, on {result.machine.trainer}."
     yield from _plan(result)

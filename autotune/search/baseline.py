@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from autotune.core.trial import Outcome, Stage
 from autotune.search import evidence
+from autotune.search.contest import Contest
 from autotune.search.fit import WORTH_MEASURING
 from autotune.search.margin import keep_margin
 from autotune.search.space import Space
@@ -14,7 +15,18 @@ _MOST_OF_SPARE_TIME = 0.4
 
 
 def measure_baseline(timetable: Timetable, space: Space) -> None:
-    lab, standing, user, exam = timetable.lab, timetable.standing, space.user, timetable.exam
+    lab, standing, user, exam = (
+        timetable.lab,
+        timetable.standing,
+        space.user,
+        timetable.standing.exam,
+    )
+    ended = [
+        t for t in lab.trials if t.stage is Stage.BASELINE and not t.measured.outcome.accidental
+    ]
+    if ended:  # before a crash
+        standing.baseline = ended[-1]
+        return
     own = [
         t
         for t in lab.trials
@@ -56,22 +68,14 @@ def _why_not_run(timetable: Timetable, space: Space) -> str | None:
     return None
 
 
-def repeat(timetable: Timetable, space: Space) -> None:
-    """The best of many is partly luck, so leader and baseline run again on a fresh seed."""
-    lab, standing = timetable.lab, timetable.standing
-    if timetable.exam is None or standing.choice.candidate == space.user:
+def repeat(contest: Contest) -> None:
+    """Leader and baseline run again on a fresh seed, which gives the verdict."""
+    timetable, standing, space = contest.timetable, contest.standing, contest.space
+    if standing.choice.candidate == space.user:
         return
-    exam = replace(timetable.exam, seed=lab.seed + 1)
-    compared = bool(standing.baseline and standing.baseline.scored_in_full)
-    rivals = [standing.choice.candidate, *[space.user] * compared]
-    if (
-        sum(lab.exam_seconds(rival, exam) for rival in rivals)
-        <= timetable.seconds_before_confirming()
-    ):
-        ours, *theirs = (
-            lab.examine(rival, Stage.REPEAT, exam, timetable.seconds_before_confirming())
-            for rival in rivals
-        )
+    compared = standing.incumbent is not None
+    if trials := contest.rematch([standing.choice.candidate, *[space.user] * compared]):
+        ours, *theirs = trials
         if ours.measured.outcome is Outcome.DIVERGED:
             keep_margin(timetable, space)  # which now knows of this
             return

@@ -14,10 +14,13 @@ from autotune.pipeline import family
 from autotune.pipeline.document import Document
 from autotune.pipeline.schedule import NUM_STEPS
 from autotune.search.lab import Lab
+from autotune.search.options import Length
 from autotune.search.space import Space
+from autotune.search.speed import timing_of
 from autotune.search.standing import Standing
 from autotune.search.verdict import verdict
 
+_LONGER = 1.5
 _STARVED_SHARE = 0.2
 # On a CPU, decoding takes its time from the model rather than making it wait. Decoding and
 # augmenting a 12-megapixel photo took a core 0.07 to 0.47 s, on two machines.
@@ -42,6 +45,7 @@ def conclude(
         winner=None,
         trials=tuple(lab.trials),
         findings=tuple(standing.findings),
+        objective=space.objective,
     )
     if not standing.history:
         return result, None
@@ -65,7 +69,7 @@ def conclude(
         else Status.CONFIRMED
         if confirmed
         else Status.UNCONFIRMED,
-        verdict=verdict(standing, space.user, lab.trials, machine.description),
+        verdict=verdict(standing, space, lab.trials, machine.description),
         winner=winner,
         gain=standing.gain,
         changes=tuple(lab.emitter.changes(lab.materials.to_emit, emitted, choice)),
@@ -82,6 +86,8 @@ def _winner(lab: Lab, standing: Standing) -> Trial:
     trial = choice.trial or confirmation or _nearest(lab.trials, choice.candidate)
     restored = (t.measured.restored_variables for t in (trial, *lab.trials))
     measured = replace(trial.measured, restored_variables=next(filter(None, restored), None))
+    if timing := timing_of(lab.trials, choice.candidate.shape):
+        measured = replace(measured, images_per_second=timing)
     if confirmation:
         held = confirmation.measured
         measured = replace(
@@ -190,6 +196,16 @@ def _advice(lab: Lab, space: Space, winner: Trial, emitted: Document) -> Iterato
         yield Finding(
             Severity.WARNING,
             "num_steps is still unset. Give the training its length, or search with --train-steps",
+        )
+    planned, users = (lab.planned_images(c) for c in (candidate, space.user))
+    if (
+        lab.emitter.users_batch_fits
+        and lab.emitter.length == Length()
+        and planned > _LONGER * users
+    ):
+        yield Finding(
+            Severity.WARNING,
+            f"with num_steps rounded up to a step at which the library saves, this config trains on {planned / users:.1f} times your images. Bound --batch-size to keep it shorter",
         )
     yield from _input_advice(lab, space, candidate)
 

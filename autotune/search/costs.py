@@ -10,13 +10,15 @@ from autotune.core.candidate import Shape
 from autotune.core.trial import Stage, Trial
 from autotune.search.loops import TF2, Loop
 
-_CLOSING_SECONDS = 4.0  # writing the files and the plot
+_CLOSING_SECONDS = 6.0  # writing the files and the plots
 _CLOSING_SHARE = 0.004
 _CONFIRMING_SHARE = 0.04
 _LEAST_CONFIRMING_STEPS = 4
 _ENOUGH_CONFIRMING_STEPS = 100
 _INFERENCE_SPEEDUP = 1.5
 _UNKNOWN_START_SECONDS = 15.0
+# From 128 to 256 pixels, a small SSD's time for an image grew by a power of 0.57 to 0.7 of the area.
+_TIME_PER_PIXELS_POWER = 0.7
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Costs:
     _steady: dict[Shape, tuple[float, float]] = field(default_factory=dict)  # images, seconds
     _cold_starts: dict[Shape, float] = field(default_factory=dict)
 
-    def learn_from(self, trial: Trial, cold: bool) -> None:
+    def learn_from(self, trial: Trial) -> None:
         measured, shape = trial.measured, trial.candidate.shape
         if trial.stage is Stage.CONFIRM:
             return
@@ -52,16 +54,16 @@ class Costs:
                 images + measured.images_per_second * measured.train_seconds,
                 seconds + measured.train_seconds,
             )
-        if cold and measured.startup_seconds:
-            self._cold_starts[shape] = measured.startup_seconds
+        if measured.cold_start_seconds:
+            self._cold_starts[shape] = measured.cold_start_seconds
 
     def images_per_second(self, shape: Shape) -> float | None:
-        """For a new shape, a hopeful guess: its own first steps put that right."""
+        """For a new shape, a guess from the nearest one: its own first steps put that right."""
         if not self._steady:
             return None
         nearest = min(self._steady, key=lambda known: _distance(known, shape))
         images, seconds = self._steady[nearest]
-        return images / seconds * math.sqrt(nearest.pixels / shape.pixels)
+        return images / seconds * math.pow(nearest.pixels / shape.pixels, _TIME_PER_PIXELS_POWER)
 
     def training(self, shape: Shape, images: float) -> float:
         return images / (self.images_per_second(shape) or math.inf)

@@ -1,6 +1,6 @@
 """Find which shapes fit, each in a fresh process, and with which reader buffers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from autotune.core.candidate import Buffers, Candidate, Shape
@@ -12,7 +12,7 @@ from autotune.search.lab import Lab
 from autotune.search.space import Space
 
 WORTH_MEASURING = 1.15  # how far over its limit a prediction may be, and still be tried
-_PREDICTION_ERROR = 1.04  # how much too high the library's peak is predicted, typically
+_PREDICTION_ERROR = 1.04  # an allowance for how much too high the library's peak is predicted
 _BEYOND_PREDICTION = 6  # so far past what could be measured, a figure would be false precision
 _UNMEASURED_BYTES = 1.3 * GIB  # the least that a probe of a small model holds
 _FIT_STEPS = 24
@@ -41,6 +41,7 @@ class Fitter:
         self._too_large: list[tuple[Shape, int]] = []  # with the reader's bytes, 0 for the GPU
         self.fitted: dict[Shape, Buffers] = {}
         self.refused: dict[Shape, Refusal] = {}
+        lab.listen(self._learn_from)
 
     @property
     def has_measured(self) -> bool:
@@ -155,14 +156,26 @@ class Fitter:
         last_chance = shape == self._space.start.shape and buffers == self.levels(shape)[-1]
         return _PREDICTION_ERROR if last_chance else 1
 
+    def recall(self, earlier: Iterable[Trial]) -> None:
+        """An earlier run's peaks sharpen the predictions. Whether a shape fits is measured anew."""
+        peaks: dict[Shape, Trial] = {
+            trial.candidate.shape: trial
+            for trial in earlier
+            if trial.stage is Stage.FIT and trial.measured.ok and trial.measured.peak_host_bytes
+        }
+        for shape in peaks.keys() - self._host.keys():
+            self._note_peaks(peaks[shape])
+            self._lab.costs.learn_from(peaks[shape])
+
     def _measure(self, candidate: Candidate, within: float) -> Trial:
-        shape, buffers = candidate.shape, candidate.buffers
-        # Memory and speed do not depend on the rate, and a low one cannot diverge.
-        gentle = self._space.ridge.good_rate(candidate.epsilon, shape.batch_size) / 10
-        candidate = self._space.with_rate(
-            candidate, min(candidate.learning_rate, gentle), candidate.epsilon
-        )
-        trial = self._lab.try_out(candidate, Stage.FIT, _FIT_STEPS, _FIT_SECONDS, within)
+        gentle = self._space.gentle(candidate)
+        return self._lab.try_out(gentle, Stage.FIT, _FIT_STEPS, _FIT_SECONDS, within)
+
+    def _learn_from(self, trial: Trial) -> None:
+        """Of any driver's."""
+        if trial.stage is not Stage.FIT:
+            return
+        shape, buffers = trial.candidate.shape, trial.candidate.buffers
         measured, reader = trial.measured, self._reader.bytes(buffers, shape)
         self._runtime_bytes = measured.runtime_host_bytes or self._runtime_bytes
         if measured.outcome is Outcome.GPU_OOM:
@@ -172,13 +185,17 @@ class Fitter:
             headroom = self._limits.host_bytes - self._limits.usable_host_bytes
             self._too_large.append((shape, reader - headroom))
         elif measured.outcome in (Outcome.OK, Outcome.DIVERGED) and measured.peak_host_bytes:
-            self._host[shape] = max(measured.peak_host_bytes - reader, self._runtime_bytes, 1)
-            self._copied_bytes = measured.weight_bytes or 0
-            if measured.peak_gpu_bytes:
-                self._gpu[shape] = measured.peak_gpu_bytes
+            self._note_peaks(trial)
             if self.load(shape, buffers) <= self._most_load(shape, buffers):
                 self.fitted[shape] = buffers
-        return trial
+
+    def _note_peaks(self, trial: Trial) -> None:
+        measured, shape = trial.measured, trial.candidate.shape
+        reader = self._reader.bytes(trial.candidate.buffers, shape)
+        self._host[shape] = max((measured.peak_host_bytes or 0) - reader, self._runtime_bytes, 1)
+        self._copied_bytes = measured.weight_bytes or 0
+        if measured.peak_gpu_bytes:
+            self._gpu[shape] = measured.peak_gpu_bytes
 
     def _refusal(self, shape: Shape, last: Trial | None) -> Refusal:
         if last and last.measured.outcome.out_of_memory:

@@ -20,9 +20,11 @@ from autotune.probe.outcomes import explosion_factor
 from autotune.probe.runner import Recording, Runner
 from autotune.search.buffers import ReaderModel
 from autotune.search.costs import Costs
+from autotune.search.earlier import Earlier
 from autotune.search.emit import Emitter
+from autotune.search.exam import Exam
 from autotune.search.proposals import Proposals
-from autotune.store.run_folder import attach
+from autotune.store.ledger import Ledger
 from autotune.worker import messages
 
 _WARMUP_STEPS = 30
@@ -50,25 +52,42 @@ class Materials:
     scratch: Path
 
 
-@dataclass(frozen=True)
-class Exam:
-    """How a candidate is scored: after each rung of images, on so many held-out ones."""
-
-    rungs: tuple[int, ...]
-    held_out_images: int
-    seed: int
-
-
 @dataclass
 class Lab:
+    """`on_checkpoint` stores where the search stands. It is called before every trial."""
+
     runner: Runner
+    ledger: Ledger
     proposals: Proposals
     materials: Materials
     emitter: Emitter
     costs: Costs
     progress: Progress
     seed: int
-    trials: list[Trial] = field(default_factory=list)
+    earlier: Earlier = field(default_factory=Earlier)
+    on_checkpoint: Callable[[], None] = lambda: None
+    trials: list[Trial] = field(default_factory=list)  # every driver's
+    _listeners: list[Callable[[Trial], None]] = field(default_factory=list)
+
+    def listen(self, listener: Callable[[Trial], None]) -> None:
+        """It is told of every trial that ends from now on, or is caught up with."""
+        self._listeners.append(listener)
+
+    def catch_up(self) -> None:
+        """With the trials of other drivers, living or dead."""
+        with interrupts.deferred():
+            if self.ledger.leads:
+                self.ledger.reclaim()
+            self.ledger.sync()
+            for trial in self.ledger.trials[len(self.trials) :]:
+                self.trials.append(trial)
+                for listener in (self.costs.learn_from, *self._listeners, self.progress.trial):
+                    listener(trial)
+
+    def checkpoint(self) -> None:
+        if self.ledger.leads:
+            with interrupts.deferred():
+                self.on_checkpoint()
 
     def planned_images(self, candidate: Candidate) -> int:
         speed = self.costs.images_per_second(candidate.shape)
@@ -247,48 +266,42 @@ class Lab:
     def _begin(
         self, candidate: Candidate, stage: Stage, seed: int, ticket: optuna.Trial | None = None
     ) -> "_Run":
+        self.checkpoint()
         self.progress.advance(0, 1, str(candidate.shape))
-        cold = not self.runner.pool.is_warm(_worker_key(candidate))
-        return _Run(
-            candidate,
-            stage,
-            seed,
-            ticket,
-            cold,
-            self.costs.budget.elapsed,
-            Recording(candidate.batch_size),
-        )
+        abandoned = Measurement(Outcome.CRASHED, "its driver was stopped before it ended")
+        started = round(self.costs.budget.elapsed, 2)
+        trial = Trial(0, stage, candidate, seed, started, abandoned, driver=self.ledger.driver)
+        if ticket:
+            with interrupts.deferred():
+                self.ledger.begin(
+                    ticket, trial, self.config(self.materials.to_emit, candidate).text
+                )
+        return _Run(trial, ticket, Recording(candidate.batch_size))
 
     def _finish(self, run: "_Run", measured: Measurement) -> Trial:
         if measured.outcome is Outcome.CRASHED:
             measured = replace(measured, reason=f"{measured.reason} (see {self.runner.last_log})")
-        trial = Trial(
-            len(self.trials),
-            run.stage,
-            run.candidate,
-            run.seed,
-            round(run.started_seconds, 2),
-            measured,
+        candidate = run.trial.candidate
+        config = self.config(self.materials.to_emit, candidate)
+        trial = replace(
+            run.trial,
+            measured=measured,
+            ended_seconds=round(self.costs.budget.elapsed, 2),
+            planned_steps=config.get(NUM_STEPS) or None,
         )
         with interrupts.deferred():
-            self.trials.append(trial)
-            self.costs.learn_from(trial, run.cold)
             informative = measured.outcome.out_of_memory or measured.outcome is Outcome.DIVERGED
-            ticket = run.ticket or self.proposals.ticket(run.candidate, informative)
-            attach(ticket, trial, self.config(self.materials.to_emit, run.candidate).text)
+            ticket = run.ticket or self.proposals.ticket(candidate, informative)
+            trial = self.ledger.record(ticket, trial, config.text)
             self.proposals.tell(ticket, trial, self.runner.pool.limits.load(measured))
-            self.progress.trial(trial)
+            self.catch_up()
         return trial
 
 
 @dataclass(frozen=True)
 class _Run:
-    candidate: Candidate
-    stage: Stage
-    seed: int
+    trial: Trial  # as it is stored should its driver die
     ticket: optuna.Trial | None
-    cold: bool
-    started_seconds: float
     recording: Recording
 
 

@@ -40,6 +40,7 @@ class Bounds:
     augmentations: tuple[str, ...] | None = None
     keep_augmentations: bool = False
     allowed_augmentations: tuple[str, ...] | None = None
+    named_sets: tuple[tuple[str, tuple[str, ...]], ...] = ()  # tried in place of our own sets
     optimizer: Optimizer | None = None
 
 

@@ -1,47 +1,73 @@
 """Tune the rate and epsilon first, since they decide whether anything is learnt at all."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import optuna
 
 from autotune.core.candidate import Candidate, Optimizer
-from autotune.core.trial import Score, Stage, Trial
-from autotune.search import evidence
+from autotune.core.trial import Stage, Trial
+from autotune.search import agenda, evidence
 from autotune.search.contest import Contest, against
+from autotune.search.exam import Entry
 from autotune.search.ridge import SMALL_EPSILON
 
-_SHARE_OF_SPARE_TIME = 0.36
-_FIRST_GUESSES = 3  # the user's values and the ridge's two are tried even past that share
+_LEAST_SHARE = 0.65  # of the time that is not kept for the resolution
+_MOST_CANDIDATES = 22  # more are better spent around the leader that the other knobs leave
 _FACTOR = 3.0
 
 
 def tune_rate(contest: Contest) -> None:
-    lab, home = contest.timetable.lab, contest.leader
-    whole, share = contest.ends(), contest.ends(_SHARE_OF_SPARE_TIME)
-    for count, (candidate, ticket) in enumerate(_candidates(contest, home)):
+    home = contest.standing.history[contest.standing.settled - 1].candidate
+    lab, guesses = contest.timetable.lab, first_guesses(contest, home)
+    kept = agenda.seconds_for_resolution(contest)
+    others = agenda.seconds_for_augmentations(contest) + agenda.seconds_for_batches(contest)
+    whole = contest.ends()
+    share = max(contest.ends(_LEAST_SHARE, kept), contest.ends(1, kept + others))
+    for candidate, ticket in itertools.islice(
+        _candidates(contest, home, guesses), _MOST_CANDIDATES
+    ):
         # Until something learns, nothing else is worth the time.
         learns = any(_ap(trial) >= evidence.LEAST_TELLING_AP for trial in _trials(contest, home))
-        in_time = contest.has_time(
-            candidate, share if learns and count >= _FIRST_GUESSES else whole
+        entry = _entry(contest, home, candidate)
+        in_time = bool(contest.trial_of(entry)) or contest.has_time(
+            candidate, share if learns and candidate not in guesses else whole
         )
-        if in_time and candidate not in contest.tried:
-            within = contest.most_seconds()
-            trial = lab.examine(candidate, Stage.RATE, contest.exam, within, _promoted, ticket)
-            contest.tried[candidate] = trial
+        if in_time and (candidate == home or not lab.earlier.rules_out(candidate, entry.holder)):
+            contest.sit(entry, ticket)
         elif ticket:
-            lab.proposals.decline(ticket, too_large=False)
+            lab.proposals.decline_if_unused(ticket, too_large=False)
         _choose(contest, home)
         if not in_time:
             return
 
 
-def _promoted(_scores: Sequence[Score], ticket: optuna.Trial) -> bool:
-    return not ticket.should_prune()
+def first_guesses(contest: Contest, home: Candidate) -> list[Candidate]:
+    """The values that the search starts from, a fallen champion's, and the ridge's."""
+    space, champion = contest.space, contest.standing.champion
+    guesses = [home]
+    if champion and champion.candidate.optimizer is home.optimizer:
+        carried = space.reshaped(champion.candidate, home.shape)
+        guesses.append(space.with_rate(home, carried.learning_rate, carried.epsilon))
+    if home.optimizer is Optimizer.RMSPROP:
+        ends = (SMALL_EPSILON, space.start.epsilon or SMALL_EPSILON)
+        for epsilon in map(space.bounds.epsilon.clamp, ends):
+            rate = space.ridge.good_rate(epsilon, home.batch_size)
+            guesses.append(space.with_rate(home, rate, epsilon))
+    return list(dict.fromkeys(guesses))
 
 
 def _ap(trial: Trial) -> float:
     return trial.ap or 0.0
+
+
+def _entry(contest: Contest, home: Candidate, candidate: Candidate) -> Entry:
+    """The values that the search starts from are never stopped early: all else is held to them."""
+    scored = (trial for trial in _trials(contest, home) if trial.scored_in_full)
+    holder = None if candidate == home else max(scored, key=_ap, default=None)
+    return Entry(candidate, Stage.RATE, holder)
 
 
 def _trials(contest: Contest, home: Candidate) -> list[Trial]:
@@ -54,35 +80,35 @@ def _trials(contest: Contest, home: Candidate) -> list[Trial]:
 
 
 def _candidates(
-    contest: Contest, home: Candidate
+    contest: Contest, home: Candidate, guesses: list[Candidate]
 ) -> Iterator[tuple[Candidate, optuna.Trial | None]]:
-    """The user's values, the ridge, steps to either side of the best, and then the sampler's."""
-    space, bounds = contest.space, contest.space.bounds
-    yield home, None
-    if home.optimizer is Optimizer.RMSPROP:
-        for epsilon in map(bounds.epsilon.clamp, (SMALL_EPSILON, home.epsilon or SMALL_EPSILON)):
-            rate = space.ridge.good_rate(epsilon, home.batch_size)
-            yield space.with_rate(home, rate, epsilon), None
-    while untried := _neighbours(contest, home):
-        yield untried[0], None
-    epsilon_is_fixed = home.epsilon is None or bounds.epsilon.pinned
-    if not (bounds.learning_rate.pinned and epsilon_is_fixed):
-        for _ in range(2 * len(contest.exam.rungs)):
-            yield contest.timetable.lab.proposals.propose(contest.leader, every_knob=False)
+    """The first guesses, steps to either side of the best, and then the sampler's."""
+    given: list[Candidate] = []
+    while wanted := [c for c in guesses if c not in given] or _neighbours(contest, home, given):
+        contest.offer(_entry(contest, home, candidate) for candidate in wanted)
+        given.append(wanted[0])
+        yield wanted[0], None
+    bounds = contest.space.bounds
+    while not (bounds.learning_rate.pinned and (home.epsilon is None or bounds.epsilon.pinned)):
+        yield contest.timetable.lab.proposals.propose(contest.leader, every_knob=False)
 
 
-def _neighbours(contest: Contest, home: Candidate) -> list[Candidate]:
+def _neighbours(contest: Contest, home: Candidate, given: list[Candidate]) -> list[Candidate]:
     """Of the best so far; or, where all have failed, well below the lowest."""
     trials, space = _trials(contest, home), contest.space
+    seen = [*given, *(trial.candidate for trial in trials)]
     if scored := [trial for trial in trials if trial.scored_in_full]:
-        centre, factors = max(scored, key=_ap).candidate, [_FACTOR, 1 / _FACTOR]
+        centre = max(scored, key=_ap).candidate
+        # The crest most likely lies towards the other steps that learnt something.
+        step_of = space.ridge.step_at_any_batch
+        pull = sum(_ap(t) * math.log(step_of(t.candidate) / step_of(centre)) for t in scored)
+        factors = sorted([_FACTOR, 1 / _FACTOR], reverse=pull >= 0)
     else:
-        lowest = min(trials, key=lambda trial: trial.candidate.learning_rate)
-        centre, factors = lowest.candidate, [1 / _FACTOR**2]
+        centre, factors = min(seen, key=lambda known: known.learning_rate), [1 / _FACTOR**2]
     step = space.ridge.step_size(centre.learning_rate, centre.epsilon)
     rates = (space.ridge.rate(step * factor, centre.epsilon) for factor in factors)
     options = (space.with_rate(centre, rate, centre.epsilon) for rate in rates)
-    return [new for new in options if not any(_about_the_same(new, t.candidate) for t in trials)]
+    return [new for new in options if not any(_about_the_same(new, known) for known in seen)]
 
 
 def _about_the_same(a: Candidate, b: Candidate) -> bool:
@@ -91,22 +117,23 @@ def _about_the_same(a: Candidate, b: Candidate) -> bool:
 
 def _choose(contest: Contest, home: Candidate) -> None:
     """The fewest changes that come within noise of the best: none, the rate alone, or both."""
-    lab, history = contest.timetable.lab, contest.timetable.standing.history
+    history, last = contest.standing.history, contest.standing.settled - 1
     own = contest.tried.get(home)
-    history[:] = [replace(history[0], trial=own if own and own.scored_in_full else None)]
+    history[last:] = [replace(history[last], trial=own if own and own.scored_in_full else None)]
     ranked = sorted((t for t in _trials(contest, home) if t.scored_in_full), key=_ap, reverse=True)
     if not ranked:
         return
-    planned = lab.planned_images(home)
-    close = [trial for trial in ranked if not evidence.beats(ranked[0], trial, planned)]
+    judge = contest.judge
+    close = [trial for trial in ranked if not judge.beats(ranked[0], trial)]
     chosen = min(close, key=lambda t: (t is not own, t.candidate.epsilon != home.epsilon))
     if chosen is not own:
-        history.append(history[0].changed(chosen.candidate, _reason(chosen, own), chosen))
-    lab.progress.best(chosen)
+        whose = "the reigning winner's" if last else "your"
+        history.append(history[last].changed(chosen.candidate, _reason(chosen, own, whose), chosen))
+    contest.timetable.lab.progress.best(chosen)
 
 
-def _reason(chosen: Trial, own: Trial | None) -> str:
+def _reason(chosen: Trial, own: Trial | None, whose: str) -> str:
     if own and own.score:
-        return f"{against(chosen, own)} starting from your values (rate {own.candidate.learning_rate:g})"
-    yours = f"; with yours, {own.measured.reason}" if own else ""
-    return f"the best of the rates tried, at AP {_ap(chosen):.3f}{yours}"
+        return f"{against(chosen, own)} starting from {whose} values (rate {own.candidate.learning_rate:g})"
+    before = f"; with {whose} values, {own.measured.reason}" if own else ""
+    return f"the best of the rates tried, at AP {_ap(chosen):.3f}{before}"

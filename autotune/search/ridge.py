@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from autotune.core.candidate import Optimizer
+from autotune.core.candidate import Candidate, Optimizer
 from autotune.core.units import significant
 
 SMALL_EPSILON = 1e-6
@@ -42,9 +42,16 @@ class Ridge:
         step = _GOOD_STEP / 3 if self.optimizer is Optimizer.ADAM else _GOOD_STEP
         return self.rate(step * math.sqrt(batch_size / _MEASURED_AT_BATCH), epsilon)
 
-    def rate_for_batch(self, rate: float, old_batch: int, new_batch: int) -> float:
+    def batch_factor(self, batch_size: int) -> float:
         """Linear for momentum (Goyal et al. 2017), by the root otherwise (Malladi et al. 2022)."""
-        power = 1 if self.optimizer is Optimizer.MOMENTUM else 0.5
-        return (
-            rate if old_batch == new_batch else significant(rate * (new_batch / old_batch) ** power)
-        )
+        ratio = batch_size / _MEASURED_AT_BATCH
+        return ratio if self.optimizer is Optimizer.MOMENTUM else math.sqrt(ratio)
+
+    def rate_for_batch(self, rate: float, old_batch: int, new_batch: int) -> float:
+        scaled = significant(rate * self.batch_factor(new_batch) / self.batch_factor(old_batch))
+        return rate if old_batch == new_batch else scaled
+
+    def step_at_any_batch(self, candidate: Candidate) -> float:
+        """With the batch's part taken out, so that what is learnt at one batch holds at the next."""
+        step = self.step_size(candidate.learning_rate, candidate.epsilon)
+        return step / self.batch_factor(candidate.batch_size)

@@ -1,11 +1,12 @@
 """The values that each knob may take, for one config on one data set."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from autotune.core.candidate import Candidate, Optimizer, Shape
 from autotune.core.errors import InputError
+from autotune.core.result import Objective
 from autotune.data.summary import Summary
 from autotune.pipeline import family, knobs, schedule
 from autotune.pipeline.conformance import did_you_mean
@@ -51,6 +52,8 @@ class Space:
     framing: Framing
     trains_batch_norm: bool
     notes: tuple[str, ...]  # on what cannot be tuned
+    objective: Objective
+    set_names: Mapping[tuple[str, ...], str]  # of the augmentation sets, where the user gave them
 
     @property
     def least_batch(self) -> int:
@@ -63,6 +66,11 @@ class Space:
             candidate, learning_rate=self.bounds.learning_rate.clamp(rate), epsilon=epsilon
         )
 
+    def gentle(self, candidate: Candidate) -> Candidate:
+        """Memory and speed do not depend on the rate, and a low one cannot diverge."""
+        low = self.ridge.good_rate(candidate.epsilon, candidate.batch_size) / 10
+        return self.with_rate(candidate, min(candidate.learning_rate, low), candidate.epsilon)
+
     def reshaped(self, candidate: Candidate, shape: Shape) -> Candidate:
         """The rate and the padding follow the batch."""
         candidate = replace(candidate, padded=self.framing.padded(shape.batch_size))
@@ -73,7 +81,12 @@ class Space:
 
 
 def space_of(
-    config: Document, data: Summary, bounds: Bounds, replicas: int, tf1: bool = False
+    config: Document,
+    data: Summary,
+    bounds: Bounds,
+    replicas: int,
+    tf1: bool = False,
+    objective: Objective = Objective.ACCURACY,
 ) -> Space:
     user = knobs.candidate_of(config, tf1)
     optimizer = bounds.optimizer or user.optimizer
@@ -109,8 +122,12 @@ def space_of(
         if s == size or _keeps_boxes(data, Shape(1, *s), user.shape)
     )
     batch_norm, notes = family.trains_batch_norm(config), tuple(_pinned(config, framing))
+    if objective is Objective.THROUGHPUT:
+        sizes, sets = (size,), sets[:1]
     space = Space(
-        user, start, bounds, ridge, batches, sizes, floor, sets, framing, batch_norm, notes
+        *(user, start, bounds, ridge, batches, sizes, floor, sets, framing, batch_norm, notes),
+        objective=objective,
+        set_names={_as_set(user.augmentations, names): name for name, names in bounds.named_sets},
     )
     return replace(space, start=space.reshaped(start, Shape(batch, *size)))
 
@@ -188,12 +205,19 @@ def _sizes(config: Document, data: Summary, bounds: Bounds) -> tuple[Size, ...]:
     return tuple(allowed)
 
 
+def _as_set(users: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    """In the order that the config will have them: the user's, and then the new ones."""
+    added = (name for name in dict.fromkeys(names) if name not in users)
+    return (*(name for name in users if name in names), *added)
+
+
 def _augmentation_sets(
     config: Document, users: tuple[str, ...], bounds: Bounds, framing: Framing
 ) -> tuple[tuple[str, ...], ...]:
     """The first is where the search starts. The others follow in the order worth trying."""
     known = family.known_augmentations(config)
-    for name in (*(bounds.augmentations or ()), *(bounds.allowed_augmentations or ())):
+    named = [name for _, names in bounds.named_sets for name in names]
+    for name in (*(bounds.augmentations or ()), *(bounds.allowed_augmentations or ()), *named):
         if name not in known:
             raise InputError.of(
                 f"this trainer has no augmentation `{name}`.{did_you_mean(name, known)}"
@@ -201,8 +225,9 @@ def _augmentation_sets(
     if bounds.keep_augmentations:
         return (users,)
     if bounds.augmentations is not None:
-        added = (name for name in dict.fromkeys(bounds.augmentations) if name not in users)
-        return ((*(name for name in users if name in bounds.augmentations), *added),)
+        return (_as_set(users, bounds.augmentations),)
+    if bounds.named_sets:
+        return tuple(dict.fromkeys([users, *(_as_set(users, n) for _, n in bounds.named_sets)]))
 
     fixed = family.structural_augmentations(config)
     allowed = (

@@ -5,18 +5,20 @@ from dataclasses import dataclass
 from autotune.core.candidate import Candidate
 from autotune.core.trial import Stage, Trial
 from autotune.core.units import counted
+from autotune.search.exam import Exam
 from autotune.search.fit import Fitter
-from autotune.search.lab import Exam, Lab
+from autotune.search.lab import Lab
 from autotune.search.standing import Standing
 
 _BRIEF_STEPS = (4, 60)
 _MOST_BRIEF_SHARE = 0.08  # of the budget
-_PROBES_PER_SEARCH = 22  # full-length probes at the starting shape that the time would buy
+_PROBES_PER_SEARCH = 32  # full-length probes at the starting shape that the time would buy
 # From scratch on BCCD, AP after 100 steps says little and after 400 ranks candidates well. So a
 # short budget gives up a little length to try every knob, and then buys fewer probes.
 _PROBES_FOR_EVERY_KNOB, _TELLING_STEPS = 14, 400
 _FEWEST_PROBES, _ROUGH_STEPS = 7, 250
 _FEWEST_STEPS = 60
+_NEAR = 1.5
 _FEWEST_HELD_OUT = 10
 _HELD_OUT_RANGE = (100, 2000)
 _TIGHT_LOAD = 0.93  # a candidate this near its limit may need a second confirmation
@@ -28,7 +30,6 @@ class Timetable:
     lab: Lab
     fitter: Fitter
     standing: Standing
-    exam: Exam | None = None
 
     def brief_seconds(self, candidate: Candidate) -> float:
         """Of a probe that only has to show that the loss holds."""
@@ -74,18 +75,14 @@ class Timetable:
     def spare_seconds(self, winner: Candidate) -> float:
         """What is left for learning, should `winner` be the one to check, repeat and confirm."""
         ending = self.brief_seconds(winner) + self.kept_for_confirming(winner)
-        baseline = self.standing.baseline
-        if self.exam:
-            repeated = (
-                [winner, baseline.candidate] if baseline and baseline.scored_in_full else [winner]
-            )
-            ending += _SLACK * sum(
-                self.lab.exam_seconds(candidate, self.exam) for candidate in repeated
-            )
+        exam, incumbent = self.standing.exam, self.standing.incumbent
+        if exam:
+            repeated = [winner, incumbent.candidate] if incumbent else [winner]
+            ending += _SLACK * sum(self.lab.exam_seconds(candidate, exam) for candidate in repeated)
         return self.lab.costs.budget.left - ending
 
     def plan_exam(self) -> None:
-        """Leaves `exam` None, and says why, where probes cannot tell accuracy."""
+        """Leaves the exam None, and says why, where probes cannot tell accuracy."""
         home, lab = self.standing.choice.candidate, self.lab
         held_out = lab.materials.held_out_records
         if held_out < _FEWEST_HELD_OUT:
@@ -104,9 +101,9 @@ class Timetable:
         steps = min(steps, max(lab.planned_images(home) / home.batch_size, _FEWEST_STEPS))
         halvings = 2 if steps >= 2 * _TELLING_STEPS else 1
         first = int(steps / 2**halvings) * home.batch_size
-        affordable = min(max(first // 8, _HELD_OUT_RANGE[0]), _HELD_OUT_RANGE[1])
-        self.exam = Exam(
-            tuple(first << rung for rung in range(halvings + 1)),
-            min(held_out, affordable),
-            lab.seed,
-        )
+        rungs = tuple(first << rung for rung in range(halvings + 1))
+        # An earlier run's scores count only on its own terms, so those are kept if they are near.
+        if (earlier := lab.earlier.rungs) and 1 / _NEAR < earlier[-1] / rungs[-1] < _NEAR:
+            rungs = earlier
+        affordable = min(max(rungs[0] // 8, _HELD_OUT_RANGE[0]), _HELD_OUT_RANGE[1])
+        self.standing.exam = Exam(rungs, min(held_out, affordable), lab.seed)

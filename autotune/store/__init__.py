@@ -1,1 +1,1 @@
-"""Optuna storage and the versioned result file."""
+"""Optuna storage, the run's folder, a study's history, and their versioned formats."""

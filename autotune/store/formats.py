@@ -1,12 +1,42 @@
-"""Results as JSON, format 1. docs/commands.md lists the keys."""
+"""Results as JSON and back, format 1. docs/commands.md lists the keys.
+
+A key that is added needs a default, so that what was stored without it still opens.
+"""
 
 import dataclasses
 from typing import Any
 
+import cattrs
+
+from autotune.core.candidate import Buffers, QueuedBuffers
+from autotune.core.errors import InputError
 from autotune.core.result import Result
 from autotune.core.trial import Trial
 
 FORMAT = 1
+
+_TRIAL_OWN = [f.name for f in dataclasses.fields(Trial) if f.name not in ("candidate", "measured")]
+
+
+def converter() -> cattrs.Converter:
+    """Between records and JSON. A candidate's buffers are of its generation's kind."""
+    made = cattrs.Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
+    made.register_unstructure_hook(Buffers, dataclasses.asdict)
+    made.register_structure_hook(
+        Buffers,
+        lambda fields, _: (QueuedBuffers if "batch_queue_capacity" in fields else Buffers)(
+            **fields
+        ),
+    )
+    return made
+
+
+def refuse_if_newer(stored_format: object, ours: int, place: object) -> None:
+    if not isinstance(stored_format, int) or stored_format > ours:
+        raise InputError.of(
+            f"this is in format {stored_format}, and this autotune reads up to {ours}. Upgrade autotune",
+            place,
+        )
 
 
 def trial_json(trial: Trial, with_resamples: bool = False) -> dict[str, Any]:
@@ -22,8 +52,7 @@ def trial_json(trial: Trial, with_resamples: bool = False) -> dict[str, Any]:
         **dataclasses.asdict(trial.candidate),
         "ap": trial.ap,
         "ap50": trial.score.ap50 if trial.score else None,
-        "seed": trial.seed,
-        "started_seconds": trial.started_seconds,
+        **{name: getattr(trial, name) for name in _TRIAL_OWN},
         **measured,
     }
 
@@ -38,3 +67,24 @@ def result_json(result: Result) -> dict[str, Any]:
         "winner": result.winner and trial_json(result.winner),
         "trials": [trial_json(trial) for trial in result.trials],
     }
+
+
+_READER = converter()
+
+
+def _nested(flat: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Each record takes its own keys from a trial's, and passes over the rest."""
+    return flat and {**flat, "candidate": flat, "measured": flat}
+
+
+def trial_of(document: dict[str, Any]) -> Trial:
+    return _READER.structure(_nested(document), Trial)
+
+
+def result_of(document: dict[str, Any]) -> Result:
+    trials = {
+        "baseline": _nested(document["baseline"]),
+        "winner": _nested(document["winner"]),
+        "trials": [_nested(trial) for trial in document["trials"]],
+    }
+    return _READER.structure(document | trials, Result)

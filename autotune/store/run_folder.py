@@ -1,29 +1,41 @@
-"""A run's folder: where each file is, and the Optuna study that holds every trial."""
+"""A run's folder: where each file is, who may write there, and where its study is stored."""
 
+import contextlib
 import itertools
 import json
+import shutil
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
 import optuna
 
 from autotune.core.errors import InputError
-from autotune.core.files import write_text
+from autotune.core.files import FULL_DISK, write_text
 from autotune.core.result import Result
-from autotune.core.trial import Trial
-from autotune.store.formats import FORMAT, result_json, trial_json
+from autotune.store import formats
+from autotune.store.database import Address, connected
+from autotune.store.ledger import Ledger, Stored
 
 STUDY_NAME = "autotune"
+SCRATCH_PREFIX = "scratch-"
 
-_OWN_NAMES = ("pipeline.config", "result.json", "trials.csv", "study.db", "plots", "logs")
+_OWN_NAMES = (
+    *("pipeline.config", "result.json", "trials.csv", "report.html", "report.md"),
+    *("study.db", "shared-study.json", "plots", "logs"),
+)
 
 
 class RunFolder:
+    """A driver of a shared study keeps its address in `pointer`, and a copy of it once it ends."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self.config, self.result, self.table, self.storage, self.plots, self.logs = (
+        self.config, self.result, self.table, self.page, self.summary, *rest = (
             self.path / name for name in _OWN_NAMES
         )
+        self.storage, self.pointer, self.plots, self.logs = rest
 
     @classmethod
     def refuse_if_used(cls, path: Path | None) -> None:
@@ -33,23 +45,26 @@ class RunFolder:
                 "--out must be a folder, and this is a file. Name a new folder", path
             )
         if path and (taken := [name for name in _OWN_NAMES if (path / name).exists()]):
+            cure = ", or go on with its run by --resume" * cls(path).holds_a_run
             raise InputError.of(
-                f"--out already holds {taken[0]}, which a search would overwrite. Name a new folder",
+                f"--out already holds {taken[0]}, which a search would overwrite. Name a new folder{cure}",
                 path,
             )
 
     @classmethod
-    def create(cls, path: Path | None) -> "RunFolder":
+    def create(cls, path: Path | None, parent: Path) -> "RunFolder":
         """Making the logs folder claims the run's folder, should two searches race for it."""
         stamp = time.strftime("%Y-%m-%d-%H%M%S")
         for attempt in itertools.count(1):
             cls.refuse_if_used(path)
-            folder = cls(path or Path("results", stamp if attempt == 1 else f"{stamp}-{attempt}"))
+            folder = cls(path or parent / (stamp if attempt == 1 else f"{stamp}-{attempt}"))
             try:
                 folder.path.mkdir(parents=True, exist_ok=True)
                 if folder._claim():
                     return folder
             except OSError as error:
+                if error.errno in FULL_DISK:
+                    raise
                 raise InputError.of(
                     f"the run's folder cannot be made: {error.strerror}. Name another with --out",
                     folder.path,
@@ -63,33 +78,93 @@ class RunFolder:
             return False
         return True
 
-    def create_study(
-        self,
-        sampler: optuna.samplers.BaseSampler,
-        pruner: optuna.pruners.BasePruner,
-        source_config: str,
-    ) -> optuna.Study:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        url = "sqlite:///" + str(self.storage).replace("%", "%25").replace("?", "%3F")
-        study = optuna.create_study(
-            storage=url, study_name=STUDY_NAME, direction="maximize", sampler=sampler, pruner=pruner
-        )
-        study.set_user_attr("format", FORMAT)
-        study.set_user_attr("source_config", source_config)
-        return study
+    @property
+    def holds_a_run(self) -> bool:
+        return self.storage.is_file() or self.pointer.is_file()
 
-    def write_result(self, study: optuna.Study, result: Result, emitted_config: str | None) -> None:
-        document = result_json(result)
-        if emitted_config is not None:
-            write_text(self.config, emitted_config)
-        write_text(self.result, json.dumps(document, indent=1, allow_nan=False) + "\n")
-        study.set_user_attr("emitted_config", emitted_config)
-        study.set_user_attr(
-            "result", {key: value for key, value in document.items() if key != "trials"}
-        )
+    def _lock(self) -> filelock.BaseFileLock:
+        return filelock.FileLock(self.logs / "run.lock", blocking=False)
+
+    def occupied(self) -> contextlib.AbstractContextManager[object]:
+        try:
+            return self._lock().acquire()
+        except filelock.Timeout:
+            raise InputError.of(
+                "a search is running in this folder. Wait for it to end", self.path
+            ) from None
+
+    @property
+    def is_running(self) -> bool:
+        try:
+            with self._lock() if self.logs.is_dir() else contextlib.nullcontext():
+                return False
+        except filelock.Timeout:
+            return True
+
+    def remove_scratch(self) -> None:
+        """Probe weights and checkpoints that a killed driver left."""
+        for left in self.path.glob(f"{SCRATCH_PREFIX}*"):
+            shutil.rmtree(left, ignore_errors=True)
+
+    def point_to(self, address: Address, name: str) -> None:
+        pointer = {"format": formats.FORMAT, "storage": str(address), "study": name}
+        write_text(self.pointer, json.dumps(pointer, indent=1) + "\n")
+
+    def study_at(self, with_password: Address | None = None) -> tuple[Address, str]:
+        """The storage and the study's name in it."""
+        if self.pointer.is_file():
+            with damage_of(self.pointer):
+                pointer = json.loads(self.pointer.read_bytes())
+                formats.refuse_if_newer(pointer["format"], formats.FORMAT, self.pointer)
+                return with_password or Address.parse(pointer["storage"]), pointer["study"]
+        if not self.storage.is_file():
+            raise InputError.of(
+                "this folder holds no run: it has no study.db. Name a folder that `autotune search` made",
+                self.path,
+            )
+        return Address.of_file(self.storage), STUDY_NAME
+
+    @contextlib.contextmanager
+    def opened(self, with_password: Address | None = None) -> Iterator[Ledger]:
+        address, name = self.study_at(with_password)
+        with connected(address) as database:
+            if name not in optuna.get_all_study_names(database.storage):
+                raise InputError.of(
+                    f"the storage {address} has no study `{name}`: the search died before it began. Start a new one",
+                    self.path,
+                )
+            yield Ledger(database, name)
+
+    def stored(self, with_password: Address | None = None) -> Stored:
+        with self.opened(with_password) as ledger, damage_of(self.storage):
+            return ledger.stored()
+
+    def published(self) -> Result:
+        """From result.json, or from the storage where a crash left none."""
+        if not self.result.is_file():
+            return self.stored().result
+        with damage_of(self.result, f"Rebuild it with `autotune report {self.path}`"):
+            document = json.loads(self.result.read_bytes())
+            formats.refuse_if_newer(document["format"], formats.FORMAT, self.result)
+            return formats.result_of(document)
+
+    def keep_copy(self, ledger: Ledger) -> None:
+        """Of a shared study. If that is finished, the folder then stands without the server."""
+        partial = self.path / f".{self.storage.name}.partial"
+        partial.unlink(missing_ok=True)
+        with connected(Address.of_file(partial)) as own:
+            ledger.copy_to(own, STUDY_NAME)
+        partial.replace(self.storage)
+        if ledger.finished:
+            self.pointer.unlink()
 
 
-def attach(ticket: optuna.Trial, trial: Trial, config_text: str) -> None:
-    """Store a trial on its Optuna trial, with the config that its candidate would be emitted as."""
-    ticket.set_user_attr("trial", trial_json(trial, with_resamples=True))
-    ticket.set_user_attr("config", config_text)
+@contextlib.contextmanager
+def damage_of(path: Path, cure: str = "Restore it from a backup") -> Iterator[None]:
+    """For reading one of our own files."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError.of(
+            f"this file is damaged ({type(error).__name__}: {error}). {cure}", path
+        ) from error

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import importlib
 import os
 import queue
@@ -20,6 +22,7 @@ def serve(jobs: BinaryIO, events: BinaryIO) -> None:
     inbox: queue.Queue[messages.Job] = queue.Queue()
     threading.Thread(target=_read_jobs, args=(jobs, inbox), daemon=True).start()
     try:
+        gc.disable()
         from . import compat
 
         compat.choose_keras()
@@ -30,6 +33,9 @@ def serve(jobs: BinaryIO, events: BinaryIO) -> None:
         generation = ".tf1" if runtime.is_tf1() else ".tf2"
         model = importlib.import_module(generation + ".model", __package__)
         library_loop = importlib.import_module(generation + ".library_loop", __package__)
+        # The imports' objects live for ever, and every full collection would walk them again.
+        gc.freeze()
+        gc.enable()
         emit(messages.Ready(gpu_count))
 
         from . import describe, probing
@@ -49,7 +55,8 @@ def serve(jobs: BinaryIO, events: BinaryIO) -> None:
                 emit(describe.describe(emit))
     except Exception as error:
         # TensorFlow's state is unknown after a failure, so a worker does not outlive one.
-        traceback.print_exc()
+        with contextlib.suppress(OSError):  # the log's disk may be what failed
+            traceback.print_exc()
         emit(messages.Failed(type(error).__name__, str(error)[-20_000:]))
     finally:
         os._exit(1)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from autotune.core.units import parse_duration
 from studies import parts
+from studies.tuning import no_harm
 from studies.tuning.arms import ARMS
 from studies.tuning.bench import prepare, train_to_the_end
 
@@ -27,6 +28,9 @@ def main() -> None:
             runs[f"train-{name}"] = functools.partial(
                 train_to_the_end, bench, bench.out / name / "pipeline.config"
             )
+    for rate in no_harm.RATES:
+        runs[f"fine-tune-{rate}"] = functools.partial(no_harm.train_at, bench, rate)
+    runs["no-harm"] = functools.partial(no_harm.search_and_train, bench)
     parts.run(runs, given.parts, bench.out)
 
 

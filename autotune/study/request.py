@@ -1,0 +1,119 @@
+"""What a search is asked to do, from its flags, its study file, and the run that it resumes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autotune.core.candidate import Optimizer
+from autotune.core.errors import InputError
+from autotune.core.result import Objective
+from autotune.search.options import Bounds, Length, Range
+from autotune.store.database import Address
+from autotune.store.history import History
+from autotune.store.ledger import Key
+from autotune.store.run_folder import RunFolder
+from autotune.study import settings as settings_module
+from autotune.study.settings import Settings, read
+from autotune.study.study_file import read_study
+
+RESULTS = Path("results")
+
+_DEFAULT_BUDGET_SECONDS = 20 * 60.0
+_DEFAULT_PIPELINE = "pipeline.config"
+
+
+@dataclass(frozen=True)
+class SearchRequest:
+    """Without a `pipeline` among the settings, the demo is tuned."""
+
+    settings: Settings
+    command: str
+    out: Path | None = None
+    resume: bool = False
+    resumed: RunFolder | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        return read(self.settings, name)
+
+    @property
+    def budget_seconds(self) -> float:
+        return float(self["budget"] or _DEFAULT_BUDGET_SECONDS)
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self["objective"] or Objective.ACCURACY)
+
+    @property
+    def storage(self) -> Address | None:
+        address: Address | None = self["storage"]
+        return address
+
+    @property
+    def history(self) -> History | None:
+        path = self["history"] or (self["name"] and RESULTS / self["name"])
+        return History(Path(path)) if path else None
+
+    @property
+    def length(self) -> Length:
+        return Length(self["train_steps"], self["train_time"])
+
+    @property
+    def bounds(self) -> Bounds:
+        height, width = self["resolution"] or (Range(), None)
+        pinned, allowed = self["augmentations"], self["allow_augmentations"]
+        sets = dict(self["augmentation_sets"] or ())
+        keep = pinned == ("keep",)
+        if pinned and not keep:
+            pinned = tuple(name for given in pinned for name in sets.get(given, (given,)))
+        return Bounds(
+            batch_size=self["batch_size"] or Range(),
+            height=height,
+            width=width,
+            learning_rate=self["learning_rate"] or Range(),
+            epsilon=self["epsilon"] or Range(),
+            augmentations=None if keep else pinned,
+            keep_augmentations=keep,
+            allowed_augmentations=allowed,
+            named_sets=tuple(sets.items()) if allowed is None else (),
+            optimizer=Optimizer(self["optimizer"]) if self["optimizer"] else None,
+        )
+
+
+def request_of(
+    given: Settings, study: Path | None, out: Path | None, resume: bool
+) -> SearchRequest:
+    """What is given overrides the study file, and both override a resumed run's own settings."""
+    settings = settings_module.overridden(read_study(study) if study else {}, given)
+    request = SearchRequest(settings, settings_module.command(given, study), out, resume)
+    if resume and (resumed := _run_to_resume(request)):
+        with resumed.opened(request.storage) as ledger:
+            terms = ledger.get(Key.TERMS)
+        if terms is None:
+            raise InputError.of(
+                "this run was made by an autotune that did not store what it takes to resume. `autotune report` opens it; to go on, start a new search",
+                resumed.path,
+            )
+        settings = settings_module.overridden(terms["settings"], settings)
+        return SearchRequest(settings, terms["command"], resumed.path, resume, resumed)
+    if "pipeline" not in settings and Path(_DEFAULT_PIPELINE).exists():
+        settings["pipeline"] = _DEFAULT_PIPELINE
+    return request
+
+
+def _run_to_resume(request: SearchRequest) -> RunFolder | None:
+    """`--out`, or else the latest run. None where only a shared study can be meant."""
+    if request.out:
+        runs = [RunFolder(request.out)]
+    elif request.history:
+        runs = request.history.runs
+    else:
+        runs = [RunFolder(path) for path in sorted(RESULTS.glob("????-??-??-*"))]
+    runs = [run for run in runs if run.holds_a_run]
+    if request.storage:
+        runs = [run for run in runs if run.pointer.exists() or request.out]
+    elif not runs:
+        raise InputError.of(
+            "there is no run here to resume. Name its folder with --out, or leave --resume out",
+            request.out or (request.history.path if request.history else RESULTS),
+        )
+    return runs[-1] if runs else None

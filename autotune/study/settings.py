@@ -1,0 +1,184 @@
+"""The settings of a search, which flags, a study file and the Python API all spell alike.
+
+They are kept as they were written, so that they can be merged, stored and shown as a command.
+"""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autotune.check.overrides import Overrides
+from autotune.core.candidate import Optimizer
+from autotune.core.errors import InputError
+from autotune.core.result import Objective
+from autotune.pipeline.conformance import did_you_mean
+from autotune.pipeline.paths import expanded, is_remote
+from autotune.probe import limits
+from autotune.study import values
+from autotune.study.preflight import Source
+
+Settings = dict[str, Any]
+
+LIMITS, SPACE = "limits", "space"
+
+
+@dataclass(frozen=True)
+class Setting:
+    read: Callable[[object], Any]
+    table: str | None = None  # of a study file
+    is_path: bool = False
+
+
+def _address(value: object) -> object:
+    from autotune.store.database import Address  # slow to import, and `check` has no use for it
+
+    return Address.parse(values.text(value))
+
+
+SETTINGS = {
+    "name": Setting(values.name),
+    "pipeline": Setting(values.text, is_path=True),
+    "budget": Setting(values.duration),
+    "objective": Setting(values.one_of(*Objective)),
+    "seed": Setting(values.whole(0, values.MOST_SEED)),
+    "history": Setting(values.text, is_path=True),
+    "storage": Setting(_address),
+    "python": Setting(values.text, is_path=True),
+    "train_records": Setting(values.texts, is_path=True),
+    "eval_records": Setting(values.texts, is_path=True),
+    "label_map": Setting(values.text, is_path=True),
+    "checkpoint": Setting(values.text, is_path=True),
+    "no_checkpoint": Setting(values.switch),
+    "train_steps": Setting(values.whole(1, values.MOST_STEPS)),
+    "train_time": Setting(values.duration),
+    "keep_paths": Setting(values.switch),
+    "host_memory": Setting(values.size, LIMITS),
+    "gpu_memory": Setting(values.size, LIMITS),
+    "cpu": Setting(values.switch, LIMITS),
+    "batch_size": Setting(values.whole_range, SPACE),
+    "resolution": Setting(values.resolution, SPACE),
+    "learning_rate": Setting(values.real_range, SPACE),
+    "epsilon": Setting(values.real_range, SPACE),
+    "optimizer": Setting(values.one_of(Optimizer.RMSPROP), SPACE),
+    "augmentations": Setting(values.names, SPACE),
+    "allow_augmentations": Setting(values.names, SPACE),
+    "augmentation_sets": Setting(values.named_sets),
+}
+
+# Of each pair, only one can be given in one place. A flag overrides the other in a study file.
+RIVALS = {
+    ("train_steps", "train_time"): "{} and {} both set the length. Give one",
+    ("augmentations", "allow_augmentations"): "{} pins what {} bounds. Give one",
+    ("checkpoint", "no_checkpoint"): "{} and {} contradict each other. Give one",
+}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def contradiction(settings: Settings, spelt: Callable[[str], str]) -> tuple[str, str] | None:
+    """The second of two rivals that are both given, and what is wrong."""
+    for pair, message in RIVALS.items():
+        if all(settings.get(name) not in (None, False) for name in pair):
+            return pair[1], message.format(*map(spelt, pair))
+    return None
+
+
+def checked(given: Mapping[str, object], spelt: Callable[[str], str] = flag) -> Settings:
+    """Those that are set, in a form that JSON holds."""
+    settings = {name: _plain(value) for name, value in given.items() if value is not None}
+    for name, value in settings.items():
+        if name not in SETTINGS:
+            raise InputError.of(f"there is no setting `{name}`.{did_you_mean(name, SETTINGS)}")
+        try:
+            SETTINGS[name].read(value)
+        except ValueError as error:
+            raise InputError.of(f"{spelt(name)}: {error}") from None
+    if clash := contradiction(settings, spelt):
+        raise InputError.of(clash[1])
+    return settings
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, os.PathLike) else value
+
+
+def read(settings: Settings, name: str, default: Any = None) -> Any:
+    return SETTINGS[name].read(settings[name]) if name in settings else default
+
+
+def source_of(pipeline: Path, settings: Settings) -> Source:
+    overrides = Overrides(
+        read(settings, "train_records", ()),
+        read(settings, "eval_records", ()),
+        read(settings, "label_map"),
+        "" if read(settings, "no_checkpoint") else read(settings, "checkpoint"),
+    )
+    return Source(pipeline, read(settings, "python"), overrides)
+
+
+def memory_of(settings: Settings) -> limits.Request:
+    host, gpu = read(settings, "host_memory"), read(settings, "gpu_memory")
+    return limits.Request(host, gpu, read(settings, "cpu", False))
+
+
+def overridden(base: Settings, overrides: Settings) -> Settings:
+    beaten = {name for pair in RIVALS for name in pair if overrides.keys() & pair}
+    return {name: value for name, value in base.items() if name not in beaten} | overrides
+
+
+def anchored(settings: Settings, folder: Path, only_if_there: bool = False) -> Settings:
+    """With relative paths taken from `folder`. A bare interpreter's name is for PATH to find."""
+
+    def path(name: str, written: str) -> str:
+        if not written or is_remote(written) or (name == "python" and os.sep not in written):
+            return written
+        joined = folder.absolute() / expanded(written)
+        return written if only_if_there and not joined.parent.exists() else str(joined)
+
+    def anchor(name: str, value: Any) -> Any:
+        return (
+            [path(name, item) for item in value] if isinstance(value, list) else path(name, value)
+        )
+
+    return {
+        name: anchor(name, value) if SETTINGS[name].is_path else value
+        for name, value in settings.items()
+    }
+
+
+def without_password(settings: Settings) -> Settings:
+    return settings | ({"storage": str(read(settings, "storage"))} if "storage" in settings else {})
+
+
+def command(given: Settings, study: Path | None) -> str:
+    """What repeats a run, in a new folder."""
+
+    def words() -> Iterator[str]:
+        yield from ("autotune", "search")
+        if "pipeline" in given:
+            yield given["pipeline"]
+        if study:
+            yield from ("--study", str(study))
+        for name, value in without_password(given).items():
+            reader = SETTINGS[name].read
+            if name in ("pipeline", "name", "augmentation_sets") or value is False:
+                continue
+            if reader is values.switch:
+                yield flag(name)
+            elif reader is values.texts:
+                yield from (word for item in values.texts(value) for word in (flag(name), item))
+            elif reader is values.names:
+                yield from (flag(name), ",".join(values.names(value)) or "none")
+            else:
+                yield from (flag(name), values.range_text(value))
+
+    return shlex.join(words())

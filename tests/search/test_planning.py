@@ -1,0 +1,149 @@
+"""How the budget is spent, on a made-up machine with a made-up clock."""
+
+import math
+import random
+import statistics
+from dataclasses import replace
+
+import pytest
+
+from autotune.core.candidate import Shape
+from autotune.core.result import Objective
+from autotune.core.trial import Stage
+from autotune.report.series import share_in_steps
+from autotune.search.options import Range
+from tests.support.simulation import World, simulate
+
+PLANNED_IMAGES = 24_000
+
+
+@pytest.fixture
+def search(project, library):
+    return lambda world=None, **options: simulate(project, library, world, **options)
+
+
+def truth(world, candidate):
+    return world.ap(candidate, PLANNED_IMAGES, candidate.learning_rate, candidate.decay)
+
+
+def random_search(world, space, probe_images, budget, generator):
+    """With every advantage: warm workers, no confirmation, and the probe length that we chose."""
+    spent, warm, scored = 0, set(), {}
+    while True:
+        batch = generator.choice([size for size in space.batches if 4 <= size <= 32])
+        candidate = replace(
+            space.start.with_shape(Shape(batch, *generator.choice(space.sizes))),
+            augmentations=generator.choice(space.augmentation_sets),
+            learning_rate=10 ** generator.uniform(-4, -1),
+            epsilon=10 ** generator.uniform(-8, 0),
+        )
+        spent += world.start_seconds * (candidate.shape not in warm)
+        spent += world.step_seconds(candidate.shape) * probe_images / batch
+        if spent > budget:
+            return max(scored, key=scored.get)
+        warm.add(candidate.shape)
+        ap = world.ap(candidate, probe_images, candidate.learning_rate, 0)
+        scored[candidate] = ap + generator.gauss(0, world.noise)
+
+
+def test_it_ends_nearer_the_best_than_random_search_over_many_worlds(search):
+    ours, theirs = [], []
+    for seed in range(20):
+        generator = random.Random(seed)
+        world = World(
+            best_step=0.7 * 10 ** generator.uniform(-1, 0.7),
+            resolution_gain=generator.choice([0, 0.3, 0.45]),
+            seconds_per_image=generator.uniform(0.008, 0.02),
+            noise=0.015,
+            rate_caps_accuracy=True,
+        )
+        run = search(world, seed=seed, budget=900)
+        images = run.result.winner.score.images
+        best = 0.4 * 4**world.resolution_gain
+        ours.append(truth(world, run.winner) / best)
+        theirs.append(truth(world, random_search(world, run.space, images, 900, generator)) / best)
+    assert statistics.mean(ours) > max(0.9, statistics.mean(theirs) + 0.05)
+    assert sum(share < 0.8 for share in ours) < sum(share < 0.8 for share in theirs) / 2
+
+
+def test_twenty_minutes_go_to_many_candidates_and_mostly_to_training(search):
+    result = search(World(noise=0.015)).result
+    assert len({trial.candidate for trial in result.trials if trial.score}) >= 25
+    assert share_in_steps(result) > 0.6
+    full = [trial for trial in result.trials if trial.scored_in_full]
+    assert all(trial.measured.steps * trial.candidate.batch_size == trial.score.images for trial in full)
+
+
+def test_longer_budgets_buy_longer_probes_and_are_used_up(project, search):
+    project.edit("3000", "200000")
+    lengths = []
+    for budget in (300, 1200, 2 * 3600, 8 * 3600):
+        result = search(World(start_seconds=10), budget=budget).result
+        assert result.status == "confirmed" and 0.8 * budget < result.elapsed_seconds < budget
+        assert len(result.trials) < 100
+        lengths.append(result.winner.score.images)
+    assert lengths == sorted(set(lengths)) and lengths[-1] > 20 * lengths[1]
+
+
+@pytest.mark.parametrize("seconds_per_image", [0.009, 0.014, 0.02])
+def test_no_shape_is_started_that_there_is_no_time_to_examine(search, seconds_per_image):
+    trials = search(World(seconds_per_image=seconds_per_image), budget=900).result.trials
+    started = {trial.candidate.shape for trial in trials if trial.stage is Stage.FIT}
+    assert started == {trial.candidate.shape for trial in trials if trial.score}
+    assert max(shape.height for shape in started) >= 192
+
+
+def test_the_rate_found_at_one_batch_is_carried_to_the_next(search):
+    world = World(best_step=3.0)
+    run = search(world)
+    others = [t.candidate for t in run.result.trials if t.score and t.candidate.batch_size != 8]
+    assert others
+    for candidate in others[:2]:
+        step = run.space.ridge.step_at_any_batch(candidate)
+        assert abs(math.log(step / world.best_step)) < math.log(2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_low_rates_head_start_does_not_cost_a_long_training_its_rate(project, search, seed):
+    project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.07")
+    project.edit("3000", "200000")
+    run = search(World(best_step=0.07, resolution_gain=0, most_pace_lost=0.35), seed=seed)
+    assert max(trial.ap or 0 for trial in run.result.trials) > 1.25 * run.result.baseline.ap
+    assert not run.changes
+
+
+def test_throughput_takes_the_fastest_batch_and_keeps_resolution_and_augmentation(search):
+    run = search(World(seconds_per_step=0.1), objective=Objective.THROUGHPUT, gib=3.6)
+    trials = run.result.trials
+    assert (run.result.status, run.winner.batch_size) == ("confirmed", 32)
+    assert {(t.candidate.height, t.candidate.augmentations) for t in trials} == {
+        (128, ("random_horizontal_flip",))
+    }
+    assert not any(trial.score for trial in trials) and Stage.MARGIN in {t.stage for t in trials}
+    assert "1.77 times yours" in run.result.verdict and "images/s" in run.changes["batch_size"].reason
+    assert any("times your images" in finding.message for finding in run.result.findings)
+
+
+def test_throughput_keeps_your_batch_on_a_tie_and_steps_an_unstable_rate_down(project, search):
+    project.edit("learning_rate_base: 0.004", "learning_rate_base: 9")
+    run = search(objective=Objective.THROUGHPUT)
+    assert (run.result.status, list(run.changes)) == ("confirmed", ["learning_rate"])
+    assert "yours diverged" in run.result.verdict
+
+
+def test_throughput_never_lowers_the_resolution_to_fit(search):
+    world = World(bytes_per_pixel=100_000)
+    assert search(world, gib=2.5, objective=Objective.THROUGHPUT).result.status == "infeasible"
+    lower = search(world, gib=2.5, objective=Objective.THROUGHPUT, height=Range(64, 64))
+    assert (lower.result.status, lower.winner.height) == ("confirmed", 64)
+
+
+def test_named_sets_are_tried_as_written_in_place_of_ours(search):
+    sets = (("bare", ()), ("colour", ("random_adjust_hue", "random_horizontal_flip")))
+    run = search(World(helped_by="random_adjust_hue", resolution_gain=0), named_sets=sets)
+    assert {trial.candidate.augmentations for trial in run.result.trials} == {
+        ("random_horizontal_flip",),
+        (),
+        ("random_horizontal_flip", "random_adjust_hue"),
+    }
+    assert "your set `colour`" in run.changes["augmentations"].reason
