@@ -10,7 +10,7 @@ from autotune.core.candidate import Candidate, Shape
 from autotune.search.contest import Contest
 
 _LEAST_BATCH_RATIO = 1.5
-_MOST_FOR_RESOLUTION = 0.35  # of the budget
+_FIRST_RATES = 4
 _SLACK = 1.15  # for the turns before it, which overrun by a little
 _FITTING_SECONDS = 5.0
 _EXPECTED_SHARE_OF_EXAM = 0.7  # as about half of the challengers stop early
@@ -75,12 +75,23 @@ def seconds_for_batches(contest: Contest) -> float:
 
 
 def seconds_for_resolution(contest: Contest) -> float:
-    """Of the highest that is affordable: its exam, and the longer ending should it win."""
+    """Of the highest that leaves every turn before it a first try: its exam, and the longer ending."""
     timetable, (above, below) = contest.timetable, resolutions(contest)
+    spare = timetable.spare_seconds(contest.leader)
+    first_tries = {
+        "rate": [contest.leader] * _FIRST_RATES,
+        "augmentations": augmentations(contest)[:1],
+        "batch": next_batches(contest)[:1],
+    }
+    available = spare - sum(
+        _seconds(contest, candidate, _EXPECTED_SHARE_OF_EXAM)
+        for turn, candidates in first_tries.items()
+        if turn not in contest.standing.stages_done
+        for candidate in candidates
+    )
     for shape in [*above, *below[:1]]:
         candidate = contest.leader.with_shape(shape)
-        longer = timetable.spare_seconds(contest.leader) - timetable.spare_seconds(candidate)
-        seconds = _seconds(contest, candidate, 1.0) + max(0.0, longer)
-        if seconds <= _MOST_FOR_RESOLUTION * timetable.lab.costs.budget.seconds:
+        longer = max(0.0, spare - timetable.spare_seconds(candidate))
+        if (seconds := _seconds(contest, candidate, 1.0) + longer) <= available:
             return _SLACK * seconds
     return 0.0
