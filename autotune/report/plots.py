@@ -16,6 +16,7 @@ from autotune.report.series import Activity, Mark, Point
 
 _LABEL_CLEARANCE = (0.09, 0.07)  # as shares of a panel's width and height
 _SMOOTHED_POINTS = 9
+_MOST_TICKS = 9
 
 
 def _memory_title(result: Result) -> str:
@@ -121,9 +122,9 @@ def _batches(result: Result) -> Figure:
 
 
 def _spaced(sizes: Sequence[int]) -> list[int]:
-    ticks = [sizes[0]]
+    ticks, ratio = [sizes[0]], max(1.2, (sizes[-1] / sizes[0]) ** (1 / _MOST_TICKS))
     for size in sizes:
-        if size >= 1.4 * ticks[-1]:
+        if size >= ratio * ticks[-1]:
             ticks.append(size)
     return ticks
 

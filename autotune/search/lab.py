@@ -27,7 +27,7 @@ from autotune.search.proposals import Proposals
 from autotune.store.ledger import Ledger
 from autotune.worker import messages
 
-_WARMUP_STEPS = 30
+WARMUP_STEPS = 30
 _SAVING_SECONDS = 4.0
 _CALL_SECONDS = 0.5
 _EVALUATING_SECONDS = 5.0
@@ -233,7 +233,7 @@ class Lab:
             learning_rate=candidate.learning_rate,
             epsilon=candidate.epsilon,
             decay=0.0 if self.costs.loop.tf1 else candidate.decay,
-            warmup_steps=min(_WARMUP_STEPS, steps // 2),
+            warmup_steps=min(WARMUP_STEPS, steps // 2),
             until_step=steps,
             max_train_seconds=math.inf,
             explosion_factor=explosion_factor(self.materials.to_probe),

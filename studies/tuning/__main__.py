@@ -1,37 +1,57 @@
-"""python -m studies.tuning PIPELINE OUT_FOLDER [PART ...]"""
+"""python -m studies.tuning PIPELINE OUT_FOLDER [PART ...]
+
+The parts are ARM-SEED, train-ARM-SEED and probe-ARM-SEED for each arm and the seeds 0 to 2;
+`startup` and `effort`; and fine-tune-RATE and `no-harm`. Each is kept in OUT_FOLDER when it ends,
+so the same command resumes.
+"""
 
 import argparse
-import functools
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from autotune.core.units import parse_duration
 from studies import parts
-from studies.tuning import no_harm
-from studies.tuning.arms import ARMS
-from studies.tuning.bench import prepare, train_to_the_end
+from studies.tuning import no_harm, prediction, startup, summary
+from studies.tuning.arms import ARMS, effort
+from studies.tuning.bench import Bench, autotune, prepare, train_to_the_end
+
+_SEEDS = 3
+
+
+def _effort(pipeline: Path, folder: Path) -> parts.Figures:
+    """Of a search with every default."""
+    result = autotune(folder / "search.log", "search", pipeline, "--out", folder / "run")
+    return {"status": result["status"], **effort(result)}
+
+
+def _parts(bench: Bench, pipeline: Path) -> dict[str, Callable[[Path], parts.Figures]]:
+    runs: dict[str, Callable[[Path], parts.Figures]] = {
+        "startup": partial(startup.measure, bench),
+        "effort": partial(_effort, pipeline),
+    }
+    for seed in range(_SEEDS):
+        for arm, find in ARMS.items():
+            name = f"{arm}-{seed}"
+            config = bench.out / name / "pipeline.config"
+            runs[name] = partial(find, bench, seed)
+            runs[f"train-{name}"] = partial(train_to_the_end, bench, config)
+            runs[f"probe-{name}"] = partial(prediction.probe, bench, config)
+    for rate in no_harm.RATES:
+        runs[f"fine-tune-{rate}"] = partial(no_harm.train_at, bench, rate)
+    return runs | {"no-harm": partial(no_harm.search_and_train, bench)}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("pipeline", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("parts", nargs="*")
-    parser.add_argument("--budget", type=parse_duration, default="15m")
+    parser.add_argument("--budget", type=parse_duration, default="15m", help="of each arm's search")
     given = parser.parse_args()
     bench = prepare(given.pipeline, given.out, given.budget)
-    runs: dict[str, Callable[[Path], parts.Figures]] = {}
-    for seed in range(3):
-        for arm, find in ARMS.items():
-            name = f"{arm}-{seed}"
-            runs[name] = functools.partial(find, bench, seed)
-            runs[f"train-{name}"] = functools.partial(
-                train_to_the_end, bench, bench.out / name / "pipeline.config"
-            )
-    for rate in no_harm.RATES:
-        runs[f"fine-tune-{rate}"] = functools.partial(no_harm.train_at, bench, rate)
-    runs["no-harm"] = functools.partial(no_harm.search_and_train, bench)
-    parts.run(runs, given.parts, bench.out)
+    parts.run(_parts(bench, given.pipeline), given.parts, bench.out)
+    print(*summary.lines(bench.out), sep="\n")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.inputs import record, write_records
+
 
 @pytest.fixture(scope="session")
 def fake_trainer(trainer, tmp_path_factory):
@@ -22,31 +24,44 @@ def fake_trainer(trainer, tmp_path_factory):
 
 
 @pytest.fixture
+def unscored(project):
+    """With so few held-out images no probe is scored, which keeps a search short."""
+    write_records(project.val, [record()] * 3)
+    return project
+
+
+@pytest.fixture
 def launch(fake_trainer, tmp_path):
-    def launch(*arguments, worker=None, **options):
+    """Start a command. `within` is a command that is to run it."""
+    started = []
+
+    def launch(*arguments, worker=None, within=(), **options):
         environment = {
             **os.environ,
             "AUTOTUNE_CACHE": str(fake_trainer.parent),
             "FAKE_WORKER": json.dumps(worker or {}),
         }
-        trainer = {"explain": [], "check": ["--python", fake_trainer]}.get(
-            arguments[0], ["--python", fake_trainer, "--cpu"]
-        )
-        command = [sys.executable, "-m", "autotune", *map(str, (*arguments, *trainer))]
+        trains = ["--python", fake_trainer, "--cpu"]
+        trainer = {"search": trains, "train": trains, "check": trains[:2]}.get(arguments[0], [])
+        command = map(str, (*within, sys.executable, "-m", "autotune", *arguments, *trainer))
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
-        return subprocess.Popen(
-            command, cwd=tmp_path, env=environment, text=True, **pipes | options
+        started.append(
+            subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, **pipes | options)
         )
+        return started[-1]
 
-    return launch
+    yield launch
+    for process in started:
+        process.kill()
+        process.wait()
 
 
 @pytest.fixture
 def autotune(launch):
     """Run a command with --json. Gives its exit code, its document and its standard error."""
 
-    def run(*arguments, stdin="", worker=None):
-        process = launch(*arguments, "--json", worker=worker)
+    def run(*arguments, stdin="", **options):
+        process = launch(*arguments, "--json", **options)
         out, err = process.communicate(stdin, timeout=120)
         assert "Traceback" not in err, err
         return process.returncode, json.loads(out), err

@@ -1,23 +1,13 @@
 """The commands as real processes, around a fake worker."""
 
 import json
-import signal
-import subprocess
+import shutil
+from pathlib import Path
 
 import optuna
-import psutil
 import pytest
 
-from autotune.cli import arguments
-from autotune.search.options import Range
 from tests.support.inputs import record, write_records
-
-
-@pytest.fixture
-def unscored(project):
-    """With so few held-out images no probe is scored, which the fake worker could not do."""
-    write_records(project.val, [record()] * 3)
-    return project
 
 
 def test_check_gives_findings_and_settings_even_with_errors(autotune, project):
@@ -69,6 +59,8 @@ def test_a_search_writes_its_folder_and_touches_nothing_of_the_users(autotune, p
         "pipeline.config",
         "result.json",
         "trials.csv",
+        "report.html",
+        "report.md",
         "plots",
         "logs",
         "study.db",
@@ -110,27 +102,6 @@ def test_a_hung_trainer_ends_with_the_budget_and_no_config(autotune, project, tm
     assert "--budget" in document["verdict"] and not (tmp_path / "run/pipeline.config").exists()
 
 
-@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-def test_an_interrupt_keeps_the_best_so_far_and_leaves_no_worker(
-    launch, unscored, tmp_path, number, code
-):
-    process = launch(
-        "search",
-        unscored.config,
-        "--out",
-        "run",
-        worker={"hang": "confirm"},
-        stdout=subprocess.DEVNULL,
-    )
-    next(line for line in process.stderr if line.startswith("Confirming"))
-    workers = psutil.Process(process.pid).children()
-    process.send_signal(number)
-    process.communicate(timeout=60)
-    assert process.returncode == code and not any(worker.is_running() for worker in workers)
-    assert json.loads((tmp_path / "run/result.json").read_text())["status"] == "interrupted"
-    assert (tmp_path / "run/pipeline.config").exists()
-
-
 def test_search_runs_the_checks_first(autotune, project, tmp_path):
     write_records(project.train, [record(boxes=[(0.5, 0, 0.1, 1)])])
     code, document, _ = autotune("search", project.config)
@@ -162,11 +133,12 @@ def test_bad_usage_is_one_json_document_too(autotune):
     assert code == 2 and "20m" in document["error"]
 
 
-def test_knob_values():
-    assert arguments.parse_range("8", int) == Range(8, 8)
-    assert arguments.parse_range("1e-4:", float) == Range(low=1e-4)
-    assert arguments.parse_resolution("240x320") == (Range(240, 240), 320)
-    assert arguments.parse_resolution(":256") == (Range(high=256), None)
-    for text in ("0", "8:4", ":", "8.5", "-1:4", "a"):
-        with pytest.raises(ValueError, match="LOW:HIGH"):
-            arguments.parse_range(text, int)
+def test_any_trials_config_can_be_exported(launch, tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "store/run-1", tmp_path / "run")
+    trial = json.loads((run / "result.json").read_text())["trials"][3]
+    out, err = launch("export", run, 3).communicate()
+    assert f"learning_rate_base: {trial['learning_rate']}" in out and "#3" in err
+    assert launch("export", run, 3, "--out", "mine.config").wait() == 0
+    assert (tmp_path / "mine.config").read_text() == out
+    assert launch("export", run, 4, "--out", "mine.config").wait() == 2
+    assert "no trial 999" in launch("export", run, 999).communicate()[1]

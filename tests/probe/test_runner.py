@@ -72,6 +72,20 @@ def test_the_limit_covers_all_workers_and_idle_ones_go_first(start):
     assert [runner.pool.is_warm(key) for key in "abc"] == [False, True, True]
 
 
+def test_a_spare_imports_ahead_where_there_is_room_and_is_the_first_to_go(start, monkeypatch):
+    monkeypatch.setattr(host, "usable_cores", lambda: 2)
+    runner = start(Limits(8 * GIB))
+    first = run(runner)
+    spare = max(psutil.Process().children(), key=psutil.Process.create_time)
+    second = run(runner, "b")
+    assert runner.pool.take("b").pid == spare.pid and len(psutil.Process().children()) == 3
+    assert first.cold_start_seconds == pytest.approx(first.startup_seconds, abs=0.05)
+    assert second.cold_start_seconds > second.startup_seconds
+    assert run(runner, "b").cold_start_seconds is None
+    assert runner.pool.evict_idle() and runner.pool.is_warm("a")
+    assert len(psutil.Process().children()) == 2
+
+
 def test_a_worker_is_stopped_when_other_programs_take_the_memory(start):
     class Crowded:
         def available_bytes(self):

@@ -2,9 +2,8 @@ import json
 
 import pandas
 import pytest
-from PIL import Image
 
-from autotune.report import plot, table, words
+from autotune.report import table, words
 from autotune.store.formats import result_json
 from tests.support.simulation import World, simulate
 
@@ -61,16 +60,6 @@ def test_the_table_has_a_row_for_each_trial(result, tmp_path):
     assert rows["peak_host_bytes"].tolist() == [
         trial.measured.peak_host_bytes for trial in result.trials
     ]
-
-
-def test_the_plot_marks_the_winner_and_the_failures(result, tmp_path):
-    points = plot.points(result)
-    assert {"winner", "out of memory", "diverged", "probed in full"} <= {
-        point.label for point in points
-    }
-    assert next(point for point in points if point.label == "winner").ap == result.winner.ap
-    plot.write_plot(result, tmp_path / "plot.png")
-    assert Image.open(tmp_path / "plot.png").width > 1000
 
 
 def test_the_words_give_the_verdict_each_reason_the_plan_and_the_memory(result):

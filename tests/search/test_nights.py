@@ -79,7 +79,10 @@ def test_a_winner_that_cannot_stay_is_replaced_and_its_rate_is_tried_first(searc
     assert second.result.status == "confirmed" and words in second.result.succession.reason
     assert Outcome.HOST_OOM not in second.outcomes()
     guess = next(t.candidate for t in second.result.trials if t.stage is Stage.RATE)
-    assert (guess.learning_rate, guess.epsilon) == (first.winner.learning_rate, first.winner.epsilon)
+    assert (guess.learning_rate, guess.epsilon) == (
+        first.winner.learning_rate,
+        first.winner.epsilon,
+    )
 
 
 def test_a_night_too_short_to_tell_keeps_the_winner(search):

@@ -71,7 +71,9 @@ def test_twenty_minutes_go_to_many_candidates_and_mostly_to_training(search):
     assert len({trial.candidate for trial in result.trials if trial.score}) >= 25
     assert share_in_steps(result) > 0.6
     full = [trial for trial in result.trials if trial.scored_in_full]
-    assert all(trial.measured.steps * trial.candidate.batch_size == trial.score.images for trial in full)
+    assert all(
+        trial.measured.steps * trial.candidate.batch_size == trial.score.images for trial in full
+    )
 
 
 def test_longer_budgets_buy_longer_probes_and_are_used_up(project, search):
@@ -120,7 +122,9 @@ def test_throughput_takes_the_fastest_batch_and_keeps_resolution_and_augmentatio
         (128, ("random_horizontal_flip",))
     }
     assert not any(trial.score for trial in trials) and Stage.MARGIN in {t.stage for t in trials}
-    assert "1.77 times yours" in run.result.verdict and "images/s" in run.changes["batch_size"].reason
+    assert (
+        "1.77 times yours" in run.result.verdict and "images/s" in run.changes["batch_size"].reason
+    )
     assert any("times your images" in finding.message for finding in run.result.findings)
 
 

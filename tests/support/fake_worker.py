@@ -4,13 +4,16 @@ FAKE_WORKER holds its behaviour as JSON.
 """
 
 import json
+import math
 import os
+import queue
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
-from autotune.worker import messages
+from autotune.worker import messages, serve
 
 MIB = 1 << 20
 behaviour = json.loads(os.environ.get("FAKE_WORKER", "{}"))
@@ -26,9 +29,28 @@ def take(size):
     held.append(b"\1" * int(size))
 
 
+def detect(job):
+    """It finds more of 100 boxes the nearer the step is to the ridge's, and the longer it trains."""
+    import numpy as np
+
+    step = job.learning_rate / math.sqrt(0.005**2 + job.epsilon) / (1 + 100 * job.decay)
+    share = math.exp(-(math.log(step / 0.07) ** 2) / 4) * (1 - 2 / (2 + job.until_step))
+    rows = np.array([[n % 10, 0, 0, n / 100, 0, (n + 1) / 100, 1] for n in range(100)])
+    found = rows[: int(100 * share)] + np.array([0, 0, 0.9, 0, 0, 0, 0])
+    with open(job.detections_path, "wb") as file:
+        np.savez(file, truth=rows, found=found, images=10)
+
+
 def train(job):
     confirming = isinstance(job, messages.Train)
-    if behaviour.get("hang") in (True, "confirm" if confirming else "probe"):
+    while not Path(behaviour.get("wait_for", "/")).exists():
+        time.sleep(0.02)
+    scoring = not confirming and job.detections_path
+    if behaviour.get("hang") in (
+        True,
+        "confirm" if confirming else "scored" if scoring else "probe",
+    ):
+        print("hanging", file=sys.stderr, flush=True)
         time.sleep(600)
     if "signal" in behaviour:
         print(behaviour.get("last_words", ""), file=sys.stderr, flush=True)
@@ -38,15 +60,24 @@ def train(job):
     for _ in range(behaviour.get("mib", 0) // 8):
         take(8 * MIB)
         time.sleep(0.002)
-    for step in range(1, min(job.steps if confirming else job.until_step, 100) + 1):
+    first = 1
+    if not confirming and job.resume_from:
+        first += int(Path(job.resume_from).read_text())
+    last = job.until_step if scoring else min(job.steps if confirming else job.until_step, 100)
+    for step in range(first, last + 1):
         if confirming:
             take(
                 behaviour.get("leak_mib", 0) * MIB
                 + (step < 30) * behaviour.get("creep_mib", 0) * MIB
             )
             time.sleep(0.004)
-        emit(messages.Step(step, 1.0, 0.001))
+        time.sleep(behaviour.get("step_seconds", 0))
+        emit(messages.Step(step, 1.0, behaviour.get("step_seconds", 0.001)))
     emit(messages.Trained(behaviour.get("gpu_bytes")))
+    if scoring:
+        detect(job)
+        if job.save_to:
+            Path(job.save_to).write_text(str(last))
     time.sleep(0.05)
     take(behaviour.get("evaluation_mib", 0) * MIB)
     return messages.Done(divergence=behaviour.get("divergence"))
@@ -54,8 +85,10 @@ def train(job):
 
 print("a greeting from some sitecustomize", flush=True)
 emit(messages.Ready(behaviour.get("gpus", 0)))
-for line in sys.stdin.buffer:
-    job = messages.decode(line)
+inbox = queue.Queue()
+threading.Thread(target=serve._read_jobs, args=(sys.stdin.buffer, inbox), daemon=True).start()
+while True:
+    job = inbox.get()
     if isinstance(job, messages.Describe):
         emit(messages.Description(**json.loads(Path(os.environ["FAKE_DESCRIPTION"]).read_text())))
         emit(messages.Done())

@@ -4,7 +4,10 @@ import json
 import subprocess
 import sys
 
+import psutil
 import pytest
+
+from tests.support import waiting
 
 pytestmark = pytest.mark.trainer
 
@@ -17,9 +20,16 @@ def autotune(folder, *arguments):
     return json.loads(done.stdout), done.stderr
 
 
-def test_the_demo_is_tuned_and_confirmed_in_an_empty_folder(tmp_path):
-    result, said = autotune(tmp_path, "search", "--budget", "4m")
-    assert "built-in demo" in said
+def test_the_demo_is_tuned_in_an_empty_folder_killed_resumed_and_confirmed(tmp_path):
+    command = [sys.executable, "-m", "autotune", "search", "--budget", "4m", "--cpu"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as first:
+        assert "built-in demo" in waiting.said(first, "baseline:")
+        workers = psutil.Process(first.pid).children()
+        first.kill()
+    waiting.until(lambda: all(map(waiting.gone, workers)))
+
+    result, said = autotune(tmp_path, "search", "--resume")
+    assert [trial["driver"] for trial in result["trials"][:2]] == [0, 0]
     assert result["status"] == "confirmed", said
     assert result["winner"]["decay"] == 0 and result["winner"]["peak_host_bytes"]
     (run,) = (tmp_path / "results").iterdir()

@@ -1,6 +1,7 @@
 """The real worker, on the real library."""
 
 import json
+import os
 import statistics
 import subprocess
 from pathlib import Path
@@ -25,11 +26,9 @@ def test_warm_probes_tell_good_from_bad_under_slow_batch_norm_and_outlive_a_dive
     first, _ = probe(0.004, 150, save_to=str(tmp_path / "weights"))
     _, decayed = probe(0.004, 300, decay=0.9)
     diverged, _ = probe(1e4, 300, epsilon=1e-6)
-    afterwards, _ = probe(0.004, 2)
     resumed, good = probe(0.004, 300, resume_from=str(tmp_path / "weights"))
 
     assert diverged.outcome is Outcome.DIVERGED and diverged.steps < 30
-    assert afterwards.loss_curve[0][1] == pytest.approx(first.loss_curve[0][1], rel=0.3)
     start, end, going_on = (
         statistics.median(loss for _, loss in part)
         for part in (first.loss_curve[:9], first.loss_curve[-9:], resumed.loss_curve[:9])
@@ -39,7 +38,23 @@ def test_warm_probes_tell_good_from_bad_under_slow_batch_norm_and_outlive_a_dive
     assert (
         first.images_per_second and first.peak_host_bytes > GIB / 2 and first.peak_gpu_bytes is None
     )
-    assert len(list((tmp_path / "logs").iterdir())) == 1
+    assert resumed.cold_start_seconds is None
+
+
+def test_a_warm_probe_gives_the_librarys_own_losses_whatever_ran_before_it(trainer, demo, tmp_path):
+    command = [
+        trainer.launch.python,
+        Path(support).with_name("same_losses.py"),
+        demo.config,
+        tmp_path,
+    ]
+    environment = {**os.environ, **trainer.launch.on_cpu().environment}
+    losses = json.loads(subprocess.check_output(command, env=environment))
+    assert len(set(losses["warm"])) == 6 and losses["warm"] == pytest.approx(
+        losses["library"], rel=1e-3
+    )
+    assert "the loss was" in losses["divergence"]
+    assert losses["afterwards"] == losses["promoted"] == losses["warm"]
 
 
 def test_a_real_probe_that_passes_the_limit_is_killed(demo, prober):

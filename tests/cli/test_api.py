@@ -1,0 +1,41 @@
+import json
+
+import pytest
+
+import autotune as package
+
+
+@pytest.fixture
+def tune(fake_trainer, unscored, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("AUTOTUNE_CACHE", str(fake_trainer.parent))
+    return lambda **options: package.tune(unscored.config, python=fake_trainer, cpu=True, **options)
+
+
+def test_the_api_runs_the_same_search_and_prints_nothing(tune, autotune, unscored, capfd):
+    lines = []
+    run = tune(budget="10m", batch_size=(2, 4), log=lines.append)
+    assert capfd.readouterr() == ("", "") and "Finding what fits" in lines
+    assert (run.status, run.result["winner"]["batch_size"]) == ("confirmed", 4)
+    assert run.verdict == run.result["verdict"] and run.report.exists()
+    autotune("search", unscored.config, "--batch-size", "2:4", "--out", "cli")
+    assert run.config.read_text() == (run.folder.parents[1] / "cli/pipeline.config").read_text()
+
+
+def test_ctrl_c_in_a_program_keeps_the_best_so_far_and_goes_on_up(tune, tmp_path):
+    def log(line):
+        if line.startswith("Confirming"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tune(out="run", log=log)
+    assert json.loads((tmp_path / "run/result.json").read_text())["status"] == "interrupted"
+    assert tune(out="run", resume=True).status == "confirmed"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({"budget": 20}, "budget: '20' is not"), ({"budjet": "1h"}, "`budget`")]
+)
+def test_bad_options_raise_input_error(tune, options, words):
+    with pytest.raises(package.InputError, match=words):
+        tune(**options)

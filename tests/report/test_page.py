@@ -1,0 +1,146 @@
+import itertools
+import random
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from autotune.core.finding import Finding, Severity
+from autotune.core.trial import Outcome, Stage
+from autotune.report import pages, series, style
+from autotune.report.files import write_files
+from autotune.report.finalists import finalists
+from autotune.report.plots import PLOTS
+from autotune.report.series import Mark
+from autotune.store.run_folder import RunFolder
+from tests.support.inputs import Project
+from tests.support.simulation import World, simulate
+
+HOSTILE = "=HYPERLINK(1)</td><script>alert(1)</script>|$x^$"
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory, library):
+    project = Project(tmp_path_factory.mktemp("project"))
+    project.edit("decay: 0\n", f"decay: 0.9  # {HOSTILE}\n")
+    world = World(bytes_per_pixel=12_000, diverges_above=1.0, noise=0.01)
+    return simulate(project, library, world, gib=2.5).stored
+
+
+def with_trials(result, count):
+    generator, scored = random.Random(0), [trial for trial in result.trials if trial.score]
+
+    def varied(number):
+        trial = generator.choice(scored)
+        measured = replace(
+            trial.measured,
+            peak_host_bytes=generator.randint(1 << 30, 1 << 31),
+            images_per_second=generator.uniform(20, 200),
+            scores=(replace(trial.score, ap=generator.uniform(0, 0.4)),),
+        )
+        candidate = replace(trial.candidate, batch_size=generator.randint(1, 300))
+        return replace(trial, number=number, candidate=candidate, measured=measured)
+
+    trials = (*result.trials, *map(varied, range(len(result.trials), count)))
+    return replace(result, trials=trials[:count])
+
+
+def test_the_marks_and_the_front(stored):
+    result = stored.result
+    points = series.accuracy(result, against_memory=True)
+    assert {Mark.WINNER, Mark.BASELINE, Mark.OUT_OF_MEMORY, Mark.DIVERGED} <= {
+        p.mark for p in points
+    }
+    assert next(point for point in points if point.mark is Mark.WINNER).y == result.winner.ap
+
+    many = with_trials(result, 200)
+    points = [p for p in series.accuracy(many, False) if many.trials[p.number].scored_in_full]
+    unbeaten = {p.number for p in points if not any(o.x > p.x and o.y >= p.y for o in points)}
+    assert {point.number for point in series.pareto_front(many, points, False)} == unbeaten
+
+
+def test_the_timeline_accounts_for_each_trials_time(stored):
+    trials = stored.result.trials
+    assert sum(span.seconds for span in series.timeline(stored.result)) == pytest.approx(
+        sum(trial.ended_seconds - trial.started_seconds for trial in trials), rel=0.01
+    )
+
+
+def test_the_finalists_stand_beside_the_baseline_with_their_training_time(stored):
+    winner, *others, baseline = finalists(stored.result)
+    assert (winner.role, others[0].role, baseline.role) == ("winner", "runner-up", "your config")
+    assert winner.training_seconds == pytest.approx(stored.result.plan.hours * 3600, rel=0.02)
+    assert (
+        len({finalist.trial.candidate for finalist in (winner, *others, baseline)})
+        == len(others) + 2
+    )
+
+
+@pytest.mark.parametrize("count", [0, 3, 500])
+def test_no_labels_overlap(stored, count):
+    result = with_trials(stored.result, count)
+    for plot in PLOTS:
+        figure = plot.draw(result if count else replace(result, winner=None, baseline=None))
+        style.png(figure)
+        renderer = FigureCanvasAgg(figure).get_renderer()
+        labels = [*figure.texts, *figure.legends]
+        for axes in figure.axes:
+            labels += [*axes.texts, axes.xaxis.label, axes.yaxis.label]
+            for axis in (axes.xaxis, axes.yaxis):
+                low, high = sorted(axis.get_view_interval())
+                ticks = zip(axis.get_majorticklocs(), axis.get_majorticklabels(), strict=False)
+                labels += [label for place, label in ticks if low <= place <= high]
+        boxes = [(label.get_window_extent(renderer), label) for label in labels]
+        for (a, one), (b, other) in itertools.combinations(boxes, 2):
+            assert not (a.width and b.width and a.overlaps(b)), (plot.name, one, other)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_is_self_contained_in_order_and_keeps_users_text_as_text(stored, tmp_path):
+    result = stored.result
+    failed = replace(result.trials[1].measured, outcome=Outcome.CRASHED, reason=HOSTILE)
+    result = replace(
+        result,
+        trials=(
+            *result.trials,
+            replace(result.trials[1], number=99, stage=Stage.RATE, measured=failed),
+        ),
+        findings=(Finding(Severity.WARNING, HOSTILE, HOSTILE),),
+        search_command=f"autotune search '{HOSTILE}'",
+    )
+    folder = RunFolder(tmp_path)
+    write_files(folder, replace(stored, result=result))
+    page = Page(folder.page.read_text())
+    assert "script" not in page.tags and page.text.count(HOSTILE) == 6
+    assert len(page.links) == 6 and all(link.startswith("data:image/png") for link in page.links)
+    parts = (
+        result.verdict,
+        result.changes[0].reason,
+        "Finalists",
+        "Plots",
+        "Failures",
+        "To repeat",
+    )
+    assert sorted(parts, key=page.text.index) == list(parts)
+    assert f",'{HOSTILE}," in folder.table.read_text()
+    assert not re.search(r"^\S.*(?<!\\)<", folder.summary.read_text(), re.MULTILINE)
+
+
+def test_the_diff_has_only_what_changed(stored):
+    changed = [line for line in pages.config_diff(stored) if line[0] in "+-"]
+    assert f"+      decay: 0  # {HOSTILE}" in changed and len(changed) < 30

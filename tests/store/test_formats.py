@@ -1,0 +1,117 @@
+"""What any release has stored still opens, whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import optuna
+import pytest
+
+from autotune.core.errors import InputError, StorageError
+from autotune.store import formats
+from autotune.store.database import Address
+from autotune.store.history import History
+from autotune.store.run_folder import RunFolder
+from autotune.study import reporting
+from tests.support.simulation import World, simulate
+
+HERE = Path(__file__).parent
+# Both are format 1. The first lacks every key that has been added to it, and is never made again.
+RUNS = [HERE / "run-1", HERE.parents[1] / "results/example"]
+
+
+def storage_alone(run, tmp_path):
+    (tmp_path / "run").mkdir()
+    shutil.copy(run / "study.db", tmp_path / "run")
+    return RunFolder(tmp_path / "run")
+
+
+def assert_holds(new, old):
+    """All that `old` has. Keys may have been added."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds(new[key], value)
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_holds(*pair)
+    else:
+        assert new == old
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
+def test_a_committed_run_is_rebuilt_whole_from_its_storage(run, tmp_path):
+    folder = storage_alone(run, tmp_path)
+    result = reporting.rebuild(folder, None)
+    assert_holds(
+        json.loads(folder.result.read_text()), json.loads((run / "result.json").read_text())
+    )
+    assert folder.config.read_bytes() == (run / "pipeline.config").read_bytes()
+    assert len(list(folder.plots.iterdir())) == 6 and result.verdict[:20] in folder.page.read_text()
+    assert RunFolder(run).published().winner.candidate == result.winner.candidate
+    assert reporting.export(folder, len(result.trials) - 1, None)[1] == folder.config.read_text()
+
+
+def test_a_run_that_died_with_no_result_stored_gives_its_trials(tmp_path):
+    folder = storage_alone(RUNS[0], tmp_path)
+    study = optuna.load_study(study_name="autotune", storage=f"sqlite:///{folder.storage}")
+    study.set_user_attr("result", None)
+    result = reporting.rebuild(folder, None)
+    assert (result.status, result.winner) == ("interrupted", None)
+    assert len(result.trials) == len(RunFolder(RUNS[0]).published().trials)
+    assert folder.page.exists() and not folder.config.exists()
+
+
+def test_a_committed_history_opens():
+    champion = History(HERE / "history-1").champion
+    assert (champion.candidate.height, champion.objective) == (192, "accuracy")
+    assert "decay" in champion.reasons
+
+
+def test_a_result_survives_json(project, library):
+    result = simulate(project, library, World(diverges_above=1.0), budget=400).result
+    read = formats.result_of(json.loads(json.dumps(formats.result_json(result))))
+    assert formats.result_json(read) == formats.result_json(result)
+    trial = result.winner
+    assert formats.trial_of(json.loads(json.dumps(formats.trial_json(trial, True)))) == trial
+
+
+def test_a_later_format_or_a_damaged_file_is_refused_with_its_cure(tmp_path):
+    folder = storage_alone(RUNS[0], tmp_path)
+    for text, cure in (('{"format": 2}', "Upgrade autotune"), ('{"form', "autotune report")):
+        folder.result.write_text(text)
+        with pytest.raises(InputError, match=cure):
+            folder.published()
+    folder.storage.write_text("not a database" * 100)
+    with pytest.raises(StorageError, match=r"study\.db cannot be used"):
+        folder.stored()
+    with pytest.raises(InputError, match="holds no run"):
+        RunFolder(tmp_path).stored()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://me:hunter2@db/tuning",
+        "postgres://me:hunter2@db/tuning",
+        "postgresql+psycopg2://me@db/tuning?password=hunter2",
+    ],
+)
+def test_an_address_is_shown_without_its_password(url):
+    address = Address.parse(url)
+    assert str(address) == "postgresql://me@db/tuning" and "hunter2" not in repr(address)
+    assert address.without_secrets("bad password hunter2") == "bad password ***"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mysql://me:hunter2@db/x",
+        "postgresql://me:hun@ter2@db/x",
+        "me:hunter2",
+        "postgresql://me:hunter2/x",
+    ],
+)
+def test_a_bad_address_is_refused_without_being_quoted(url):
+    with pytest.raises(ValueError, match="URL") as raised:
+        Address.parse(url)
+    assert "ter2" not in str(raised.value)

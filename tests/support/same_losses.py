@@ -1,0 +1,77 @@
+"""Run in the trainer: warm probes and the library's own step, on the same recorded batches.
+
+It prints the losses of each as JSON.
+"""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from autotune.worker import compat, messages
+
+compat.choose_keras()
+
+from autotune.worker import runtime  # noqa: E402
+
+runtime.start()
+
+import tensorflow as tf  # noqa: E402
+from object_detection import model_lib_v2  # noqa: E402
+from object_detection.builders import model_builder, optimizer_builder  # noqa: E402
+
+from autotune.worker.probing import Prober  # noqa: E402
+from autotune.worker.tf2.model import Model  # noqa: E402
+
+STEPS = 6
+path, folder = sys.argv[1], Path(sys.argv[2])
+configs = runtime.read_configs(path)
+train_config = configs["train_config"]
+rmsprop = train_config.optimizer.rms_prop_optimizer
+rmsprop.learning_rate.constant_learning_rate.learning_rate = 0.002
+rmsprop.epsilon, rmsprop.decay = 0.01, 0.3
+job = messages.Probe(path, 0, 0.002, 0.01, 0.3, 0, STEPS, 600, 10.0)
+
+warm = Model(configs, job)
+initial, recorded = warm.weights(), [warm.next_batch() for _ in range(STEPS)]
+prober = Prober(lambda configs, job: warm)
+
+
+def probe(job, first=0):
+    batches, events = iter(recorded[first:] * 100), []
+    warm.next_batch = lambda: next(batches)
+    done = prober.run(job, events.append)
+    return [event.loss for event in events if isinstance(event, messages.Step)], done.divergence
+
+
+def library():
+    """Built as `train_loop` builds it, with the rate, epsilon and decay in the config."""
+    model = model_builder.build(configs["model"], is_training=True)
+    features, _ = recorded[0]
+    model.predict(features["image"], features["true_image_shape"])
+    for variable, value in zip(model.variables, initial, strict=True):
+        variable.assign(value)
+    count = tf.Variable(0, trainable=False, dtype=tf.int64)
+    optimizer, _ = optimizer_builder.build(train_config.optimizer, global_step=count)
+    return [
+        float(
+            model_lib_v2.eager_train_step(
+                *(model, features, labels, train_config.unpad_groundtruth_tensors, optimizer),
+                training_step=count,
+                add_regularization_loss=train_config.add_regularization_loss,
+            )["Loss/total_loss"]
+        )
+        for features, labels in recorded
+    ]
+
+
+first, _ = probe(job)
+_, divergence = probe(
+    replace(job, learning_rate=1e12, epsilon=1e-8, explosion_factor=1e300, until_step=50)
+)
+afterwards, _ = probe(job)
+half, _ = probe(replace(job, until_step=3, save_to=str(folder / "weights")))
+probe(replace(job, learning_rate=0.1))
+rest, _ = probe(replace(job, resume_from=str(folder / "weights")), first=3)
+losses = {"warm": first, "afterwards": afterwards, "promoted": half + rest, "library": library()}
+print(json.dumps({**losses, "divergence": divergence}))
