@@ -43,9 +43,7 @@ def read_text(path: Path, max_bytes: int) -> Decoded:
         raise InputError.of(LFS_ADVICE, path)
     decoded = decode(raw)
     if "\0" in decoded.text:
-        raise InputError.of(
-            "is a binary file, where protobuf text is expected. Is it the right one?", path
-        )
+        raise InputError.of("is a binary file, where text is expected. Is it the right one?", path)
     return decoded
 
 

@@ -3,13 +3,13 @@
 import math
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from autotune.core.candidate import Shape
 from autotune.core.result import Result, Status
-from autotune.core.trial import Score, Stage, Trial
+from autotune.core.trial import Measurement, Outcome, Score, Stage, Trial
 from autotune.core.units import MIB, counted, format_size
 from autotune.report.words import speed
 from autotune.search import evidence
@@ -122,37 +122,34 @@ def _regressions(before: Result, after: Result) -> Iterator[str]:
     if change and change.now - change.was < -change.noise:
         yield f"AP fell from {change.was:.3f} to {change.now:.3f} after {change.images:,} images (noise: {change.noise:.3f})"
     traded = change and change.now - change.was > change.noise
+    where, runs = "", ((before, old), (after, new))
     if traded and old.candidate.shape != new.candidate.shape:
-        shape = old.candidate.shape
-        speeds, peaks = zip(*(_probed(result, shape) for result in (before, after)), strict=True)
-        where = f" of {shape}"
-    else:
-        speeds = old.measured.images_per_second, new.measured.images_per_second
-        peaks, where = _winners_peaks(before, after), ""
-    if speeds[0] and speeds[1] and speeds[1] < (1 - _SPEED_NOISE) * speeds[0]:
-        yield f"throughput{where} fell from {speed(speeds[0])} to {speed(speeds[1])} images/s"
-    if (
-        peaks[0]
-        and peaks[1]
-        and peaks[1] - peaks[0] > max(_MEMORY_NOISE * peaks[0], _MEMORY_NOISE_BYTES)
+        where = f" of {old.candidate.shape}"
+        was, now = (_probed(run, old.candidate.shape) for run, _ in runs)
+    elif (before.status is Status.CONFIRMED) == (after.status is Status.CONFIRMED):
+        was, now = old.measured, new.measured
+    else:  # a confirmation holds more than a probe, so one is never held against the other
+        was, now = (_probed(run, winner.candidate.shape) for run, winner in runs)
+    had, has = was.images_per_second, now.images_per_second
+    if had and has and has < (1 - _SPEED_NOISE) * had:
+        yield f"throughput{where} fell from {speed(had)} to {speed(has)} images/s"
+    for kind, had, has in (
+        ("", was.peak_host_bytes, now.peak_host_bytes),
+        (" on the GPU", was.peak_gpu_bytes, now.peak_gpu_bytes),
     ):
-        yield f"peak memory{where} rose from {format_size(peaks[0])} to {format_size(peaks[1])}"
+        if had and has and has - had > max(_MEMORY_NOISE * had, _MEMORY_NOISE_BYTES):
+            yield f"peak memory{kind}{where} rose from {format_size(had)} to {format_size(has)}"
 
 
-def _winners_peaks(*runs: Result) -> tuple[float | None, ...]:
-    """A confirmation holds more than a probe, so one is never held against the other."""
-    winners = [(run, run.winner) for run in runs if run.winner]
-    if len({run.status is Status.CONFIRMED for run in runs}) == 1:
-        return tuple(run.peak_bytes(winner) for run, winner in winners)
-    return tuple(_probed(run, winner.candidate.shape)[1] for run, winner in winners)
-
-
-def _probed(result: Result, shape: Shape) -> tuple[float | None, float | None]:
-    """A shape's throughput in probes, and its peak in a fresh process."""
+def _probed(result: Result, shape: Shape) -> Measurement:
+    """A shape's peaks in a fresh process, with its median throughput in probes."""
     own = [t for t in result.trials if t.candidate.shape == shape and t.stage is not Stage.CONFIRM]
     speeds = [t.measured.images_per_second for t in own if t.measured.images_per_second]
-    peaks = [result.peak_bytes(t) for t in own if t.stage is Stage.FIT and t.measured.ok]
-    return statistics.median(speeds) if speeds else None, peaks[-1] if peaks else None
+    fresh = [trial.measured for trial in own if trial.stage is Stage.FIT and trial.measured.ok]
+    return replace(
+        fresh[-1] if fresh else Measurement(Outcome.OK),
+        images_per_second=statistics.median(speeds) if speeds else None,
+    )
 
 
 @dataclass(frozen=True)

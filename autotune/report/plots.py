@@ -1,7 +1,7 @@
 """Draw a run's plots."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from autotune.core.result import Result
+from autotune.core.units import GIB
 from autotune.report import series, style
 from autotune.report.series import Activity, Mark, Point
 
@@ -23,8 +24,8 @@ def _memory_title(result: Result) -> str:
     return f"Peak {'GPU' if result.machine.gpu_limit_bytes else 'host'} memory (GiB)"
 
 
-def _scatter(axes: Axes, points: Sequence[Point]) -> None:
-    for mark, look in style.MARKS.items():
+def _scatter(axes: Axes, points: Sequence[Point], looks: Mapping[Mark, Any] = style.MARKS) -> None:
+    for mark, look in looks.items():
         if own := [point for point in points if point.mark is mark]:
             axes.scatter([p.x for p in own], [p.y for p in own], label=mark, **look)
 
@@ -47,7 +48,7 @@ def _candidates(result: Result) -> Figure:
             continue
         _scatter(axes, points)
         axes.set_ylim(-0.07 * highest, 1.2 * highest)
-        axes.margins(x=0.08)
+        axes.margins(x=0.12)
         if axes is memory:
             confirmed = _mark_confirmation(axes, result, points)
             widest = max(confirmed, *(point.x for point in points))
@@ -57,7 +58,7 @@ def _candidates(result: Result) -> Figure:
         if front := series.pareto_front(result, points, less_is_better=axes is memory):
             xs, ys = [point.x for point in front], [point.y for point in front]
             axes.step(xs, ys, where="post", color=style.GREEN, zorder=0.9, label="Pareto front")
-            _number(axes, front)
+            _number(axes, front, side=-1 if axes is memory else 1)
     return figure
 
 
@@ -73,8 +74,8 @@ def _mark_confirmation(axes: Axes, result: Result, points: Sequence[Point]) -> f
     return held
 
 
-def _number(axes: Axes, front: Sequence[Point]) -> None:
-    """From the most accurate down, leaving out any label that would touch another."""
+def _number(axes: Axes, front: Sequence[Point], side: int) -> None:
+    """On the front's open side, from the most accurate down, leaving out any label that would touch another."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
     clear_x, clear_y = _LABEL_CLEARANCE[0] * (right - left), _LABEL_CLEARANCE[1] * (top - bottom)
     placed: list[Point] = []
@@ -82,9 +83,9 @@ def _number(axes: Axes, front: Sequence[Point]) -> None:
         if all(abs(point.x - p.x) > clear_x or abs(point.y - p.y) > clear_y for p in placed):
             placed.append(point)
             axes.annotate(
-                *(f"#{point.number}", (point.x, point.y), (0, 10)),
+                *(f"#{point.number}", (point.x, point.y), (6 * side, 7)),
                 textcoords="offset points",
-                ha="center",
+                ha="left" if side > 0 else "right",
                 fontsize=8,
             )
 
@@ -141,17 +142,19 @@ def _rates(result: Result) -> Figure:
     else:
         figure, (axes,) = style.figure_of("Learning rate against epsilon")
         axes.set(xlabel="Epsilon", ylabel="Peak learning rate")
-        scored = [
-            r
+        scored = [rate for rate in with_epsilon if rate.mark in (Mark.SCORED, Mark.STOPPED)]
+        # Large and open, so that the colour of the probe beneath them shows.
+        looks = style.MARKS | {
+            Mark.BASELINE: style.MARKS[Mark.BASELINE] | {"s": 420},
+            Mark.WINNER: {"marker": "*", "color": "none", "edgecolor": style.BLACK, "s": 620},
+        }
+        others = [
+            Point(r.mark, 0, r.epsilon or 0, r.learning_rate)
             for r in with_epsilon
-            if r.early_ap is not None and r.mark in (Mark.SCORED, Mark.STOPPED)
+            if r not in scored
         ]
-        others = [r for r in with_epsilon if r not in scored]
-        plain = {Mark.SCORED: Mark.UNSCORED, Mark.STOPPED: Mark.UNSCORED}
-        _scatter(
-            axes,
-            [Point(plain.get(r.mark, r.mark), 0, r.epsilon or 0, r.learning_rate) for r in others],
-        )
+        _scatter(axes, others, looks)
+        axes.margins(0.08)
         if scored:
             dots = axes.scatter(
                 *([rate.epsilon or 0 for rate in scored], [rate.learning_rate for rate in scored]),
@@ -210,7 +213,7 @@ def _memory(result: Result) -> Figure:
     seconds, held = series.confirmation_memory(result)
     if held:
         axes.plot(seconds, held, color=style.BLUE, label="held by the library's loop")
-        style.mark_limit(axes, result.machine.host_limit_bytes / 2**30, max(held), "y")
+        style.mark_limit(axes, result.machine.host_limit_bytes / GIB, max(held), "y")
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     else:
         style.say_empty(axes, "No confirmation ran")
@@ -250,7 +253,7 @@ class Plot:
 PLOTS = (
     Plot("candidates", _candidates, "No candidate beats one on the Pareto front in both accuracy and cost. Those are numbered, for export. Memory is a probe's, which reads lower than the library's loop."),
     Plot("batches", _batches, "Each peak was measured in a fresh process."),
-    Plot("rates", _rates, "Good values lie on a ridge. Only probes of one shape are coloured, as others do not compare with them."),
+    Plot("rates", _rates, "Good values lie on a ridge. The dots are the probes that differ in rate and epsilon alone."),
     Plot("losses", _losses, "Losses do not compare across resolutions or augmentations, and the search does not choose by them."),
     Plot("memory", _memory, "The emitted file, run cold by the library's own loop."),
     Plot("timeline", _timeline, "Gaps are the checks, and the measuring of the evaluation's memory."),

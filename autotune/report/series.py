@@ -1,13 +1,17 @@
 """What the plots show, apart from how it is drawn."""
 
+import math
 import statistics
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from autotune.core.candidate import Candidate
 from autotune.core.result import Result
 from autotune.core.trial import Outcome, Stage, Trial
 from autotune.core.units import GIB
+
+SAME_COST = 0.03
 
 _UNTUNED_RATES = (Stage.FIT, Stage.SPEED, Stage.CONFIRM)
 
@@ -68,11 +72,16 @@ def accuracy(result: Result, against_memory: bool) -> list[Point]:
 
 
 def pareto_front(result: Result, points: Iterable[Point], less_is_better: bool) -> list[Point]:
-    """Of those probed in full, the ones that no other beats in both AP and cost, the cheapest first."""
+    """Of those probed in full, the ones that no other beats in both AP and cost, the cheapest first.
+
+    Probes of one shape differ a little in cost by chance, which earns no place on the front.
+    """
     full = {trial.number for trial in result.trials if trial.scored_in_full}
     front: list[Point] = []
     for point in sorted(points, key=lambda p: (p.x if less_is_better else -p.x, -p.y)):
         if point.number in full and (not front or point.y > front[-1].y):
+            if front and math.isclose(point.x, front[-1].x, rel_tol=SAME_COST):
+                front.pop()
             front.append(point)
     return front
 
@@ -108,7 +117,7 @@ def batch_curves(result: Result) -> Iterator[BatchCurve]:
 
 @dataclass(frozen=True)
 class Rate:
-    """`early_ap` is the first rung's, and only of the shape at which most rates were tried."""
+    """`early_ap` is the first rung's, which every scored probe has."""
 
     mark: Mark
     learning_rate: float
@@ -117,25 +126,27 @@ class Rate:
 
 
 def rates(result: Result) -> list[Rate]:
-    tuned = [trial for trial in result.trials if trial.stage not in _UNTUNED_RATES]
-    usual = statistics.mode(trial.candidate.shape for trial in tuned) if tuned else None
-    shown = [
-        Rate(
-            mark,
-            trial.candidate.learning_rate,
-            trial.candidate.epsilon,
-            trial.measured.scores[0].ap if trial.score and trial.candidate.shape == usual else None,
-        )
-        for trial in tuned
-        for mark in marks_of(result, trial)
-        if mark is not Mark.WINNER
+    """The probes that differ in rate and epsilon alone, every divergence, baseline and winner."""
+
+    def rest(trial: Trial) -> Candidate:
+        return replace(trial.candidate, learning_rate=0.0, epsilon=None)
+
+    def rate(mark: Mark, trial: Trial) -> Rate:
+        early = trial.measured.scores[0].ap if trial.score else None
+        return Rate(mark, trial.candidate.learning_rate, trial.candidate.epsilon, early)
+
+    scored = [trial for trial in result.trials if trial.score]
+    usual = statistics.mode(map(rest, scored)) if scored else None
+    named = {Mark.BASELINE: result.baseline, Mark.WINNER: result.winner}
+    return [
+        *(
+            rate(Mark.SCORED if t.scored_in_full else Mark.STOPPED, t)
+            for t in scored
+            if rest(t) == usual
+        ),
+        *(rate(Mark.DIVERGED, t) for t in result.trials if t.measured.outcome is Outcome.DIVERGED),
+        *(rate(mark, trial) for mark, trial in named.items() if trial),
     ]
-    if winner := result.winner:  # whose rate may have been stepped down since its trial
-        early = winner.measured.scores[0].ap if winner.score else None
-        shown.append(
-            Rate(Mark.WINNER, winner.candidate.learning_rate, winner.candidate.epsilon, early)
-        )
-    return shown
 
 
 def loss_curves(result: Result) -> Iterator[tuple[Mark, list[int], list[float]]]:

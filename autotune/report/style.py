@@ -22,7 +22,7 @@ MARKS: dict[Mark, dict[str, Any]] = {
     Mark.WINNER: {"marker": "*", "color": ORANGE, "edgecolor": BLACK, "s": 280, "zorder": 3},
 }
 
-_LEGEND_COLUMNS = 5
+_LEGEND_COLUMNS = 6
 
 
 def figure_of(title: str, columns: int = 1, height: float = 4.2) -> tuple[Figure, list[Axes]]:
@@ -41,7 +41,7 @@ def logarithmic(axes: Axes, which: str) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,), numticks=9))
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 1000 else (1,), numticks=12))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
 
@@ -53,7 +53,7 @@ def mark_limit(axes: Axes, limit_gib: float, highest_gib: float, along: str) -> 
         line(limit_gib, color=VERMILION, linestyle="--", linewidth=1.2, label="limit")
     elif limit_gib:
         axis = axes.xaxis if along == "x" else axes.yaxis
-        axis.set_label_text(f"{axis.get_label_text()}; the limit is {limit_gib:.1f}")
+        axis.set_label_text(f"{axis.get_label_text()}\nThe limit is {limit_gib:.1f} GiB")
 
 
 def say_empty(axes: Axes, why: str) -> None:
@@ -74,6 +74,8 @@ def png(figure: Figure) -> bytes:
             loc="outside lower center",
             ncols=_LEGEND_COLUMNS,
             frameon=False,
+            columnspacing=1.2,
+            handletextpad=0.5,
         )
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", metadata={"Software": None})

@@ -19,6 +19,8 @@ _LONGER_WATCH = 4
 
 def confirm(timetable: Timetable, space: Space) -> None:
     lab, standing = timetable.lab, timetable.standing
+    if standing.confirmation and standing.confirmation.measured.ok:  # before a crash
+        return
     patience = 1
     for _ in range(_MOST_ATTEMPTS):
         candidate = standing.choice.candidate
@@ -30,6 +32,7 @@ def confirm(timetable: Timetable, space: Space) -> None:
         outcome = trial.measured.outcome
         if outcome is Outcome.OK:
             standing.confirmation = trial
+            lab.checkpoint()
             _measure_evaluation(timetable, trial)
             return
         standing.unconfirmed = f"the last attempt ended as {outcome}: {trial.measured.reason}"

@@ -1,5 +1,6 @@
 """What a driver does while another leads the search: it sits offers, and the sampler's proposals."""
 
+import functools
 import itertools
 import time
 
@@ -18,6 +19,7 @@ def help_the_leader(contest: Contest) -> bool:
     lab, standing = contest.timetable.lab, contest.standing
     ledger, declined = lab.ledger, 0
     turns = itertools.cycle((False, True))
+    announce = functools.cache(lambda: lab.progress.stage("Helping the driver that leads"))
     while True:
         with (
             interrupts.deferred()
@@ -32,6 +34,7 @@ def help_the_leader(contest: Contest) -> bool:
                 lab.emitter.users_batch_fits = standing.users_batch_fits
         if leads:
             return True
+        announce()
         if lab.costs.budget.left < -_GRACE_SECONDS:
             return False
         if not (standing.history and standing.exam and contest.take_an_offer()):

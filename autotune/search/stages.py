@@ -132,7 +132,12 @@ def _margin(contest: Contest) -> None:
 
 
 def _repeat(contest: Contest) -> None:
-    (reign.defend if contest.standing.reigning else repeat)(contest)
+    if contest.standing.reigning is None:
+        repeat(contest)
+        return
+    reign.defend(contest)
+    if contest.standing.champion_leads and _margin_is_unknown(contest):
+        _margin(contest)  # it was another's that was checked
 
 
 def _confirm(contest: Contest) -> None:

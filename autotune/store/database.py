@@ -88,7 +88,8 @@ def connected(address: Address) -> Iterator[Database]:
         with contextlib.closing(_locks(address, url, arguments)) as locks:
             with locks.held("tables"):  # two drivers may meet an empty database at once
                 storage = optuna.storages.RDBStorage(
-                    url.render_as_string(hide_password=False), {"connect_args": arguments}
+                    url.render_as_string(hide_password=False),
+                    {"connect_args": arguments, "pool_pre_ping": True},
                 )
             try:
                 yield Database(optuna.storages.get_storage(storage), locks)

@@ -12,9 +12,9 @@ from pathlib import Path
 import filelock
 
 from autotune.core.candidate import Candidate
-from autotune.core.errors import InputError
+from autotune.core.errors import AutotuneError, InputError
 from autotune.core.files import write_text
-from autotune.core.result import Champion
+from autotune.core.result import Champion, Result, Status
 from autotune.store import formats
 from autotune.store.run_folder import RunFolder, damage_of
 
@@ -79,6 +79,21 @@ class History:
         """Those that are still there, the oldest first."""
         folders = (RunFolder(self.path / name) for name in self._read().runs)
         return [folder for folder in folders if folder.holds_a_run]
+
+    def results(self, most: int) -> list[tuple[RunFolder, Result]]:
+        """Of the latest searches that are over and can be read, the oldest first.
+
+        The drivers of a shared study have a folder each, and count once.
+        """
+        found: dict[object, tuple[RunFolder, Result]] = {}
+        for run in reversed(self.runs):
+            if len(found) < most and not run.is_running:
+                with contextlib.suppress(AutotuneError):
+                    result = run.published()
+                    twin = found.get(result.started_at)
+                    if twin is None or twin[1].status is Status.INTERRUPTED:
+                        found[result.started_at] = run, result
+        return list(reversed(found.values()))
 
     def enrol(self, run: RunFolder) -> None:
         with self._changing() as index:

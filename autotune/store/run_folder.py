@@ -110,6 +110,9 @@ class RunFolder:
         pointer = {"format": formats.FORMAT, "storage": str(address), "study": name}
         write_text(self.pointer, json.dumps(pointer, indent=1) + "\n")
 
+    def shares_a_study_with(self, other: "RunFolder") -> bool:
+        return self.pointer.is_file() and self.study_at() == other.study_at()
+
     def study_at(self, with_password: Address | None = None) -> tuple[Address, str]:
         """The storage and the study's name in it."""
         if self.pointer.is_file():
@@ -152,10 +155,11 @@ class RunFolder:
         """Of a shared study. If that is finished, the folder then stands without the server."""
         partial = self.path / f".{self.storage.name}.partial"
         partial.unlink(missing_ok=True)
+        finished = ledger.finished  # before the copy, as another driver may finish it meanwhile
         with connected(Address.of_file(partial)) as own:
             ledger.copy_to(own, STUDY_NAME)
         partial.replace(self.storage)
-        if ledger.finished:
+        if finished:
             self.pointer.unlink()
 
 

@@ -109,7 +109,7 @@ class Admission:
             "settings": settings.anchored(stored, Path(), only_if_there=True),
             "command": self._request.command,
             "fingerprint": dataclasses.asdict(self._fingerprint),
-            "started_at": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "started_at": datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds"),
         }
 
     def _objections(

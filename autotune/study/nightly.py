@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from autotune.core.errors import AutotuneError
 from autotune.core.finding import Finding, Severity
 from autotune.core.progress import Progress
 from autotune.core.result import Champion, Decision, Fingerprint, Result, Status
@@ -21,17 +20,12 @@ def recall(history: History, own: RunFolder, now: Fingerprint, progress: Progres
     learnt: list[Trial] = []
     sized: list[Trial] = []
     changed: list[str] = []
-    others = [run for run in history.runs if run.path != own.path]
-    for run in others[-_RUNS_THAT_COUNT:]:
-        if run.is_running:
+    for run in history.runs:
+        if run.path != own.path and run.is_running and not run.shares_a_study_with(own):
             message = "another run of this study is under way, so both will measure slower speeds"
             progress.finding(Finding(Severity.WARNING, message, str(run.path)))
-            continue
-        try:
-            result = run.published()
-        except AutotuneError as error:
-            progress.say(f"An earlier run cannot be read, and is passed over: {error}")
-            continue
+    others = history.results(_RUNS_THAT_COUNT)
+    for _, result in others:
         changed = now.differences(result.fingerprint) if result.fingerprint else ["model"]
         if set(changed) <= {"machine"}:
             learnt += filter(tells_accuracy, result.trials)

@@ -35,20 +35,21 @@ def export(folder: RunFolder, number: int, storage: Address | None) -> tuple[Tri
 
 def compare(paths: Sequence[Path], out: Path) -> Comparison:
     """A study's history stands for its latest runs that are over."""
-    folders: list[RunFolder] = []
+    runs: list[tuple[RunFolder, Result]] = []
     for path in paths:
-        if (history := History(path)).exists:
-            folders += [run for run in history.runs if not run.is_running][
-                -_MOST_RUNS_OF_A_HISTORY:
-            ]
-        else:
-            folders.append(RunFolder(path))
-    if len(folders) < (1 if History(paths[0]).exists else 2):
+        history, folder = History(path), RunFolder(path)
+        runs += (
+            history.results(_MOST_RUNS_OF_A_HISTORY)
+            if history.exists
+            else [(folder, folder.published())]
+        )
+    if len(runs) < (1 if History(paths[0]).exists else 2):
         raise InputError.of(
             "compare needs two runs' folders, or a study's history with a run in it", paths[0]
         )
-    common = os.path.commonpath([folder.path.parent for folder in folders])
-    results = [(str(folder.path.relative_to(common)), folder.published()) for folder in folders]
-    compared = comparison.compare(results)
+    common = os.path.commonpath([folder.path.parent for folder, _ in runs])
+    compared = comparison.compare(
+        [(str(run.path.relative_to(common)), result) for run, result in runs]
+    )
     write_comparison(compared, out)
     return compared

@@ -84,9 +84,9 @@ def request_of(
 ) -> SearchRequest:
     """What is given overrides the study file, and both override a resumed run's own settings."""
     settings = settings_module.overridden(read_study(study) if study else {}, given)
-    request = SearchRequest(settings, settings_module.command(given, study), out, resume)
-    if resume and (resumed := _run_to_resume(request)):
-        with resumed.opened(request.storage) as ledger:
+    command = settings_module.command(given, study)
+    if resume and (resumed := _run_to_resume(SearchRequest(settings, command, out))):
+        with resumed.opened(read(settings, "storage")) as ledger:
             terms = ledger.get(Key.TERMS)
         if terms is None:
             raise InputError.of(
@@ -95,9 +95,9 @@ def request_of(
             )
         settings = settings_module.overridden(terms["settings"], settings)
         return SearchRequest(settings, terms["command"], resumed.path, resume, resumed)
-    if "pipeline" not in settings and Path(_DEFAULT_PIPELINE).exists():
-        settings["pipeline"] = _DEFAULT_PIPELINE
-    return request
+    if Path(_DEFAULT_PIPELINE).exists():
+        settings.setdefault("pipeline", _DEFAULT_PIPELINE)
+    return SearchRequest(settings, command, out, resume)
 
 
 def _run_to_resume(request: SearchRequest) -> RunFolder | None:

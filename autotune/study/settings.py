@@ -3,6 +3,7 @@
 They are kept as they were written, so that they can be merged, stored and shown as a command.
 """
 
+import glob
 import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping
@@ -141,8 +142,13 @@ def anchored(settings: Settings, folder: Path, only_if_there: bool = False) -> S
     def path(name: str, written: str) -> str:
         if not written or is_remote(written) or (name == "python" and os.sep not in written):
             return written
-        joined = folder.absolute() / expanded(written)
-        return written if only_if_there and not joined.parent.exists() else str(joined)
+        written = expanded(written)
+        there = (folder / written).exists() or glob.glob(f"{written}*", root_dir=folder)
+        if only_if_there and not there:
+            return written  # it may lie beside the config
+        is_pattern = name.endswith("_records") and glob.has_magic(written)
+        base = str(folder.absolute())
+        return os.path.join(glob.escape(base) if is_pattern else base, written)
 
     def anchor(name: str, value: Any) -> Any:
         return (

@@ -49,7 +49,7 @@ def assert_nothing_was_repeated(result):
 def test_two_drivers_share_the_work_and_one_winner_and_never_the_password(
     launch, autotune, project, url, worker, tmp_path
 ):
-    search = ("--storage", url, *SPACE, "--json")
+    search = ("--storage", url, "--history", "nights", *SPACE, "--json")
     elsewhere = shutil.copytree(project.folder, tmp_path / "elsewhere") / project.config.name
     drivers = [
         launch("search", config, *search, "--out", out, worker=worker)
@@ -69,6 +69,8 @@ def test_two_drivers_share_the_work_and_one_winner_and_never_the_password(
     assert "s3cret" not in said_by_a + said_by_b
     for path in [*tmp_path.glob("a/**/*"), *tmp_path.glob("b/**/*")]:
         assert path.is_dir() or b"s3cret" not in path.read_bytes(), path
+    assert "another run" not in said_by_a + said_by_b
+    assert len(autotune("compare", "nights")[1]["runs"]) == 1
     assert autotune("report", "b")[1] == b  # from its own copy, with no server
 
 

@@ -13,11 +13,12 @@ from autotune.store.run_folder import RunFolder
 RUN = RunFolder(Path(__file__).parents[1] / "store/run-1").published()
 
 
-def night(ap=0.4, speed=100.0, gib=2.0, images=4000, height=None, **more):
+def night(ap=0.4, speed=100.0, gib=2.0, images=4000, height=None, gpu_gib=None, **more):
     scores = (Score(images // 2, 0.75 * ap, 0), Score(images, ap, 0))
     measured = replace(
         RUN.winner.measured, scores=scores, images_per_second=speed, peak_host_bytes=int(gib * GIB)
     )
+    measured = replace(measured, peak_gpu_bytes=gpu_gib and gpu_gib * GIB)
     candidate = replace(RUN.winner.candidate, height=height or RUN.winner.candidate.height)
     return replace(RUN, winner=replace(RUN.winner, measured=measured, candidate=candidate), **more)
 
@@ -43,6 +44,13 @@ def compared(*results):
 def test_only_what_is_worse_beyond_noise_is_a_regression(later, regressions):
     found = compared(night(), later).regressions
     assert len(found) == len(regressions) and all(map(str.startswith, found, regressions))
+
+
+def test_the_host_and_the_gpu_are_both_watched():
+    assert compared(night(gpu_gib=4), night(gib=3, gpu_gib=5)).regressions == (
+        "peak memory rose from 2.00 GiB to 3.00 GiB",
+        "peak memory on the GPU rose from 4.00 GiB to 5.00 GiB",
+    )
 
 
 def test_a_confirmations_peak_is_not_held_against_a_probes():

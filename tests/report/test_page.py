@@ -57,8 +57,9 @@ def test_the_marks_and_the_front(stored):
 
     many = with_trials(result, 200)
     points = [p for p in series.accuracy(many, False) if many.trials[p.number].scored_in_full]
-    unbeaten = {p.number for p in points if not any(o.x > p.x and o.y >= p.y for o in points)}
-    assert {point.number for point in series.pareto_front(many, points, False)} == unbeaten
+    front = series.pareto_front(many, points, False)
+    assert len(front) > 2 and not any(o.x > p.x and o.y >= p.y for p in front for o in points)
+    assert all(any(p.y >= o.y and p.x > 0.9 * o.x for p in front) for o in points)
 
 
 def test_the_timeline_accounts_for_each_trials_time(stored):
