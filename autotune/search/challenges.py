@@ -27,7 +27,7 @@ def try_augmentations(contest: Contest) -> None:
             until = max(ends, contest.ends(_FIRST_TRY_SHARE)) if untried else ends
             reason = contest.space.set_names.get(names)
             _challenge(contest, candidate, until, change=reason and f"your set `{reason}`")
-            untried = False
+            untried = untried and not contest.trial_of(Entry(candidate, Stage.CHALLENGE))
 
 
 def try_batches(contest: Contest) -> None:
@@ -135,7 +135,7 @@ def _sat(
     worth_it = (
         holder
         and contest.timetable.fitter.might_fit(wanted.shape)
-        and not lab.earlier.rules_out(wanted, holder)
+        and not contest.ruled_out(entry)
         and contest.has_time(wanted, ends)
     )
     return contest.sit(entry, ticket) if worth_it else None

@@ -70,6 +70,12 @@ class Contest:
             replace(entry.candidate, buffers=fitted)
         )
 
+    def ruled_out(self, entry: Entry) -> bool:
+        """By an earlier run."""
+        earlier = self.timetable.lab.earlier
+        worth_asking = earlier.learnt and entry.stage is not Stage.REPEAT
+        return bool(worth_asking) and earlier.rules_out(entry, self.judge)
+
     # Time
 
     def ends(self, share: float = 1.0, kept_seconds: float = 0.0) -> float:
@@ -96,12 +102,7 @@ class Contest:
 
     def offer(self, entries: Iterable[Entry]) -> None:
         """Say what is likely to come next, in order, for other drivers to begin on."""
-        earlier = self.timetable.lab.earlier
-        self.standing.offers = [
-            entry
-            for entry in entries
-            if entry.stage is Stage.REPEAT or not earlier.rules_out(entry.candidate, entry.holder)
-        ]
+        self.standing.offers = [entry for entry in entries if not self.ruled_out(entry)]
 
     def sit(self, entry: Entry, ticket: optuna.Trial | None = None) -> Trial | None:
         """The entry's trial, whoever runs it. None if it does not fit or there is no time."""

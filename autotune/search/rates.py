@@ -35,7 +35,7 @@ def tune_rate(contest: Contest) -> None:
         in_time = bool(contest.trial_of(entry)) or contest.has_time(
             candidate, share if learns and candidate not in guesses else whole
         )
-        if in_time and (candidate == home or not lab.earlier.rules_out(candidate, entry.holder)):
+        if in_time and (candidate == home or not contest.ruled_out(entry)):
             contest.sit(entry, ticket)
         elif ticket:
             lab.proposals.decline_if_unused(ticket, too_large=False)
@@ -47,6 +47,8 @@ def tune_rate(contest: Contest) -> None:
 def first_guesses(contest: Contest, home: Candidate) -> list[Candidate]:
     """The values that the search starts from, a fallen champion's, and the ridge's."""
     space, champion = contest.space, contest.standing.champion
+    if contest.standing.reigning:  # which has been through all of that
+        return [home]
     guesses = [home]
     if champion and champion.candidate.optimizer is home.optimizer:
         carried = space.reshaped(champion.candidate, home.shape)
