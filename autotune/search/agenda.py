@@ -12,7 +12,6 @@ from autotune.search.contest import Contest
 _LEAST_BATCH_RATIO = 1.5
 _FIRST_RATES = 4
 _SLACK = 1.15  # for the turns before it, which overrun by a little
-_FITTING_SECONDS = 5.0
 _EXPECTED_SHARE_OF_EXAM = 0.7  # as about half of the challengers stop early
 _PLANNED_AUGMENTATIONS = 3
 
@@ -59,7 +58,7 @@ def resolutions(contest: Contest) -> tuple[list[Shape], list[Shape]]:
 def _seconds(contest: Contest, candidate: Candidate, share_of_exam: float) -> float:
     lab, fitter = contest.timetable.lab, contest.timetable.fitter
     starting = lab.startup_seconds(candidate)
-    fitting = _FITTING_SECONDS * (candidate.shape not in fitter.fitted)
+    fitting = fitter.seconds_to_fit(candidate.shape)
     return (
         starting + fitting + share_of_exam * (lab.exam_seconds(candidate, contest.exam) - starting)
     )

@@ -89,7 +89,9 @@ class Contest:
         if all(t.measured.outcome.accidental for t in lab.trials[-_MOST_ACCIDENTS_IN_A_ROW:]):
             return False
         spare = min(map(self.timetable.spare_seconds, (candidate, self.leader)))
-        return lab.exam_seconds(candidate, self.exam) <= min(spare, ends - lab.costs.budget.elapsed)
+        fitting = self.timetable.fitter.seconds_to_fit(candidate.shape)
+        needed = fitting + lab.exam_seconds(candidate, self.exam)
+        return needed <= min(spare, ends - lab.costs.budget.elapsed)
 
     def _most_seconds(self, entry: Entry) -> float:
         """A probe that runs late may eat into the repeats, but never into the confirmation."""

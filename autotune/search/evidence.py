@@ -47,8 +47,12 @@ def flattered(challenger: Candidate, holder: Candidate) -> bool:
     return (
         challenger.batch_size < holder.batch_size
         or challenger.shape.pixels < holder.shape.pixels
-        or not {*holder.augmentations} <= {*challenger.augmentations}
+        or _drops_an_augmentation(challenger, holder)
     )
+
+
+def _drops_an_augmentation(challenger: Candidate, holder: Candidate) -> bool:
+    return not {*holder.augmentations} <= {*challenger.augmentations}
 
 
 def ahead(ours: Trial, theirs: Trial) -> bool:
@@ -80,7 +84,10 @@ class Judge:
         needed = deviations * spread
         if flattered(challenger.candidate, holder.candidate) or self._cooler(challenger, holder):
             doublings = max(0.0, math.log2(self.planned_images / ours[-1].images))
-            needed += doublings * max(_slope(theirs) - _slope(ours), spread / 2)
+            # Without its crop, BCCD's probes gain 0.06 to 0.11 and its whole training nothing. So
+            # the challenger is given no credit for its own climb, which is that head start.
+            weaker = _drops_an_augmentation(challenger.candidate, holder.candidate)
+            needed += doublings * max(_slope(theirs) - (0 if weaker else _slope(ours)), spread / 2)
         return needed
 
     def _cooler(self, challenger: Trial, holder: Trial) -> bool:

@@ -17,6 +17,7 @@ _BEYOND_PREDICTION = 6  # so far past what could be measured, a figure would be 
 _UNMEASURED_BYTES = 1.3 * GIB  # the least that a probe of a small model holds
 _FIT_STEPS = 24
 _FIT_SECONDS = 5.0
+_FITTING_SLACK = 2  # so that a start that runs late still leaves time for the probe that it is for
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,10 @@ class Fitter:
 
     def levels(self, shape: Shape) -> list[Buffers]:
         return self._reader.levels(self._space.user.buffers, shape)
+
+    def seconds_to_fit(self, shape: Shape) -> float:
+        """Beyond its worker's start, which the probe after it would have to pay too."""
+        return 0.0 if shape in self.fitted else _FITTING_SLACK * _FIT_SECONDS
 
     def might_fit(self, shape: Shape) -> bool:
         return shape in self.fitted or (

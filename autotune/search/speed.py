@@ -63,7 +63,7 @@ def _time(contest: Contest, batch_size: int, seconds: float) -> float | None:
     if known := timing_of(lab.trials, shape):
         return known
     seconds = max(seconds, lab.costs.training(shape, _LEAST_STEPS * batch_size))
-    needed = lab.startup_seconds(wanted) + seconds * (1 if shape in fitter.fitted else 1.5)
+    needed = lab.startup_seconds(wanted) + fitter.seconds_to_fit(shape) + seconds
     if not fitter.might_fit(shape) or needed > timetable.spare_seconds(wanted):
         return None
     if fitted := fitter.fit(wanted, timetable.seconds_before_confirming()):

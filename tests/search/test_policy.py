@@ -61,14 +61,21 @@ def test_a_good_config_comes_back_byte_for_byte_despite_noise(project, search, s
     assert "already good" in run.result.verdict
 
 
-def test_a_head_start_does_not_cost_a_long_training_its_augmentation(project, search):
+@pytest.mark.parametrize(("steps", "budget"), [("200000", 1200), ("2000", 480)])
+def test_a_head_start_does_not_cost_a_training_its_augmentation(project, search, steps, budget):
     project.edit("learning_rate_base: 0.004", GOOD_RATE)
     project.edit("random_horizontal_flip", "ssd_random_crop")
-    project.edit("3000", "200000")
-    run = search(World(head_start_without="ssd_random_crop", resolution_gain=0))
+    project.edit("3000", steps)
+    run = search(World(head_start_without="ssd_random_crop", resolution_gain=0), budget=budget)
     without = next(trial for trial in run.result.trials if not trial.candidate.augmentations)
     assert without.ap > 1.2 * run.result.baseline.ap
     assert run.winner.augmentations == ("ssd_random_crop",)
+
+
+def test_an_augmentation_that_ruins_learning_is_dropped(project, search):
+    project.edit("learning_rate_base: 0.004", GOOD_RATE)
+    run = search(World(ruined_by="random_horizontal_flip", resolution_gain=0))
+    assert "random_horizontal_flip" not in run.winner.augmentations
 
 
 def test_a_diverging_baseline_is_recorded_and_optuna_is_told(project, search):
