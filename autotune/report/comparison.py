@@ -32,6 +32,7 @@ class Run:
     status: Status
     winner: str | None
     ap: float | None
+    ap_images: int | None  # of the probe that scored it
     ap_noise: float | None  # half the width of a 95% interval, over seeds
     images_per_second: float | None
     peak_bytes: int | None
@@ -76,6 +77,7 @@ def _run(name: str, result: Result, before: Result | None) -> Run:
         status=result.status,
         winner=str(winner.candidate) if winner else None,
         ap=winner.ap if winner else None,
+        ap_images=scores[-1].images if scores else None,
         ap_noise=evidence.TWO_SIDED_95 * evidence.seed_noise(scores) if scores else None,
         images_per_second=winner.measured.images_per_second if winner else None,
         peak_bytes=result.peak_bytes(winner) if winner else None,

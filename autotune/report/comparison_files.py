@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
+import statistics
 from pathlib import Path
+from typing import Any
 
 import pandas
 from matplotlib.figure import Figure
@@ -14,6 +16,7 @@ from autotune.report.comparison import Comparison, Run
 from autotune.report.table import write_csv
 
 _MOST_TICKS = 8
+_SAME_LENGTH = 0.2
 
 
 def write_comparison(comparison: Comparison, folder: Path) -> None:
@@ -25,7 +28,7 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
     table = pandas.DataFrame(map(dataclasses.asdict, comparison.runs))
     for column in ("changes", "regressions"):
         table[column] = table[column].map("; ".join)
-    write_csv(table, ("peak_bytes", "limit_bytes"), folder / "comparison.csv")
+    write_csv(table, ("ap_images", "peak_bytes", "limit_bytes"), folder / "comparison.csv")
 
 
 def draw(comparison: Comparison) -> Figure:
@@ -49,6 +52,15 @@ def draw(comparison: Comparison) -> Figure:
         color=style.SKY,
         label="95% interval over seeds",
     )
+    usual = statistics.mode(run.ap_images for run in runs)
+    odd = [
+        (place, run.ap)
+        for place, run in zip(places, runs, strict=True)
+        if usual and run.ap_images and not math.isclose(run.ap_images, usual, rel_tol=_SAME_LENGTH)
+    ]
+    if odd:
+        look: dict[str, Any] = {"color": "white", "edgecolor": style.BLUE, "s": 60, "zorder": 2.5}
+        accuracy.scatter(*zip(*odd, strict=True), label="a probe of another length", **look)
     highest = max(run.peak_bytes or 0 for run in runs)
     limits = [
         _or_gap(r.limit_bytes if (r.limit_bytes or 0) < 2 * highest else None) / GIB for r in runs

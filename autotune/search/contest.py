@@ -151,10 +151,15 @@ class Contest:
             candidate = fitted
 
         def goes_on(scores: Sequence[Score], own_ticket: optuna.Trial) -> bool:
+            # The pruner is asked in any case, since that is how it learns of this rung.
             halved = entry.stage is Stage.RATE and own_ticket.should_prune()
-            return entry.holder is None or (
-                not halved and evidence.still_in_the_race(scores, candidate, entry.holder)
-            )
+            holder = entry.holder
+            if (
+                holder is None
+                or holder.measured.scores[len(scores) - 1].ap < evidence.LEAST_TELLING_AP
+            ):
+                return True  # nothing has taken off yet, so to be behind is chance
+            return not halved and evidence.still_in_the_race(scores, candidate, holder)
 
         return lab.examine(candidate, entry.stage, exam, self._most_seconds(entry), goes_on, ticket)
 

@@ -95,6 +95,12 @@ def test_no_shape_is_started_that_there_is_no_time_to_examine(search, seconds_pe
     assert max(shape.height for shape in started) >= 192
 
 
+def test_no_probe_is_stopped_at_a_rung_where_nothing_has_learnt_yet(search):
+    trials = search(World(takes_off_after=2000), budget=600).result.trials
+    assert sum(trial.scored_in_full for trial in trials) > 8
+    assert not any(trial.score and not trial.scored_in_full for trial in trials)
+
+
 def test_the_rate_found_at_one_batch_is_carried_to_the_next(search):
     world = World(best_step=3.0)
     run = search(world)

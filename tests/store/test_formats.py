@@ -63,7 +63,7 @@ def test_a_run_that_died_with_no_result_stored_gives_its_trials(tmp_path):
 
 def test_a_committed_history_opens():
     champion = History(HERE / "history-1").champion
-    assert (champion.candidate.height, champion.objective) == (192, "accuracy")
+    assert (champion.candidate.batch_size, champion.objective) == (2, "accuracy")
     assert "decay" in champion.reasons
 
 

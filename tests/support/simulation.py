@@ -62,6 +62,7 @@ class World:
     seconds_per_step: float = 0.0  # beyond its images', so that a larger batch is faster
     helped_by: str = ""  # an augmentation that raises the AP throughout
     ruined_by: str = ""  # one that lowers it throughout
+    takes_off_after: int = 0  # images
     most_pace_lost: float = 1.0  # to a wrong rate
     rate_caps_accuracy: bool = False  # so that a wrong rate is not made up for by a long training
 
@@ -79,6 +80,7 @@ class World:
         best = 0.4 * (candidate.shape.pixels / 128**2) ** self.resolution_gain
         best *= 1.4 if self.helped_by in candidate.augmentations else 1
         best *= 0.3 if self.ruined_by in candidate.augmentations else 1
+        best *= images > self.takes_off_after
         best *= rightness**0.25 if self.rate_caps_accuracy else 1
         return best * (1 - math.exp(-pace * images / 4000))
 
