@@ -69,6 +69,7 @@ class Measurement:
     peak_gpu_bytes: int | None = None
     weight_bytes: int | None = None
     restored_variables: int | None = None
+    inherited_steps: int | None = None  # the count that the fine-tuning checkpoint brings with it
     loss_curve: tuple[tuple[int, float | None], ...] = ()
     memory_curve: tuple[tuple[int, int], ...] = ()
     scores: tuple[Score, ...] = ()

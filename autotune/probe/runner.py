@@ -34,6 +34,7 @@ class Recording:
     peak_gpu_bytes: int | None = None
     weight_bytes: int | None = None
     restored_variables: int | None = None
+    inherited_steps: int | None = None
     done: messages.Done | None = None
     ending: Ending = (Outcome.OK, None)
 
@@ -60,6 +61,7 @@ class Recording:
             peak_gpu_bytes=self.peak_gpu_bytes,
             weight_bytes=self.weight_bytes,
             restored_variables=self.restored_variables,
+            inherited_steps=self.inherited_steps,
             loss_curve=tuple(
                 (s.step, round(s.loss, 4) if math.isfinite(s.loss) else None) for s in shown
             ),
@@ -151,6 +153,7 @@ class _Job:
         elif isinstance(event, messages.Built):
             recording.restored_variables = event.restored_variables
             recording.weight_bytes = event.weight_bytes
+            recording.inherited_steps = event.inherited_steps
         elif isinstance(event, messages.Step):
             # A job's first steps pay for compiling the graph and for filling the buffers.
             if self._last_step is not None:

@@ -192,6 +192,11 @@ def _advice(lab: Lab, space: Space, winner: Trial, emitted: Document) -> Iterato
             Severity.WARNING,
             f"a shuffle buffer of {candidate.buffers.shuffle_buffer_size} records mixes little. Write the records in random order, or make them smaller with `autotune shrink`",
         )
+    if inherited := max(trial.measured.inherited_steps or 0 for trial in lab.trials):
+        yield Finding(
+            Severity.WARNING,
+            f'with fine_tune_checkpoint_type "full", the library takes its step count from this checkpoint, so the schedule begins at step {inherited:,} and not at 0. Add that many to its steps, or use "detection"',
+        )
     if not emitted.get(NUM_STEPS):
         yield Finding(
             Severity.WARNING,

@@ -122,6 +122,7 @@ class Built:
 
     restored_variables: int | None
     weight_bytes: int | None = None
+    inherited_steps: int | None = None
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,8 @@ class Prober:
                 warm.reset(job.seed)
             self._initial[job.seed] = compacted(warm.state())
         weights = self._initial[job.seed][: len(warm.weight_names)]
-        emit(messages.Built(warm.restored_variables, sum(array.nbytes for array in weights)))
+        weight_bytes = sum(array.nbytes for array in weights)
+        emit(messages.Built(warm.restored_variables, weight_bytes, warm.inherited_steps or None))
 
         state, opening = (
             _load(job.resume_from) if job.resume_from else (self._initial[job.seed], [])

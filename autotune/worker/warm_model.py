@@ -18,6 +18,7 @@ class WarmModel(abc.ABC):
     """Model, optimizer and training step for one shape, built once and used for many candidates."""
 
     restored_variables: int | None
+    inherited_steps = 0  # where the fine-tuning checkpoint makes the library's schedule begin
     weight_names: list[str]
 
     @abc.abstractmethod

@@ -1,7 +1,7 @@
 """python -m studies.tuning PIPELINE OUT_FOLDER [PART ...]
 
 The parts are ARM-SEED, train-ARM-SEED and probe-ARM-SEED for each arm and the seeds 0 to 2;
-`startup` and `effort`; and fine-tune-RATE and `no-harm`. Each is kept in OUT_FOLDER when it ends,
+`startup` and `effort`; and `fine-tune` and `no-harm`. Each is kept in OUT_FOLDER when it ends,
 so the same command resumes.
 """
 
@@ -37,9 +37,10 @@ def _parts(bench: Bench, pipeline: Path) -> dict[str, Callable[[Path], parts.Fig
             runs[name] = partial(find, bench, seed)
             runs[f"train-{name}"] = partial(train_to_the_end, bench, config)
             runs[f"probe-{name}"] = partial(prediction.probe, bench, config)
-    for rate in no_harm.RATES:
-        runs[f"fine-tune-{rate}"] = partial(no_harm.train_at, bench, rate)
-    return runs | {"no-harm": partial(no_harm.search_and_train, bench)}
+    return runs | {
+        "fine-tune": partial(no_harm.train_as_given, bench),
+        "no-harm": partial(no_harm.search, bench),
+    }
 
 
 def main() -> None:

@@ -54,7 +54,11 @@ def test_train_saves_at_the_end_scores_resumes_and_can_be_fine_tuned_from(demo, 
     demo.edit("batch_size: 8", f"batch_size: 8 {checkpoint}")
     measured, ap50 = prober()(1e-9, 2)
     assert measured.restored_variables > 100
+    assert (measured.steps, measured.inherited_steps) == (2, 450)
     assert ap50 == pytest.approx(first["ap50"], abs=0.2)
+
+    options = ("--model-dir", "tuned", "--steps", 6, "--watch-every", 2, "--eval-records", "absent")
+    assert autotune(tmp_path, "train", demo.config, *options)[0]["steps"] == 6
 
     demo.edit("depth_multiplier: 0.25", "depth_multiplier: 0.5")
     refused, _ = prober()(1e-9, 2)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from typing import Any, Callable
 from unittest import mock
 
@@ -32,8 +33,10 @@ def _steps_per_call(steps: int, at_most: int) -> int:
 class _Observer:
     """Sees each loss as the loop writes its summary, which is before any checkpoint of it."""
 
-    def __init__(self, watch: LoopWatch) -> None:
+    def __init__(self, watch: LoopWatch, steps_per_call: int) -> None:
         self._watch = watch
+        # Steps are counted here, as a "full" fine-tuning checkpoint makes the library's count jump.
+        self._steps = itertools.count(watch.first_step + steps_per_call, steps_per_call)
         self._write_scalar = _LOOPS_TF.summary.scalar
         self._create_manager = _LOOPS_TF.train.CheckpointManager
         self.manager: Any = None
@@ -45,7 +48,7 @@ class _Observer:
     def write_scalar(self, name: str, value: Any, step: Any = None, **kwargs: Any) -> Any:
         written = self._write_scalar(name, value, step=step, **kwargs)
         if name == "Loss/total_loss" and tf.executing_eagerly():
-            self._watch.see(int(step.numpy()), float(value))
+            self._watch.see(next(self._steps), float(value))
         elif name == "learning_rate" and self._watch.finished:  # a step's last summary
             _stopped.append(_Stop())
             raise _stopped[-1]
@@ -62,7 +65,8 @@ def train(job: messages.Train, emit: Callable[[messages.Event], None]) -> messag
     if watch.finished:
         return messages.Done(checkpoint=tf.train.latest_checkpoint(job.model_dir))
 
-    observer = _Observer(watch)
+    steps_per_call = _steps_per_call(job.steps - watch.first_step, job.max_steps_per_call)
+    observer = _Observer(watch, steps_per_call)
     summaries = mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar)
     managers = mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager)
     with summaries, managers, worst_case.first(
@@ -73,9 +77,7 @@ def train(job: messages.Train, emit: Callable[[messages.Event], None]) -> messag
                 pipeline_config_path=job.config_path,
                 model_dir=job.model_dir,
                 train_steps=job.steps,
-                num_steps_per_iteration=_steps_per_call(
-                    job.steps - watch.first_step, job.max_steps_per_call
-                ),
+                num_steps_per_iteration=steps_per_call,
             )
         if not watch.divergence:
             observer.manager.save()  # the library never saves at the end

@@ -54,6 +54,9 @@ class Model(WarmModel):
         self._traced_step = runtime.without_autograph(
             lambda on: self._trace(self._batches.element_spec, on)
         )
+        # A "full" checkpoint of the library's own sets the count as soon as the model is handed it.
+        self.inherited_steps = int(self._step_count.numpy())
+        self._step_count.assign(0)
 
     def _create_variables(self, model: Any) -> int | None:
         """One eager pass makes the variables, which saves the second trace of the step."""
