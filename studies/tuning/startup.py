@@ -35,7 +35,7 @@ def scalar(name, *args, write=summary.scalar, **kwargs):
         os._exit(0)
     return write(name, *args, **kwargs)
 summary.scalar = scalar
-runpy.run_module("object_detection.model_main_tf2", run_name="__main__")
+runpy.run_module("object_detection.model_main_tf2", run_name="__main__", alter_sys=True)
 os._exit(1)
 """
 _STEPS = 24
