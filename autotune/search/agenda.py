@@ -7,6 +7,7 @@ It tends to gain most and to cost most, so its time is kept back from every turn
 from dataclasses import replace
 
 from autotune.core.candidate import Candidate, Shape
+from autotune.core.trial import Stage, Trial
 from autotune.search.contest import Contest
 
 _LEAST_BATCH_RATIO = 1.5
@@ -14,6 +15,10 @@ _FIRST_RATES = 4
 _SLACK = 1.15  # for the turns before it, which overrun by a little
 _EXPECTED_SHARE_OF_EXAM = 0.7  # as about half of the challengers stop early
 _PLANNED_AUGMENTATIONS = 3
+
+
+def rates_tried(contest: Contest) -> list[Trial]:
+    return [trial for trial in contest.tried.values() if trial.stage is Stage.RATE]
 
 
 def with_set(contest: Contest, names: tuple[str, ...]) -> Candidate:
@@ -78,7 +83,7 @@ def seconds_for_resolution(contest: Contest) -> float:
     timetable, (above, below) = contest.timetable, resolutions(contest)
     spare = timetable.spare_seconds(contest.leader)
     first_tries = {
-        "rate": [contest.leader] * _FIRST_RATES,
+        "rate": [contest.leader] * (_FIRST_RATES - len(rates_tried(contest))),
         "augmentations": augmentations(contest)[:1],
         "batch": next_batches(contest)[:1],
     }

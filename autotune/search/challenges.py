@@ -25,9 +25,21 @@ def try_augmentations(contest: Contest) -> None:
         # The first set brings back what a reigning winner has dropped, and nothing else.
         if (candidate := agenda.with_set(contest, names)) != contest.leader:
             until = max(ends, contest.ends(_FIRST_TRY_SHARE)) if untried else ends
-            reason = contest.space.set_names.get(names)
-            _challenge(contest, candidate, until, change=reason and f"your set `{reason}`")
+            _try_set(contest, names, until)
             untried = untried and not contest.trial_of(Entry(candidate, Stage.CHALLENGE))
+
+
+def try_skipped_augmentations(contest: Contest) -> None:
+    """Those that their turn had no time for come before anything that the sampler proposes."""
+    for names in contest.space.augmentation_sets:
+        tried = {candidate.augmentations for candidate in contest.tried}
+        if names not in tried and agenda.with_set(contest, names).augmentations not in tried:
+            _try_set(contest, names, contest.ends())
+
+
+def _try_set(contest: Contest, names: tuple[str, ...], ends: float) -> None:
+    name = contest.space.set_names.get(names)
+    _challenge(contest, agenda.with_set(contest, names), ends, change=name and f"your set `{name}`")
 
 
 def try_batches(contest: Contest) -> None:

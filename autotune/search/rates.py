@@ -25,7 +25,10 @@ def tune_rate(contest: Contest) -> None:
     kept = agenda.seconds_for_resolution(contest)
     others = agenda.seconds_for_augmentations(contest) + agenda.seconds_for_batches(contest)
     whole = contest.ends()
-    share = max(contest.ends(_LEAST_SHARE, kept), contest.ends(1, kept + others))
+    # From the first rate's start, so that a resumed search does not take its share twice.
+    began = min((t.started_seconds for t in agenda.rates_tried(contest)), default=contest.ends(0))
+    least = began + _LEAST_SHARE * (contest.ends(1, kept) - began)
+    share = max(least, contest.ends(1, kept + others))
     for candidate, ticket in itertools.islice(
         _candidates(contest, home, guesses), _MOST_CANDIDATES
     ):

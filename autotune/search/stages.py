@@ -114,6 +114,7 @@ def _baseline(contest: Contest) -> None:
 
 
 def _proposals(contest: Contest) -> None:
+    challenges.try_skipped_augmentations(contest)
     challenges.try_proposals(contest)
     standing = contest.standing
     if all((trial.ap or 0) < LEAST_TELLING_AP for trial in contest.timetable.lab.trials):
