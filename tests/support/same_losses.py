@@ -4,12 +4,14 @@ It prints the losses of each as JSON.
 """
 
 import json
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 from autotune.worker import compat, messages
 
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # so that sums keep their order
 compat.choose_keras()
 
 from autotune.worker import runtime  # noqa: E402
@@ -24,13 +26,15 @@ from autotune.worker.probing import Prober  # noqa: E402
 from autotune.worker.tf2.model import Model  # noqa: E402
 
 STEPS = 6
+# Powers of two, which round alike in both. Any rounding grows to 2% of the loss in four steps.
+RATE, EPSILON, DECAY = 2**-9, 2**-7, 2**-2
 path, folder = sys.argv[1], Path(sys.argv[2])
 configs = runtime.read_configs(path)
 train_config = configs["train_config"]
 rmsprop = train_config.optimizer.rms_prop_optimizer
-rmsprop.learning_rate.constant_learning_rate.learning_rate = 0.002
-rmsprop.epsilon, rmsprop.decay = 0.01, 0.3
-job = messages.Probe(path, 0, 0.002, 0.01, 0.3, 0, STEPS, 600, 10.0)
+rmsprop.learning_rate.constant_learning_rate.learning_rate = RATE
+rmsprop.epsilon, rmsprop.decay = EPSILON, DECAY
+job = messages.Probe(path, 0, RATE, EPSILON, DECAY, 0, STEPS, 600, 10.0)
 
 warm = Model(configs, job)
 initial, recorded = warm.weights(), [warm.next_batch() for _ in range(STEPS)]
@@ -53,21 +57,21 @@ def library():
         variable.assign(value)
     count = tf.Variable(0, trainable=False, dtype=tf.int64)
     optimizer, _ = optimizer_builder.build(train_config.optimizer, global_step=count)
-    return [
-        float(
-            model_lib_v2.eager_train_step(
-                *(model, features, labels, train_config.unpad_groundtruth_tensors, optimizer),
-                training_step=count,
-                add_regularization_loss=train_config.add_regularization_loss,
-            )["Loss/total_loss"]
-        )
-        for features, labels in recorded
-    ]
+
+    @tf.function(autograph=False)
+    def step(features, labels):
+        return model_lib_v2.eager_train_step(
+            *(model, features, labels, train_config.unpad_groundtruth_tensors, optimizer),
+            training_step=count,
+            add_regularization_loss=train_config.add_regularization_loss,
+        )["Loss/total_loss"]
+
+    return [float(step(*batch)) for batch in recorded]
 
 
 first, _ = probe(job)
 _, divergence = probe(
-    replace(job, learning_rate=1e12, epsilon=1e-8, explosion_factor=1e300, until_step=50)
+    replace(job, learning_rate=1e30, epsilon=1e-8, explosion_factor=1e300, until_step=50)
 )
 afterwards, _ = probe(job)
 half, _ = probe(replace(job, until_step=3, save_to=str(folder / "weights")))

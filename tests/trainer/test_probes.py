@@ -50,9 +50,8 @@ def test_a_warm_probe_gives_the_librarys_own_losses_whatever_ran_before_it(train
     ]
     environment = {**os.environ, **trainer.launch.on_cpu().environment}
     losses = json.loads(subprocess.check_output(command, env=environment))
-    assert len(set(losses["warm"])) == 6 and losses["warm"] == pytest.approx(
-        losses["library"], rel=1e-3
-    )
+    assert len(set(losses["warm"])) == 6
+    assert losses["warm"] == pytest.approx(losses["library"], rel=1e-5)
     assert "the loss was" in losses["divergence"]
     assert losses["afterwards"] == losses["promoted"] == losses["warm"]
 

@@ -20,14 +20,14 @@ def probe(demo, prober, trainer):
     )
 
 
-def test_warm_probes_learn_under_slow_batch_norm_and_outlive_a_divergence(demo, probe, tmp_path):
+def test_warm_probes_learn_under_slow_batch_norm_and_outlive_a_divergence(demo, probe):
     warm = probe()
     diverged, _ = warm(1e9, 100, epsilon=1e-8)
     assert diverged.outcome is Outcome.DIVERGED
     demo.edit("random_horizontal_flip", "random_vertical_flip")
     measured, ap50 = warm(0.04, 200)
     assert measured.ok and ap50 > 0.25
-    assert len(list((tmp_path / "logs").iterdir())) == 1
+    assert measured.cold_start_seconds is None
 
 
 def test_train_keeps_moving_averages_and_its_checkpoint_loads_or_is_refused(demo, probe, tmp_path):
