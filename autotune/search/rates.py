@@ -69,9 +69,13 @@ def _ap(trial: Trial) -> float:
 
 
 def _entry(contest: Contest, home: Candidate, candidate: Candidate) -> Entry:
-    """The values that the search starts from are never stopped early: all else is held to them."""
+    """The first guesses are never stopped early, as all else is held to the best of them.
+
+    On BCCD the ridge's guesses, which end best, were behind halfway in about every other search.
+    """
     scored = (trial for trial in _trials(contest, home) if trial.scored_in_full)
-    holder = None if candidate == home else max(scored, key=_ap, default=None)
+    guessed = candidate in first_guesses(contest, home)
+    holder = None if guessed else max(scored, key=_ap, default=None)
     return Entry(candidate, Stage.RATE, holder)
 
 

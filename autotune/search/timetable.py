@@ -56,11 +56,12 @@ class Timetable:
         )
 
     def confirming_seconds(self, candidate: Candidate) -> float:
+        """A higher resolution is worth more than knowing the evaluation's memory."""
         costs, shape = self.lab.costs, candidate.shape
-        tight = self.fitter.load(shape, candidate.buffers) > _TIGHT_LOAD
-        return costs.confirmation(shape) + (
-            costs.least_confirmation(shape) if tight else costs.evaluation(shape)
-        )
+        if self.fitter.load(shape, candidate.buffers) > _TIGHT_LOAD:
+            return costs.confirmation(shape) + costs.least_confirmation(shape)
+        higher = shape.pixels > self.standing.choice.candidate.shape.pixels
+        return costs.confirmation(shape) + (0.0 if higher else costs.evaluation(shape))
 
     def kept_for_confirming(self, candidate: Candidate) -> float:
         """Nothing, where even the whole budget could not have held a confirmation."""
@@ -74,12 +75,14 @@ class Timetable:
 
     def spare_seconds(self, winner: Candidate) -> float:
         """What is left for learning, should `winner` be the one to check, repeat and confirm."""
+        lab, standing = self.lab, self.standing
         ending = self.brief_seconds(winner) + self.kept_for_confirming(winner)
-        exam, incumbent = self.standing.exam, self.standing.incumbent
-        if exam:
-            repeated = [winner, incumbent.candidate] if incumbent else [winner]
-            ending += _SLACK * sum(self.lab.exam_seconds(candidate, exam) for candidate in repeated)
-        return self.lab.costs.budget.left - ending
+        if exam := standing.exam:
+            repeated = [winner, standing.incumbent.candidate] if standing.incumbent else [winner]
+            ending += _SLACK * sum(lab.exam_seconds(candidate, exam) for candidate in repeated)
+            if winner.shape != standing.choice.candidate.shape:  # its own exam will have started it
+                ending -= _SLACK * lab.startup_seconds(winner)
+        return lab.costs.budget.left - ending
 
     def plan_exam(self) -> None:
         """Leaves the exam None, and says why, where probes cannot tell accuracy."""

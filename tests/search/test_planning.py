@@ -95,6 +95,20 @@ def test_no_shape_is_started_that_there_is_no_time_to_examine(search, seconds_pe
     assert max(shape.height for shape in started) >= 192
 
 
+def test_the_time_for_the_ending_is_not_counted_twice_at_the_resolutions_expense(search):
+    world = World(seconds_per_image=0.0143, start_seconds=18, resolution_gain=0.45)
+    result = search(world, budget=900).result
+    assert (result.status, result.winner.candidate.height) == ("confirmed", 256)
+    assert sum(trial.stage is Stage.REPEAT for trial in result.trials) == 2
+
+
+def test_the_ridges_guesses_are_seen_to_their_end_though_far_behind(search):
+    trials = search(World(best_step=0.04)).result.trials
+    guesses, later = (rates := [t for t in trials if t.stage is Stage.RATE])[:2], rates[2:]
+    assert all(guess.scored_in_full and guess.ap < trials[1].ap / 2 for guess in guesses)
+    assert not all(trial.scored_in_full for trial in later)
+
+
 def test_no_probe_is_stopped_at_a_rung_where_nothing_has_learnt_yet(search):
     trials = search(World(takes_off_after=2000), budget=600).result.trials
     assert sum(trial.scored_in_full for trial in trials) > 8
