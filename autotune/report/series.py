@@ -78,10 +78,13 @@ def pareto_front(result: Result, points: Iterable[Point], less_is_better: bool) 
     """
     full = {trial.number for trial in result.trials if trial.scored_in_full}
     front: list[Point] = []
+    cheapest_alike = math.nan
     for point in sorted(points, key=lambda p: (p.x if less_is_better else -p.x, -p.y)):
         if point.number in full and (not front or point.y > front[-1].y):
-            if front and math.isclose(point.x, front[-1].x, rel_tol=SAME_COST):
+            if math.isclose(point.x, cheapest_alike, rel_tol=SAME_COST):
                 front.pop()
+            else:
+                cheapest_alike = point.x
             front.append(point)
     return front
 

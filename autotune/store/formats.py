@@ -32,7 +32,12 @@ def converter() -> cattrs.Converter:
 
 
 def refuse_if_newer(stored_format: object, ours: int, place: object) -> None:
-    if not isinstance(stored_format, int) or stored_format > ours:
+    if not isinstance(stored_format, int):
+        raise InputError.of(
+            f"its format is {stored_format!r}. That must be a bare whole number, such as {ours}",
+            place,
+        )
+    if stored_format > ours:
         raise InputError.of(
             f"this is in format {stored_format}, and this autotune reads up to {ours}. Upgrade autotune",
             place,

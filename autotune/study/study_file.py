@@ -3,6 +3,7 @@
 import contextlib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,11 +30,7 @@ def read_study(path: Path) -> Settings:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        line = re.search(r"at line (\d+)", str(error))
-        cure = 'Text, durations and sizes need quotes, as in budget = "20m"'
-        raise InputError.of(
-            f"this is not TOML: {error}. {cure}", path, int(line[1]) if line else None
-        ) from None
+        raise _not_toml(str(error), text, path) from None
     refuse_if_newer(document.pop("format", FORMAT), FORMAT, path)
 
     found: Settings = {"name": re.sub(r"^\W|[^\w.-]", "_", path.stem)}
@@ -48,6 +45,18 @@ def read_study(path: Path) -> Settings:
             Finding(Severity.ERROR, message, str(path), _line(text, key)) for key, message in faults
         )
     return settings.anchored(found, path.parent)
+
+
+def _not_toml(said: str, text: str, path: Path) -> InputError:
+    place = re.search(r"at line (\d+), column (\d+)", said)
+    line = int(place[1]) if place else None
+    met = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    cure = (
+        'Text, durations and sizes need quotes, as in budget = "20m"'
+        if met.isascii()
+        else f"There is a {unicodedata.name(met, 'foreign character').lower()} there. Type it again in plain ASCII"
+    )
+    return InputError.of(f"this is not TOML: {said}. {cure}", path, line)
 
 
 def _entries(document: dict[str, Any]) -> Iterator[tuple[_Key, Any]]:

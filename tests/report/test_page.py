@@ -33,12 +33,12 @@ def with_trials(result, count):
     generator, scored = random.Random(0), [trial for trial in result.trials if trial.score]
 
     def varied(number):
-        trial = generator.choice(scored)
+        trial, speed = generator.choice(scored), generator.uniform(20, 200)
         measured = replace(
             trial.measured,
             peak_host_bytes=generator.randint(1 << 30, 1 << 31),
-            images_per_second=generator.uniform(20, 200),
-            scores=(replace(trial.score, ap=generator.uniform(0, 0.4)),),
+            images_per_second=speed,
+            scores=(replace(trial.score, ap=generator.uniform(0.9, 1) * (0.5 - speed / 500)),),
         )
         candidate = replace(trial.candidate, batch_size=generator.randint(1, 300))
         return replace(trial, number=number, candidate=candidate, measured=measured)
@@ -58,7 +58,7 @@ def test_the_marks_and_the_front(stored):
     many = with_trials(result, 200)
     points = [p for p in series.accuracy(many, False) if many.trials[p.number].scored_in_full]
     front = series.pareto_front(many, points, False)
-    assert len(front) > 2 and not any(o.x > p.x and o.y >= p.y for p in front for o in points)
+    assert len(front) > 5 and not any(o.x > p.x and o.y >= p.y for p in front for o in points)
     assert all(any(p.y >= o.y and p.x > 0.9 * o.x for p in front) for o in points)
 
 

@@ -97,6 +97,9 @@ def test_flags_override_a_study_and_its_rival_settings(study):
         ('train_steps = 5\ntrain_time = "1h"', 2, "both set the length"),
         ('objective = "speed"', 1, "accuracy, throughput"),
         ('name = "../up"', 1, "no name for a folder"),
+        ('seed = 1\nbudget =\u00a0"1h"', 2, "no-break space"),
+        ("budget = \u201c1h\u201d", 1, "left double quotation mark"),
+        ('format = "1"', None, "bare whole number"),
         ("format = 2", None, "Upgrade autotune"),
     ],
 )
