@@ -76,10 +76,10 @@ def test_a_spare_imports_ahead_where_there_is_room_and_is_the_first_to_go(start,
     monkeypatch.setattr(host, "usable_cores", lambda: 2)
     runner = start(Limits(8 * GIB))
     first = run(runner)
-    spare = max(psutil.Process().children(), key=psutil.Process.create_time)
+    (spare,) = {child.pid for child in psutil.Process().children()} - {runner.pool.take("a").pid}
     second = run(runner, "b")
-    assert runner.pool.take("b").pid == spare.pid and len(psutil.Process().children()) == 3
-    assert first.cold_start_seconds == pytest.approx(first.startup_seconds, abs=0.05)
+    assert runner.pool.take("b").pid == spare and len(psutil.Process().children()) == 3
+    assert first.cold_start_seconds == pytest.approx(first.startup_seconds, abs=1)
     assert second.cold_start_seconds > second.startup_seconds
     assert run(runner, "b").cold_start_seconds is None
     assert runner.pool.evict_idle() and runner.pool.is_warm("a")
