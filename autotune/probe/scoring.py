@@ -20,7 +20,7 @@ _RESAMPLES = 100
 
 
 @dataclass(frozen=True)
-class _ClassMatches:
+class ClassMatches:
     """One class's detections by falling score; `hit` and `miss` have a row per IoU threshold."""
 
     image: NDArray[np.int64]
@@ -34,7 +34,7 @@ class Matches:
     """Each task's classes: the boxes', and then those of the masks or keypoints, if any."""
 
     images: int
-    tasks: tuple[tuple[_ClassMatches, ...], ...]
+    tasks: tuple[tuple[ClassMatches, ...], ...]
 
     def average_precision(self, weights: NDArray[Any] | None = None) -> tuple[float, float]:
         """AP over IoU 0.5 to 0.95, and AP50, with each image counted `weights` times."""
@@ -60,7 +60,7 @@ class Matches:
         return tuple(round(self.average_precision(weights)[0], 5) for weights in resamples)
 
 
-def _precisions(matches: _ClassMatches, weights: NDArray[Any]) -> list[float]:
+def _precisions(matches: ClassMatches, weights: NDArray[Any]) -> list[float]:
     weight = weights[matches.image]
     hits = np.cumsum(matches.hit * weight, axis=1)
     misses = np.cumsum(matches.miss * weight, axis=1)
@@ -138,7 +138,7 @@ class _Overlaps:
 
 def _match(
     truth: NDArray[Any], found: NDArray[Any], images: int, overlaps: _Overlaps | None = None
-) -> tuple[_ClassMatches, ...]:
+) -> tuple[ClassMatches, ...]:
     """A true object with no mask or keypoint is ignored as a crowd is, with what its box matches."""
     if overlaps:
         truth = truth.copy()
@@ -173,7 +173,7 @@ def _match(
     return tuple(_gather(results, images) for results in per_class.values())
 
 
-def _gather(results: list[Any], images: int) -> _ClassMatches:
+def _gather(results: list[Any], images: int) -> ClassMatches:
     def joined(key: str) -> NDArray[Any]:
         return np.concatenate([result[key] for result in results], axis=-1)
 
@@ -182,7 +182,7 @@ def _gather(results: list[Any], images: int) -> _ClassMatches:
     ids = [result["image_id"] for result in results]
     truths = np.zeros(images)
     truths[ids] = [np.count_nonzero(result["gtIgnore"] == 0) for result in results]
-    return _ClassMatches(
+    return ClassMatches(
         image=np.repeat(ids, [len(result["dtScores"]) for result in results])[order],
         hit=(matched & counted)[:, order],
         miss=(~matched & counted)[:, order],

@@ -1,0 +1,118 @@
+"""The settings that every task is trained with, as edits of its given config."""
+
+import math
+from collections.abc import Callable
+
+from autotune.pipeline import family, schedule
+from autotune.pipeline.document import Document
+
+Edit = Callable[[Document], Document]
+
+GIVEN = "given"
+REFERENCE = "adam-0.001"  # every knob but the optimizer is varied from here
+
+_BATCH_SIZE = ("train_config", "batch_size")
+_WARMUP_SHARE = 0.05
+
+
+def _optimizer(name: str, rate: float, more: str = "", constant: bool = False) -> Edit:
+    """Under a cosine that completes, after a short warm-up from a tenth of the rate."""
+
+    def edit(config: Document) -> Document:
+        steps = config.get(schedule.NUM_STEPS)
+        rates = (
+            f"constant_learning_rate {{ learning_rate: {rate:.3g} }}"
+            if constant
+            else f"cosine_decay_learning_rate {{ learning_rate_base: {rate:.3g} total_steps: {steps} "
+            f"warmup_learning_rate: {rate / 10:.3g} warmup_steps: {round(steps * _WARMUP_SHARE)} }}"
+        )
+        config = config.remove(schedule.optimizer_path(config))
+        return config.append(
+            (*schedule.OPTIMIZER, name), f"{{ learning_rate {{ {rates} }} {more} }}"
+        )
+
+    return edit
+
+
+def _momentum(rate: float) -> Edit:
+    return _optimizer("momentum_optimizer", rate, "momentum_optimizer_value: 0.9")
+
+
+def _adam(rate: float, constant: bool = False) -> Edit:
+    return _optimizer("adam_optimizer", rate, constant=constant)
+
+
+def _rmsprop(rate: float, epsilon: float = 1e-6) -> Edit:
+    more = f"momentum_optimizer_value: 0.9 decay: 0 epsilon: {epsilon}"
+    return _optimizer("rms_prop_optimizer", rate, more)
+
+
+_reference = _adam(0.001)
+
+
+def _double_batch(config: Document) -> Document:
+    """On the same number of images, with the rate scaled by the root."""
+    config = config.set(_BATCH_SIZE, 2 * config.get(_BATCH_SIZE))
+    config = config.set(schedule.NUM_STEPS, config.get(schedule.NUM_STEPS) // 2)
+    return _adam(0.001 * math.sqrt(2))(config)
+
+
+def _without_crop(config: Document) -> Document:
+    crop = next(i for i, name in enumerate(family.augmentation_names(config)) if "crop" in name)
+    return _reference(config).remove((*family.AUGMENTATIONS, crop))
+
+
+def _augmented(config: Document, *steps: str) -> Document:
+    for step in steps:
+        config = config.append(family.AUGMENTATIONS, f"{{ {step} }}")
+    return config
+
+
+def _scale_jitter(config: Document) -> Document:
+    """In place of the crop. The image is made square first, as the resizer makes it at inference."""
+    side = family.size_of(config)[0] or 0
+    return _augmented(
+        _without_crop(config),
+        f"resize_image {{ new_height: {2 * side} new_width: {2 * side} }}",
+        f"random_scale_crop_and_pad_to_square {{ output_size: {side} scale_min: 0.6 scale_max: 1.4 }}",
+    )
+
+
+def _half_anchors(config: Document) -> Document:
+    generator = ("model", "ssd", "anchor_generator")
+    kind = config.get(generator).WhichOneof("anchor_generator_oneof")
+    for name in ("anchor_scale",) if "multiscale" in kind else ("min_scale", "max_scale"):
+        config = config.set((*generator, kind, name), config.get((*generator, kind, name)) / 2)
+    return _reference(config)
+
+
+# In the order of recording, so that a table that is not complete has what tells most.
+SETTINGS: dict[str, Edit] = {
+    GIVEN: lambda config: config,
+    REFERENCE: _reference,
+    "momentum-0.02": _momentum(0.02),
+    "momentum-0.08": _momentum(0.08),
+    "rmsprop-0.0004": _rmsprop(0.0004),
+    "192px": lambda config: family.with_size(_reference(config), 192, 192),
+    "no-crop": _without_crop,
+    "double-batch": _double_batch,
+    "adam-0.003": _adam(0.003),
+    "momentum-0.005": _momentum(0.005),
+    "half-anchors": _half_anchors,
+    "scale-jitter": _scale_jitter,
+    "adam-0.0001": _adam(0.0001),
+    "frozen-batch-norm": lambda config: _reference(config).set(
+        ("model", "ssd", "freeze_batchnorm"), True
+    ),
+    "constant-rate": _adam(0.001, constant=True),
+    "adam-0.01": _adam(0.01),
+    "colour": lambda config: _augmented(
+        _reference(config), "random_adjust_brightness {}", "random_adjust_contrast {}"
+    ),
+}
+# A search of an RMSProp config moves along its rate and epsilon, so its task needs these too.
+RMSPROP_SETTINGS: dict[str, Edit] = {
+    "rmsprop-0.004-epsilon-1": _rmsprop(0.004, 1.0),
+    "rmsprop-0.0012": _rmsprop(0.0012),
+    "rmsprop-0.00013": _rmsprop(0.00013),
+}

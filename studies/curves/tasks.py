@@ -1,0 +1,84 @@
+"""The tasks: a config on a data set, made small enough to be trained to its end many times."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune.check import overrides
+from autotune.core.files import replacing
+from autotune.data import tfrecord
+from autotune.pipeline import family, paths, schedule
+from autotune.pipeline.document import Document
+from autotune.pipeline.schema import Schema
+
+STEPS = 1000
+SIDE = 128
+
+
+@dataclass(frozen=True)
+class Task:
+    """`model` and `data` name folders of the material. `carried_from` names another task."""
+
+    name: str
+    model: str
+    data: str
+    carried_from: str | None = None
+
+
+TASKS = {
+    task.name: task
+    for task in (
+        Task("cards", "cards", "cards"),
+        Task("bccd-scratch", "bccd", "bccd"),
+        Task("chess", "chess", "chess"),
+        Task("bccd", "cards", "bccd"),
+        Task("cards-carried", "cards", "cards", carried_from="chess"),
+    )
+}
+
+
+def detector_of(task_name: str, work: Path) -> Path:
+    """The checkpoint of a task's whole detector, for another task to start from."""
+    return work.absolute() / f"{task_name}-detector" / "ckpt"
+
+
+def halves(task: Task, material: Path, work: Path) -> tuple[Path, Path]:
+    """The held-out images that probes see, and those that only the final score does."""
+    seen, unseen = (work.absolute() / f"{task.data}-{half}.record" for half in ("seen", "unseen"))
+    if not unseen.exists():
+        with replacing(unseen) as odd, replacing(seen) as even:
+            for index, record in enumerate(tfrecord.records(material / task.data / "val.record")):
+                tfrecord.write(odd if index % 2 else even, record)
+    return seen, unseen
+
+
+def given_config(
+    task: Task, material: Path, work: Path, schema: Schema, steps: int = STEPS
+) -> Document:
+    """The material's config at `SIDE` pixels, with all that counts steps scaled to `steps`."""
+    source, data = material.absolute() / task.model, material.absolute() / task.data
+    text = (source / "pipeline.config").read_text(encoding="utf-8")
+    config = Document(text, schema.pipeline, task.name)
+    stretch = steps / config.get(schedule.NUM_STEPS)
+    config = Document(
+        re.sub(
+            r"(?<=\bdecay: )0\.99\d+", lambda found: f"{float(found[0]) ** (1 / stretch):.4f}", text
+        ),
+        schema.pipeline,
+        task.name,
+    )
+    rates = schedule.schedule_of(config)
+    assert rates is not None
+    for path in filter(None, (*rates.steps, rates.warmup, schedule.NUM_STEPS)):
+        config = config.set(path, round(config.get(path) * stretch))
+    config = paths.with_resolved_paths(config, paths.inputs_of(config, (source,)))
+    files = overrides.Overrides(
+        (str(data / "train.record"),),
+        (str(halves(task, material, work)[0]),),
+        str(data / "label_map.pbtxt"),
+    )
+    config = family.with_size(overrides.apply(config, files, schema, (data,)), SIDE, SIDE)
+    if task.carried_from:
+        config = config.set(paths.CHECKPOINT, str(detector_of(task.carried_from, work)))
+        config = config.set(("train_config", "fine_tune_checkpoint_type"), "detection")
+    return config
