@@ -6,6 +6,7 @@ from pathlib import Path
 
 from autotune.check import model_rules
 from autotune.core.finding import Finding
+from autotune.core.generation import TF1, TF2, Generation
 from autotune.data.faults import Expectations
 from autotune.data.label_map import LabelMap
 from autotune.data.scan import Scan
@@ -53,6 +54,10 @@ class Inspection:
     findings: list[Finding] = field(default_factory=list)
     # The findings that only leave the config without an evaluation input.
     evaluation_gaps: list[Finding] = field(default_factory=list)
+
+    @property
+    def generation(self) -> Generation:
+        return TF1 if self.tf1 else TF2
 
     @property
     def train(self) -> Reader | None:

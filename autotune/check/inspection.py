@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from autotune.check import model_rules, overrides, training_rules
+from autotune.check import model_rules, overrides, schedule_rules, training_rules
 from autotune.check.file_checks import FileChecks, unreadable_by_library
 from autotune.check.inspected import Inspection, Library
 from autotune.check.overrides import Overrides
@@ -45,6 +45,7 @@ def inspect(
     if family.family_of(config) or config.has(("train_config",)):
         result.findings += training_rules.findings(config, result.tf1)
         FileChecks(result, library, folders, progress).run(max_scan_seconds)
+        result.findings += schedule_rules.findings(result)
     by_severity = list(Severity).index
     result.findings = sorted(dict.fromkeys(result.findings), key=lambda f: by_severity(f.severity))
     return result

@@ -36,6 +36,11 @@ RESOLUTION = Checked("h|hxw|low:high", values.resolution)
 NAMES = Checked("names", values.names)
 
 
+def unset_if_empty(_context: click.Context, _parameter: click.Parameter, value: Any) -> Any:
+    """A setting that was not given is None, so that it cannot override a study file's."""
+    return value or None
+
+
 def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     def decorate(command: _Command) -> _Command:
         for option in reversed(options):
@@ -63,18 +68,21 @@ source_options = _together(
         "--train-records",
         metavar="PATH",
         multiple=True,
+        callback=unset_if_empty,
         help="Train on these records, not the config's. A pattern, or repeated.",
     ),
     click.option(
         "--eval-records",
         metavar="PATH",
         multiple=True,
+        callback=unset_if_empty,
         help="Evaluate on these records, not the config's.",
     ),
     click.option("--label-map", metavar="PATH", help="Use this label map; num_classes follows it."),
     click.option("--checkpoint", metavar="PREFIX", help="Fine-tune from this checkpoint."),
     click.option(
         "--no-checkpoint",
+        callback=unset_if_empty,
         is_flag=True,
         help="Drop the config's checkpoint, and train from scratch.",
     ),
@@ -87,7 +95,7 @@ memory_options = _together(
         help="The limit, such as 6GiB or 80%. [default: what is available]",
     ),
     click.option("--gpu-memory", type=SIZE, help="The limit on each GPU. [default: what is free]"),
-    click.option("--cpu", is_flag=True, help="Leave the GPUs unused."),
+    click.option("--cpu", is_flag=True, callback=unset_if_empty, help="Leave the GPUs unused."),
 )
 
 knob_options = _together(

@@ -11,7 +11,6 @@ from autotune.probe import gpu, host, outcomes
 from autotune.probe.limits import GPU_CONTEXT_BYTES
 from autotune.probe.meter import POLL_SECONDS, Meter
 from autotune.probe.pool import Pool
-from autotune.probe.worker_process import Worker
 from autotune.worker import messages
 
 _CURVE_POINTS = 200
@@ -75,6 +74,13 @@ class Runner:
         self.last_log = ""
         self._machine = machine or host.HostMemory()
 
+    def start(
+        self, key: Hashable, job: messages.Job, recording: Recording, deadline: float = math.inf
+    ) -> "RunningJob":
+        running = RunningJob(self.pool, key, job, recording, deadline, self._machine)
+        self.last_log = str(running.log_path)
+        return running
+
     def run(
         self,
         key: Hashable,
@@ -83,67 +89,83 @@ class Runner:
         deadline: float = math.inf,
         on_event: Callable[[messages.Event], None] = lambda event: None,
     ) -> None:
-        """Only a worker that has finished its job stays warm."""
-        recording.done = None
+        running = self.start(key, job, recording, deadline)
         try:
-            worker = self.pool.take(key, more_to_come=isinstance(job, messages.Probe))
-            if not worker.jobs_sent and recording.startup_seconds is None:
-                recording.head_start_seconds = worker.importing_seconds
-            self.last_log = str(worker.log_path)
-            recording.ending = _Job(worker, self.pool, self._machine, recording).follow(
-                job, deadline, on_event
-            )
+            while not running.ended:
+                if event := running.poll():
+                    on_event(event)
         finally:
-            if recording.done is None or recording.ending[0] is Outcome.HOST_OOM:
-                self.pool.discard(key)
+            running.cancel()
 
 
-class _Job:
+class RunningJob:
+    """The limits hold only while it is polled. Only a worker that finishes its job stays warm."""
+
     def __init__(
-        self, worker: Worker, pool: Pool, machine: host.HostMemory, recording: Recording
+        self,
+        pool: Pool,
+        key: Hashable,
+        job: messages.Job,
+        recording: Recording,
+        deadline: float,
+        machine: host.HostMemory,
     ) -> None:
-        self._worker = worker
-        self._limits = pool.limits
+        worker = self._worker = pool.take(key, more_to_come=isinstance(job, messages.Probe))
+        if not worker.jobs_sent and recording.startup_seconds is None:
+            recording.head_start_seconds = worker.importing_seconds
+        recording.done = None
+        self.ended = False
+        self.log_path = worker.log_path
+        self._pool, self._key, self._limits = pool, key, pool.limits
         self._recording = recording
+        self._deadline = deadline
         self._meter = Meter(worker.pid, pool, not worker.jobs_sent, machine)
         self._started = time.monotonic()
         self._oom_kills = host.oom_kills()
         self._last_step: int | None = None
         self._training = True
-
-    def follow(
-        self, job: messages.Job, deadline: float, on_event: Callable[[messages.Event], None]
-    ) -> Ending:
-        worker, recording = self._worker, self._recording
         worker.send(job)
-        while time.monotonic() < deadline:
-            event = worker.next_event(POLL_SECONDS)
-            breach = None if worker.ended else self._meter.breach()
-            if self._training or breach:
-                recording.peak_host_bytes = max(recording.peak_host_bytes, self._meter.peak_bytes)
-            if breach:
-                return Outcome.HOST_OOM, breach
-            if isinstance(event, messages.Done):
-                recording.done = event
-                return (Outcome.DIVERGED if event.divergence else Outcome.OK), event.divergence
-            if isinstance(event, messages.Failed):
-                outcomes.raise_if_disk_is_full(event, worker.log_path.parent)
-                return outcomes.of_exception(event, bool(self._limits.gpus))
-            if worker.ended:
-                kills = host.oom_kills()
-                return outcomes.of_death(
-                    worker.exit_status,
-                    worker.log_tail(),
-                    None if kills is None else kills != self._oom_kills,
-                )
-            if event:
-                self._record(event)
-                on_event(event)
+
+    def poll(self) -> messages.Event | None:
+        """Wait a moment for the next event. The job's end goes to its recording."""
+        event = self._worker.next_event(POLL_SECONDS)
+        if ending := self._ending(event):
+            self._recording.ending = ending
+            if self._recording.done is None:
+                self.cancel()
+            self.ended = True
+            return None
+        if event:
+            self._record(event)
+        return event
+
+    def cancel(self) -> None:
+        """Kill the worker, unless the job has ended."""
+        if not self.ended:
+            self._pool.discard(self._key)
+            self.ended = True
+
+    def _ending(self, event: messages.Event | None) -> Ending | None:
+        worker, recording = self._worker, self._recording
+        breach = None if worker.ended else self._meter.breach()
+        if self._training or breach:
+            recording.peak_host_bytes = max(recording.peak_host_bytes, self._meter.peak_bytes)
+        if breach:
+            return Outcome.HOST_OOM, breach
+        if isinstance(event, messages.Done):
+            recording.done = event
+            return (Outcome.DIVERGED if event.divergence else Outcome.OK), event.divergence
+        if isinstance(event, messages.Failed):
+            outcomes.raise_if_disk_is_full(event, worker.log_path.parent)
+            return outcomes.of_exception(event, bool(self._limits.gpus))
+        if worker.ended:
+            kills = host.oom_kills()
+            killed = None if kills is None else kills != self._oom_kills
+            return outcomes.of_death(worker.exit_status, worker.log_tail(), killed)
+        if (now := time.monotonic()) < self._deadline:
+            return None
         doing = "starting" if self._last_step is None else f"at step {self._last_step}"
-        return (
-            Outcome.TIMEOUT,
-            f"stopped after {time.monotonic() - self._started:.0f} s, while {doing}",
-        )
+        return Outcome.TIMEOUT, f"stopped after {now - self._started:.0f} s, while {doing}"
 
     def _record(self, event: messages.Event) -> None:
         recording = self._recording

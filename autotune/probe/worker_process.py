@@ -17,7 +17,7 @@ from autotune.core import interrupts
 from autotune.probe import host
 from autotune.worker import messages
 
-_ENTRY_POINT = Path(messages.__file__).with_name("main.py")
+_ENTRY_POINT = Path(messages.__file__).parents[1] / "main.py"
 _TAIL_BYTES = 200_000
 
 

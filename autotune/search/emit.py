@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from autotune.check.training_rules import CHECKPOINT_EVERY_STEPS
+from autotune.check.schedule_rules import CHECKPOINT_EVERY_STEPS
 from autotune.core.candidate import Candidate
 from autotune.core.result import Change
 from autotune.pipeline import knobs, schedule

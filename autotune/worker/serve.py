@@ -9,7 +9,7 @@ import os
 import queue
 import threading
 import traceback
-from typing import BinaryIO
+from typing import BinaryIO, Callable
 
 from . import messages
 
@@ -32,27 +32,20 @@ def serve(jobs: BinaryIO, events: BinaryIO) -> None:
         gpu_count = runtime.start()
         generation = ".tf1" if runtime.is_tf1() else ".tf2"
         model = importlib.import_module(generation + ".model", __package__)
-        library_loop = importlib.import_module(generation + ".library_loop", __package__)
+        from . import input_jobs, model_jobs, probing
+
+        handlers: dict[type, Callable[..., messages.Done]] = {
+            messages.Probe: probing.Prober(model.Model).run,
+            **input_jobs.HANDLERS,
+            **model_jobs.handlers(generation),
+        }
         # The imports' objects live for ever, and every full collection would walk them again.
         gc.freeze()
         gc.enable()
         emit(messages.Ready(gpu_count))
-
-        from . import describe, probing
-
-        prober = probing.Prober(model.Model)
         while True:
             job = inbox.get()
-            if isinstance(job, messages.Probe):
-                emit(prober.run(job, emit))
-            elif isinstance(job, messages.Train):
-                emit(library_loop.train(job, emit))
-            elif isinstance(job, messages.Evaluate):
-                emit(library_loop.evaluate(job))
-            elif isinstance(job, messages.Fetch):
-                emit(describe.fetch(job, emit))
-            else:
-                emit(describe.describe(emit))
+            emit(handlers[type(job)](job, emit))
     except Exception as error:
         # TensorFlow's state is unknown after a failure, so a worker does not outlive one.
         with contextlib.suppress(OSError):  # the log's disk may be what failed

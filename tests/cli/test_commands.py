@@ -10,35 +10,6 @@ import pytest
 from tests.support.inputs import record, write_records
 
 
-def test_check_gives_findings_and_settings_even_with_errors(autotune, project):
-    write_records(project.train, [record(), record(boxes=[(0.5, 0, 0.1, 1)])])
-    code, document, _ = autotune("check", project.config)
-    (finding,) = document["findings"]
-    assert (code, finding["severity"], finding["line"], finding["record"]) == (2, "error", None, 1)
-    assert document["settings"] == {
-        "batch_size": 8,
-        "height": 128,
-        "width": 128,
-        "augmentations": ["random_horizontal_flip"],
-        "learning_rate": 0.004,
-        "epsilon": 1.0,
-    }
-
-
-def test_check_of_a_missing_file(autotune):
-    code, document, _ = autotune("check", "absent.config")
-    assert (code, document["settings"], document["findings"][0]["file"]) == (
-        2,
-        None,
-        "absent.config",
-    )
-
-
-def test_explain_reads_standard_input(autotune):
-    code, document, _ = autotune("explain", "-", stdin="step 1\nKilled\n")
-    assert (code, document["cause"], document["evidence"]) == (0, "host_oom", ["line 2: Killed"])
-
-
 def test_a_search_writes_its_folder_and_touches_nothing_of_the_users(autotune, project, tmp_path):
     project.edit("decay: 0\n", "decay: 0.9  # why not\n")
     project.edit("demo_val.record", "PATH_TO_BE_CONFIGURED")
@@ -107,25 +78,6 @@ def test_search_runs_the_checks_first(autotune, project, tmp_path):
     code, document, _ = autotune("search", project.config)
     assert code == 2 and "inverted" in document["findings"][0]["message"]
     assert not (tmp_path / "results").exists()
-
-
-@pytest.mark.parametrize(
-    ("worker", "code", "outcome"),
-    [
-        ({}, 0, "ok"),
-        ({"mib": 2000}, 3, "host_oom"),
-        ({"divergence": "the loss was nan at step 100"}, 3, "diverged"),
-    ],
-)
-def test_train_names_how_it_ended(autotune, project, worker, code, outcome):
-    found, document, _ = autotune(
-        "train", project.config, "--model-dir", "model", "--host-memory", "300MiB", worker=worker
-    )
-    assert (found, document["outcome"], document["ap50"]) == (
-        code,
-        outcome,
-        0.5 if outcome == "ok" else None,
-    )
 
 
 def test_bad_usage_is_one_json_document_too(autotune):

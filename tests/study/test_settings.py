@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import autotune
-from autotune.cli.main import search as search_command
+from autotune.cli.commands.searching import search as search_command
 from autotune.core.errors import InputError
 from autotune.core.units import GIB, Share
 from autotune.search.options import Length, Range

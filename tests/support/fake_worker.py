@@ -13,6 +13,8 @@ import threading
 import time
 from pathlib import Path
 
+import fake_inputs
+
 from autotune.worker import messages, serve
 
 MIB = 1 << 20
@@ -89,8 +91,7 @@ inbox = queue.Queue()
 threading.Thread(target=serve._read_jobs, args=(sys.stdin.buffer, inbox), daemon=True).start()
 while True:
     job = inbox.get()
-    if isinstance(job, messages.Describe):
-        emit(messages.Description(**json.loads(Path(os.environ["FAKE_DESCRIPTION"]).read_text())))
-        emit(messages.Done())
+    if type(job) in fake_inputs.HANDLERS:
+        emit(fake_inputs.HANDLERS[type(job)](job, emit, behaviour))
     else:
         emit(messages.Done(ap=0.25, ap50=0.5) if isinstance(job, messages.Evaluate) else train(job))

@@ -1,0 +1,50 @@
+"""The commands that examine and prepare a config's inputs."""
+
+from typing import Any
+
+import click
+
+from autotune.cli import arguments
+from autotune.cli.arguments import PATH
+
+
+@click.command()
+@click.argument("pipeline", type=PATH)
+@arguments.source_options
+@arguments.json_option
+def check(**options: Any) -> int:
+    """Find the faults in PIPELINE and its files, without training."""
+    from autotune.cli.check import run
+
+    return run(**options)
+
+
+@click.command()
+@click.argument("pipeline", type=PATH)
+@click.option(
+    "--out", type=PATH, required=True, help="A new folder for the copies and their config."
+)
+@click.option(
+    "--scale",
+    type=click.FloatRange(1, 1000),
+    default=2.0,
+    show_default=True,
+    metavar="X",
+    help="Keep this many times the model's input size.",
+)
+@click.option(
+    "--drop-bad", is_flag=True, help="Leave out, and list, the boxes and images that check refuses."
+)
+@arguments.source_options
+@arguments.json_option
+def shrink(**options: Any) -> int:
+    """Write smaller copies of PIPELINE's records, and a config that uses them."""
+    from autotune.cli.shrink import run
+
+    return run(**options)
+
+
+COMMANDS = (
+    check,
+    shrink,
+)
