@@ -7,22 +7,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from autotune.check.explain import explain
-from autotune.check.log_rules import Cause
 from autotune.core.files import FULL_DISK
 from autotune.core.trial import EXPLOSION_FACTOR, Outcome
 from autotune.pipeline import family
 from autotune.pipeline.document import Document
 from autotune.worker import messages
+from autotune.worker.messages import Cause
 
 _OUTCOMES = {
-    Cause.HOST_OOM: Outcome.HOST_OOM,
-    Cause.GPU_OOM: Outcome.GPU_OOM,
-    Cause.DIVERGED: Outcome.DIVERGED,
-    Cause.BAD_DATA: Outcome.INVALID,
-    Cause.BAD_CONFIG: Outcome.INVALID,
-    Cause.BAD_CHECKPOINT: Outcome.INVALID,
-    Cause.UNKNOWN: Outcome.CRASHED,
+    Cause.HOST_MEMORY: Outcome.HOST_OOM,
+    Cause.DEVICE_MEMORY: Outcome.GPU_OOM,
+    Cause.NOT_FINITE: Outcome.DIVERGED,
+    Cause.REFUSED: Outcome.INVALID,
 }
+# A worker that is aborted cannot name its cause, and leaves only these in its log.
+_LAST_WORDS = {
+    Outcome.HOST_OOM: re.compile("bad_alloc|Cannot allocate memory|MemoryError"),
+    Outcome.GPU_OOM: re.compile("CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED"),
+}
+_LAST_LINES = 20
 _KILLED = (-9, 137)
 # From scratch, the loss of Faster R-CNN ResNet101 swung between 1.2 and 2e8 in its first ten steps.
 _UNNORMALISED_FACTOR = 1e12
@@ -34,24 +37,23 @@ def explosion_factor(config: Document, usual: float = EXPLOSION_FACTOR) -> float
 
 
 def raise_if_disk_is_full(failed: messages.Failed, folder: Path) -> None:
-    """TensorFlow calls that an exhausted resource, as it does memory. No candidate is to blame."""
-    for number in FULL_DISK:
-        if os.strerror(number) in failed.message:
-            raise OSError(number, os.strerror(number), str(folder))
+    """No candidate is to blame for that."""
+    if failed.cause is Cause.DISK_FULL:
+        raise OSError(FULL_DISK[0], os.strerror(FULL_DISK[0]), str(folder))
 
 
 def of_exception(failed: messages.Failed, has_gpu: bool) -> tuple[Outcome, str]:
+    """The outcome is the worker's own finding. `explain` only puts the reason into words."""
+    outcome = _OUTCOMES.get(failed.cause or Cause.UNKNOWN, Outcome.CRASHED)
     lines = [line for line in f"{failed.error_type}: {failed.message}".splitlines() if line.strip()]
     explanation = explain(lines)
-    if explanation.cause is Cause.UNKNOWN:
-        # AutoGraph and Keras wrap the real message in a traceback of their own.
-        said = [line for line in lines if re.match(r"\s*\w*(Error|Exception): ", line)]
-        refused = failed.error_type == "ValueError"
-        return Outcome.INVALID if refused else Outcome.CRASHED, (said or lines)[-1].strip()[:300]
-    outcome = _OUTCOMES[explanation.cause]
+    # AutoGraph and Keras wrap the real message in a traceback of their own.
+    said = [line for line in lines if re.match(r"\s*\w*(Error|Exception): ", line)]
+    known = explanation.cause != "unknown"
+    line = explanation.evidence[0].text if known else (said or lines)[-1].strip()[:300]
     if outcome is Outcome.GPU_OOM and not has_gpu:
-        return Outcome.HOST_OOM, f"an allocation failed: {explanation.evidence[0].text}"
-    return outcome, f"{explanation.meaning} ({explanation.evidence[0].text})"
+        return Outcome.HOST_OOM, f"an allocation failed: {line}"
+    return outcome, f"{explanation.meaning} ({line})" if known else line
 
 
 def of_death(
@@ -66,11 +68,9 @@ def of_death(
             )
         killer = "the kernel's OOM killer" if kernel_killed else "SIGKILL, most likely for memory,"
         return Outcome.HOST_OOM, f"{killer} ended the worker"
-    explanation = explain(log)
-    if explanation.cause is not Cause.UNKNOWN:
-        return _OUTCOMES[
-            explanation.cause
-        ], f"{explanation.meaning} ({explanation.evidence[0].text})"
+    for outcome, words in _LAST_WORDS.items():
+        if line := next(filter(words.search, log[-_LAST_LINES:]), None):
+            return outcome, f"an allocation failed: {line.strip()[:300]}"
     if exit_status and exit_status < 0:
         return (
             Outcome.CRASHED,

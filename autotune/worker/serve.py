@@ -45,12 +45,14 @@ def serve(jobs: BinaryIO, events: BinaryIO) -> None:
         emit(messages.Ready(gpu_count))
         while True:
             job = inbox.get()
+            if type(job) not in handlers:
+                raise RuntimeError("the driver sent a line that is no job")
             emit(handlers[type(job)](job, emit))
     except Exception as error:
         # TensorFlow's state is unknown after a failure, so a worker does not outlive one.
         with contextlib.suppress(OSError):  # the log's disk may be what failed
             traceback.print_exc()
-        emit(messages.Failed(type(error).__name__, str(error)[-20_000:]))
+        emit(messages.Failed.of(error))
     finally:
         os._exit(1)
 

@@ -5,6 +5,7 @@ A job goes in on standard input. Events come back, and the last event of every j
 """
 
 # ruff: noqa: F403
+from .failures import *
 from .inputs import *
 from .models import *
 from .probing import *

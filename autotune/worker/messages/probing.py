@@ -61,9 +61,3 @@ class Trained(Event):
     """The training steps are over. What follows is evaluation, whose memory counts apart."""
 
     peak_gpu_bytes: int | None
-
-
-@dataclass(frozen=True)
-class Failed(Event):
-    error_type: str
-    message: str

@@ -1,0 +1,79 @@
+"""How a job failed. The worker names the cause, as only it has the exception and its traceback."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import traceback
+from dataclasses import dataclass
+from enum import Enum
+
+from .wire import Event
+
+_MOST_CHARACTERS = 10_000  # of each end: the cause may stand far below "Graph execution error"
+_OUT_OF_MEMORY = re.compile(
+    "OOM when allocating|failed to allocate memory|_ALLOC_FAILED|Dst tensor is not initialized"
+    # A convolution that finds no room for its scratch says only that it found no algorithm.
+    "|No algorithm worked|CUDA_ERROR_OUT_OF_MEMORY"
+)
+_ON_THE_HOST = re.compile(r"(?i)device:CPU:\d+ by allocator|pinned host memory|_host_bfc")
+_NOT_FINITE = re.compile("(?i)is inf or nan|Nan in summary histogram|Tensor had (NaN|Inf) values")
+# How TensorFlow's ops refuse a config, a record or a checkpoint, and how Python code does.
+_REFUSED_BY_AN_OP = ("InvalidArgumentError", "DataLossError", "NotFoundError")
+_REFUSED = ("ValueError", "ParseError", "NotImplementedError", "AssertionError")
+
+
+class Cause(str, Enum):
+    HOST_MEMORY = "host_memory"
+    DEVICE_MEMORY = "device_memory"  # which is the host's where there is no GPU
+    DISK_FULL = "disk_full"
+    NOT_FINITE = "not_finite"
+    REFUSED = "refused"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Failed(Event):
+    """Without a `cause`, it is that of such an error in the library's code."""
+
+    error_type: str
+    message: str
+    cause: Cause | None = None
+
+    def __post_init__(self) -> None:
+        cause = self.cause or _cause(self.error_type, self.message, in_library=True)
+        object.__setattr__(self, "cause", Cause(cause))
+
+    @classmethod
+    def of(cls, error: BaseException) -> Failed:
+        name, text = type(error).__name__, str(error)
+        cause = _cause(name, text, _in_library(error))
+        if len(text) > 2 * _MOST_CHARACTERS:
+            text = text[:_MOST_CHARACTERS] + "\n...\n" + text[-_MOST_CHARACTERS:]
+        return cls(name, text, cause)
+
+
+def _in_library(error: BaseException) -> bool:
+    """A ValueError of autotune's own says nothing of the user's config."""
+    files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
+    return (
+        str(error).startswith("Restoring from checkpoint")
+        or any("object_detection" in name.split(os.sep) for name in files)
+        or (error.__cause__ is not None and _in_library(error.__cause__))
+    )
+
+
+def _cause(error_type: str, message: str, in_library: bool) -> Cause:
+    # TensorFlow calls a full disk an exhausted resource, as it does memory.
+    if any(os.strerror(number) in message for number in (errno.ENOSPC, errno.EDQUOT)):
+        return Cause.DISK_FULL
+    exhausted = error_type == "ResourceExhaustedError" and "open files" not in message
+    if error_type == "MemoryError" or "bad_alloc" in message:
+        return Cause.HOST_MEMORY
+    if exhausted or _OUT_OF_MEMORY.search(message):
+        return Cause.HOST_MEMORY if _ON_THE_HOST.search(message) else Cause.DEVICE_MEMORY
+    if _NOT_FINITE.search(message):
+        return Cause.NOT_FINITE
+    refused = error_type in _REFUSED_BY_AN_OP or (in_library and error_type in _REFUSED)
+    return Cause.REFUSED if refused else Cause.UNKNOWN
