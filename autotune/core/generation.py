@@ -28,6 +28,7 @@ class Generation:
     buffers: type[Buffers]
     object_checkpoints: bool  # keyed by object, and not by variable name
     decay_lowers_rate: bool  # RMSProp's `decay`, which is otherwise the discount of its average
+    average_warms_up: bool  # the weights' moving average starts with a low decay, whatever is set
     saves_at_end: bool
     runs_without_num_steps: bool
     uses_every_gpu: bool
@@ -46,6 +47,7 @@ TF1 = Generation(
     QueuedBuffers,
     object_checkpoints=False,
     decay_lowers_rate=False,
+    average_warms_up=False,
     saves_at_end=True,
     runs_without_num_steps=True,
     uses_every_gpu=False,
@@ -60,6 +62,7 @@ TF2 = Generation(
     Buffers,
     object_checkpoints=True,
     decay_lowers_rate=True,
+    average_warms_up=True,
     saves_at_end=False,
     runs_without_num_steps=False,
     uses_every_gpu=True,

@@ -21,6 +21,13 @@ class Objective(StrEnum):
     THROUGHPUT = "throughput"
 
 
+class Basis(StrEnum):
+    """The ground for a change."""
+
+    MEASURED = "measured"  # by this run's probes or meters
+    RULE = "rule"  # the config contradicts itself, its data or what was asked
+
+
 class Decision(StrEnum):
     FIRST = "first"
     KEPT = "kept"
@@ -65,6 +72,7 @@ class Change:
     before: str
     after: str
     reason: str
+    basis: Basis | None = None  # of a run that was stored without it
 
 
 @dataclass(frozen=True)

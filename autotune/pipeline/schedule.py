@@ -15,6 +15,8 @@ OPTIMIZER_FIELDS = {
     Optimizer.ADAM: "adam_optimizer",
 }
 
+CHECKPOINT_EVERY_STEPS = 1000
+
 _SHORTENED_WARMUP_SHARE = 0.1
 
 
@@ -73,6 +75,13 @@ def schedule_of(config: Document) -> Schedule | None:
             return Schedule(path, rates, steps[1:], steps[0])
         return Schedule(path, rates, steps)
     return None
+
+
+def known_schedule(config: Document) -> Schedule:
+    """Of a config that has passed its checks."""
+    rates = schedule_of(config)
+    assert rates is not None
+    return rates
 
 
 def peak_rate(config: Document, schedule: Schedule) -> float:

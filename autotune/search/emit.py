@@ -3,12 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from autotune.check.schedule_rules import CHECKPOINT_EVERY_STEPS
 from autotune.core.candidate import Candidate
 from autotune.core.result import Change
 from autotune.pipeline import knobs, schedule
 from autotune.pipeline.document import Document
-from autotune.pipeline.schedule import NUM_STEPS
+from autotune.pipeline.schedule import CHECKPOINT_EVERY_STEPS, NUM_STEPS
 from autotune.search.options import Length
 from autotune.search.standing import Choice, settings
 

@@ -35,7 +35,7 @@ def record(
             *(str(folder / "pipeline.config"), str(unseen), name, seed),
             [images // candidate.batch_size for images in probe_images],
             *(candidate.learning_rate, candidate.epsilon, candidate.decay),
-            save_to=save_to and str(save_to),
+            save_to=str(save_to) if save_to else None,
         )
         _run(trainer, order)
         figures = json.loads((folder / "figures.json").read_bytes())

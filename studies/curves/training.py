@@ -65,7 +65,8 @@ def _probe(order: Order, warm: Any) -> dict[str, Any]:
     """As a search runs it: rung by rung, by the worker's own code."""
     from autotune.worker.probing import Prober
 
-    prober, rungs = Prober(lambda _configs, _job: warm), []
+    prober = Prober(lambda _configs, _job: warm)
+    rungs: list[dict[str, Any]] = []
     losses: list[float] = []
     clocks: list[float] = []
     peak_bytes = 0
