@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from autotune.check import path_rules, record_rules
+from autotune.check import checkpoint_rules, path_rules, record_rules
 from autotune.check.inspected import Inspection, Library, Reader, RemoteCopy
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding, Severity
@@ -46,7 +46,7 @@ class FileChecks:
             if found.field[-1:] == paths.LABEL_MAP and files[found.field]:
                 self._read_label_map(found.field[:-1], files[found.field][0])
             elif found.role is Role.CHECKPOINT and found.files:
-                result.findings += path_rules.checkpoint_findings(self._config, found, result.tf1)
+                result.findings += checkpoint_rules.findings(self._config, found, result.generation)
         records = {
             reader: tuple(
                 file

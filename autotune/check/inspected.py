@@ -29,7 +29,7 @@ class Library:
     schema: Schema
     extractors: model_rules.Extractors
     fetch: Callable[[str], list[RemoteCopy]]
-    on_tf1: bool = False
+    generation: Generation = TF2  # of its TensorFlow
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Inspection:
     """`config` has the overrides in it, and its paths as written."""
 
     config: Document
-    tf1: bool
+    generation: Generation
     inputs: list[Input] = field(default_factory=list)
     label_maps: dict[FieldPath, LabelMap] = field(default_factory=dict)
     readers: list[Reader] = field(default_factory=list)
@@ -56,8 +56,8 @@ class Inspection:
     evaluation_gaps: list[Finding] = field(default_factory=list)
 
     @property
-    def generation(self) -> Generation:
-        return TF1 if self.tf1 else TF2
+    def tf1(self) -> bool:
+        return self.generation is TF1
 
     @property
     def train(self) -> Reader | None:

@@ -9,6 +9,7 @@ from autotune.check.inspected import Inspection, Library
 from autotune.check.overrides import Overrides
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding, Severity, errors
+from autotune.core.generation import Generation
 from autotune.core.progress import Progress
 from autotune.pipeline import encoding, family
 from autotune.pipeline.conformance import sound_part
@@ -30,20 +31,23 @@ def inspect(
         as_written = Document(text, library.schema.pipeline, str(path))
         return overrides.apply(as_written, changes, library.schema, folders)
 
+    def generation_of(config: Document) -> Generation:
+        return model_rules.generation_of(config, library.extractors, library.generation)
+
     try:
         config = overridden(source.text)
     except InputError as error:
         # The files can be checked all the same, which saves the user another round.
         rest = overridden(sound_part(source.text, library.schema.pipeline.DESCRIPTOR))
-        partial = Inspection(rest, model_rules.is_tf1(rest, library.extractors, library.on_tf1))
+        partial = Inspection(rest, generation_of(rest))
         FileChecks(partial, library, folders, progress).run(max_scan_seconds)
         raise InputError([*error.findings, *_about_named_files(partial)]) from error
-    result = Inspection(config, model_rules.is_tf1(config, library.extractors, library.on_tf1))
+    result = Inspection(config, generation_of(config))
     if source.saved_as:
         result.findings.append(unreadable_by_library(path, source.saved_as))
     result.findings += model_rules.findings(config, library.extractors)
     if family.family_of(config) or config.has(("train_config",)):
-        result.findings += training_rules.findings(config, result.tf1)
+        result.findings += training_rules.findings(config, result.generation)
         FileChecks(result, library, folders, progress).run(max_scan_seconds)
         result.findings += schedule_rules.findings(result)
     by_severity = list(Severity).index

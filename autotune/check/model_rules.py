@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from autotune.core.finding import Finding, Severity
+from autotune.core.generation import TF1, TF2, Generation
 from autotune.pipeline import family, sizes
 from autotune.pipeline.conformance import did_you_mean
 from autotune.pipeline.document import Document
@@ -12,14 +13,13 @@ from autotune.pipeline.knobs import BATCH_SIZE, TRAIN_READER
 Extractors = Mapping[str, Mapping[str, Sequence[str]]]
 
 
-def is_tf1(config: Document, extractors: Extractors, otherwise: bool = False) -> bool:
+def generation_of(
+    config: Document, extractors: Extractors, otherwise: Generation = TF2
+) -> Generation:
     """The feature extractor decides which generation a config is for, where it is of just one."""
-
-    def among(generation: str) -> bool:
-        known = extractors.get(generation, {}).get(family.family_of(config) or "", ())
-        return family.extractor_type(config) in known
-
-    return otherwise if among("tf1") == among("tf2") else among("tf1")
+    kind, name = family.family_of(config) or "", family.extractor_type(config)
+    having = [g for g in (TF1, TF2) if name in extractors.get(g.name.lower(), {}).get(kind, ())]
+    return having[0] if len(having) == 1 else otherwise
 
 
 def findings(config: Document, extractors: Extractors) -> Iterator[Finding]:

@@ -1,12 +1,13 @@
 """Point a config at other files, so that one from the zoo or another machine runs unedited."""
 
 import contextlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from autotune.check import path_rules
+from autotune.check import checkpoint_rules
 from autotune.core.errors import InputError
-from autotune.data.checkpoint import read_checkpoint
+from autotune.data import checkpoint
 from autotune.data.label_map import read_label_map
 from autotune.pipeline import family, paths
 from autotune.pipeline.document import Document, Symbol
@@ -66,13 +67,13 @@ def with_eval_records(config: Document, records: tuple[str, ...]) -> Document:
 
 
 def _with_checkpoint(config: Document, written: str, folders: tuple[Path, ...]) -> Document:
-    """The checkpoint's version and type follow what it holds."""
-    config = config.set(CHECKPOINT, written)
+    """The version and type follow what it holds. One of its files, or its folder, will do."""
+    if not paths.is_remote(written):
+        written = checkpoint.prefix_of(written)
     prefix, files = paths.resolve(written, Role.CHECKPOINT, folders)
-    if files:
-        saved = read_checkpoint(prefix)
-        if saved.object_based:
-            config = config.set(path_rules.CHECKPOINT_VERSION, Symbol("V2"))
-        if saved.whole_detector and path_rules.expects_classifier(config):
-            config = config.set(path_rules.CHECKPOINT_TYPE, "detection")
-    return config
+    if written and not files:
+        places = (folder.absolute() / paths.expanded(written) for folder in folders)
+        latest = (checkpoint.latest_under(place) for place in places if os.path.isdir(place))
+        written = prefix = next(filter(None, latest), written)
+    config = config.set(CHECKPOINT, written)
+    return checkpoint_rules.fitted_to(config, checkpoint.read_checkpoint(prefix))

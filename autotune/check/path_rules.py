@@ -3,19 +3,13 @@
 import difflib
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from autotune.core.finding import Finding, Severity
 from autotune.data import checkpoint
-from autotune.pipeline import family
 from autotune.pipeline.document import Document
 from autotune.pipeline.paths import Input, Role, expanded
 
-CHECKPOINT_VERSION = ("train_config", "fine_tune_checkpoint_version")
-CHECKPOINT_TYPE = ("train_config", "fine_tune_checkpoint_type")
-
-_V2 = 2
 _NOUNS = {Role.RECORDS: "records", Role.LABEL_MAP: "label map", Role.CHECKPOINT: "checkpoint"}
 
 
@@ -56,7 +50,7 @@ def _latest_checkpoint(places: list[str]) -> str | None:
     return next(
         filter(
             None,
-            (checkpoint.latest_in(Path(folder)) for folder in folders if os.path.isdir(folder)),
+            (checkpoint.latest_under(Path(folder)) for folder in folders if os.path.isdir(folder)),
         ),
         None,
     )
@@ -72,51 +66,3 @@ def _similar_file(found: Input, folders: tuple[Path, ...]) -> str | None:
         if close := difflib.get_close_matches(name, neighbours, n=1, cutoff=0.8):
             return f'Did you mean "{os.path.join(parent, close[0])}"?'
     return None
-
-
-def checkpoint_findings(config: Document, found: Input, tf1: bool) -> Iterator[Finding]:
-    def error(message: str, at: tuple[str, str] | None = None) -> Finding:
-        return config.finding(Severity.ERROR, at if at and config.has(at) else found.field, message)
-
-    prefix = checkpoint.prefix_of(found.written)
-    if prefix != found.written:
-        yield error(
-            f'fine_tune_checkpoint names one of a checkpoint\'s files. Give the prefix that they share: "{prefix}"'
-        )
-        return
-    if found.files[0].name == "checkpoint" and (latest := _latest_checkpoint([found.resolved])):
-        yield error(f'this file only lists checkpoints. Give the prefix of one: "{latest}"')
-        return
-    saved = checkpoint.read_checkpoint(found.resolved)
-    if not saved.intact:
-        yield error(
-            "the checkpoint's .index file is cut off, corrupt or a Git LFS pointer. Fetch it again"
-        )
-    elif not saved.has_data:
-        yield error(
-            f"the checkpoint has its .index file and no {Path(prefix).name}.data-* file. Copy that too"
-        )
-    elif saved.object_based == tf1:
-        its, ours = ("TF2", "TF1") if tf1 else ("TF1", "TF2")
-        yield error(
-            f"this is not a {ours} checkpoint (it may be {its}'s), and the config is for {ours}. Take one from the {ours} model zoo, or pass --no-checkpoint"
-        )
-    else:
-        if not tf1 and config.get(CHECKPOINT_VERSION) != _V2:
-            yield error(
-                "the TF2 trainer refuses a checkpoint unless told its version. Set `fine_tune_checkpoint_version: V2`",
-                CHECKPOINT_VERSION,
-            )
-        if saved.whole_detector and expects_classifier(config):
-            yield error(
-                'the checkpoint holds a whole detector, and is read as a classifier. Set `fine_tune_checkpoint_type: "detection"`',
-                CHECKPOINT_TYPE,
-            )
-
-
-def expects_classifier(config: Document) -> bool:
-    default = (
-        "detection" if config.message.train_config.from_detection_checkpoint else "classification"
-    )
-    has_types = family.family_of(config) in ("ssd", "faster_rcnn")
-    return has_types and (config.get(CHECKPOINT_TYPE) or default) == "classification"

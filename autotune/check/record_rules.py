@@ -8,17 +8,18 @@ from autotune.data.faults import Expectations, Kind
 from autotune.data.scan import FaultGroup, Occurrence, Scan
 from autotune.pipeline.conformance import did_you_mean
 
-_DROP = "`autotune shrink --drop-bad` leaves these out"
+_DROP = "; `autotune shrink --drop-bad` leaves these out"
 _MESSAGES = {
-    Kind.CHECKSUM: f"the record is corrupt: it fails its checksum. Copy or write the file again; {_DROP}",
+    Kind.CHECKSUM: f"the record is corrupt: it fails its checksum. Copy or write the file again{_DROP}",
     Kind.NOT_AN_EXAMPLE: "the record is not a tf.train.Example. Write each with `example.SerializeToString()`",
     Kind.FEATURE_TYPE: "the feature `{subject}` {detail}. Mend the script that wrote the records",
-    Kind.IMAGE: f"the image {{subject}}. Store it as a JPEG or PNG; {_DROP}",
-    Kind.RAGGED: f"the lists are ragged: `{{subject}}` {{detail}}. Write one value for each box; {_DROP}",
-    Kind.NOT_FINITE: f"box {{box}} is not finite ({{detail}}), so its object would train as background. Look for a division by a size of zero; {_DROP}",
+    Kind.IMAGE: f"the image {{subject}}. Store it as a JPEG or PNG{_DROP}",
+    Kind.RAGGED: f"the lists are ragged: `{{subject}}` {{detail}}. Write one value for each box{_DROP}",
+    Kind.MASK_TYPE: "the masks are stored as {detail}, which is not what the reader's mask_type reads. Set `mask_type: {subject}` in that input reader",
+    Kind.NOT_FINITE: f"box {{box}} is not finite ({{detail}}), so its object would train as background. Look for a division by a size of zero{_DROP}",
     Kind.PIXEL_COORDINATES: "box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height",
-    Kind.INVERTED: f"box {{box}} is inverted ({{detail}}), which stops the training. Swap its min and max; {_DROP}",
-    Kind.OUT_OF_RANGE: f"box {{box}} is out of range, far outside the image ({{detail}}). Check for a swapped width and height, and clip to between 0 and 1; {_DROP}",
+    Kind.INVERTED: f"box {{box}} is inverted ({{detail}}), which stops the training. Swap its min and max{_DROP}",
+    Kind.OUT_OF_RANGE: f"box {{box}} is out of range, far outside the image ({{detail}}). Check for a swapped width and height, and clip to between 0 and 1{_DROP}",
     Kind.UNKNOWN_TEXT: "the class text '{subject}' is not in the label map, so its boxes would train as background. Add it there, or spell both alike.{hint}",
     Kind.ID_OUT_OF_RANGE: "class id {subject} is outside 1 to num_classes ({num_classes}), so its boxes have no class. Number the classes from 1, and set num_classes to the highest id",
     Kind.OVERHANG: "box {box} is slightly out of range ({detail}). The trainer copes; clip to between 0 and 1 to be exact",
@@ -42,12 +43,30 @@ def findings(scanned: Scan, expected: Expectations) -> Iterator[Finding]:
             "Check that the script that wrote it found the images, and closed its writer",
             str(scanned.empty_files[0]),
         )
-    for (kind, _), group in sorted(scanned.groups.items(), key=lambda item: item[0][0].value):
-        first = group.first[0]
-        coped = Severity.NOTE if kind is Kind.ZERO_SIZE else Severity.WARNING
-        message = describe(first, expected, scanned.summary.by_boxes.highest) + _repeats(group)
-        severity = Severity.ERROR if kind.refused else coped
-        yield Finding(severity, message, str(first.frame.file), record=first.frame.index)
+    for _, group in sorted(scanned.groups.items(), key=lambda item: item[0][0].value):
+        yield _of_group(group, scanned, expected)
+
+
+def droppable(scanned: Scan, expected: Expectations) -> Iterator[Finding]:
+    """The findings that leaving records out can cure. A wrong setting is no fault of theirs."""
+    for fault in scanned.file_faults:
+        if fault.record:
+            yield Finding(Severity.ERROR, fault.message, str(fault.file), record=fault.record)
+    for (kind, _), group in scanned.groups.items():
+        if kind is not Kind.MASK_TYPE:
+            yield _of_group(group, scanned, expected)
+
+
+def _of_group(group: FaultGroup, scanned: Scan, expected: Expectations) -> Finding:
+    first = group.first[0]
+    kind = first.fault.kind
+    message = describe(first, expected, scanned.summary.by_boxes.highest)
+    if 2 * scanned.unusable_records > scanned.summary.records:  # too little would be left
+        message = message.removesuffix(_DROP)
+    coped = Severity.NOTE if kind is Kind.ZERO_SIZE else Severity.WARNING
+    severity = Severity.ERROR if kind.refused else coped
+    place = str(first.frame.file)
+    return Finding(severity, message + _repeats(group), place, record=first.frame.index)
 
 
 def describe(

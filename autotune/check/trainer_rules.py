@@ -3,29 +3,36 @@
 from collections.abc import Iterator
 
 from autotune.core.finding import Finding, Severity
+from autotune.core.generation import TF1, TF2, Generation, of_tensorflow
 from autotune.pipeline import family
 from autotune.pipeline.document import Document, FieldPath
 
 _NEEDS_TF1 = "Name an environment that has TensorFlow 1.15 with --python"
 
 
-def findings(config: Document, tf1: bool, tensorflow_version: str) -> Iterator[Finding]:
-    on_tf1 = tensorflow_version.startswith("1.")
-    if on_tf1 and not tf1:
+def findings(
+    config: Document, generation: Generation, tensorflow_version: str
+) -> Iterator[Finding]:
+    installed = of_tensorflow(tensorflow_version)
+    if installed is TF1 and generation is TF2:
         yield config.finding(
             Severity.ERROR,
             ("model",),
             f"{family.extractor_type(config)} is a TF2 feature extractor, and this trainer has TensorFlow {tensorflow_version}. Name a TF2 environment with --python, or leave this one to use the built-in trainer",
         )
-    if not on_tf1:
-        for path, what in _uses_of_contrib(config, tf1):
-            cure = f"{_NEEDS_TF1}, or do without it" if tf1 else "Do without it"
+    if installed is TF2:
+        for path, what in _uses_of_contrib(config, generation):
+            cure = f"{_NEEDS_TF1}, or do without it" if generation is TF1 else "Do without it"
             yield config.finding(
                 Severity.ERROR,
                 path,
                 f"{what} needs tf.contrib, which TensorFlow {tensorflow_version} lacks. {cure}",
             )
-    if tf1 and (context := family.model_field(config, "context_config")) and config.has(context):
+    if (
+        generation is TF1
+        and (context := family.model_field(config, "context_config"))
+        and config.has(context)
+    ):
         yield config.finding(
             Severity.ERROR,
             context,
@@ -33,11 +40,11 @@ def findings(config: Document, tf1: bool, tensorflow_version: str) -> Iterator[F
         )
 
 
-def _uses_of_contrib(config: Document, tf1: bool) -> Iterator[tuple[FieldPath, str]]:
+def _uses_of_contrib(config: Document, generation: Generation) -> Iterator[tuple[FieldPath, str]]:
     for index, name in enumerate(family.augmentation_names(config)):
         if name == "autoaugment_image":
             yield (*family.AUGMENTATIONS, index), name
-    if tf1 and config.has(("graph_rewriter",)):
+    if generation is TF1 and config.has(("graph_rewriter",)):
         yield ("graph_rewriter",), "quantized training (graph_rewriter)"
     matcher = family.model_field(config, "matcher")
     if matcher and config.has((*matcher, "bipartite_matcher")):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from autotune.core.candidate import Optimizer
 from autotune.core.finding import Finding, Severity
+from autotune.core.generation import TF1, Generation
 from autotune.pipeline import family, schedule
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.knobs import BATCH_SIZE, QUEUES, TRAIN_READER
@@ -28,7 +29,7 @@ _AT_LEAST_ONE: tuple[FieldPath, ...] = (
 )
 
 
-def findings(config: Document, tf1: bool) -> Iterator[Finding]:
+def findings(config: Document, generation: Generation) -> Iterator[Finding]:
     yield from _overwritten(config)
     for path in _AT_LEAST_ONE:
         if config.get(path) < 1 and (
@@ -67,7 +68,7 @@ def findings(config: Document, tf1: bool) -> Iterator[Finding]:
             schedule.OPTIMIZER,
             "train_config has no optimizer. Add an `optimizer` block with a momentum_optimizer, rms_prop_optimizer or adam_optimizer",
         )
-    yield from _tf1_only(config) if tf1 else _tf2_only(config)
+    yield from _tf1_only(config) if generation is TF1 else _tf2_only(config)
 
 
 BATCH_OF_ONE = (

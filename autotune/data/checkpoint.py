@@ -1,36 +1,144 @@
-"""What a checkpoint's index says of it. Its variable names are stored there uncompressed."""
+"""What a checkpoint's index says of it: its variables' names and shapes, and its data files."""
 
 import contextlib
-import glob
+import os
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
 from autotune.core.units import MIB
+from autotune.data import table
 
-_TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 _MAX_INDEX_BYTES = 64 * MIB
+_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+_DETECTOR = re.compile(r"model/_feature_extractor|(FirstStage)?FeatureExtractor/")
+# What only one family has: an attribute of its class in TF2, and a scope in TF1.
+_FAMILIES = {
+    "faster_rcnn": re.compile(r"model/_feature_extractor_for_|FirstStageFeatureExtractor/"),
+    "center_net": re.compile(r"model/_prediction_head_dict/"),
+    "ssd": re.compile(r"model/_box_predictor/|FeatureExtractor/"),
+}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    intact: bool
-    has_data: bool
-    object_based: bool  # written by TF2
-    whole_detector: bool
+    """`data_bytes` is the size that each data file must have, by its path."""
+
+    intact: bool  # the index can be read
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    data_bytes: Mapping[Path, int] = field(default_factory=dict)
+    object_based: bool = False  # written by TF2
+    single_file: bool = False  # the oldest format, whose names are not read
+
+    @property
+    def missing_files(self) -> list[Path]:
+        return [path for path in self.data_bytes if not os.path.isfile(path)]
+
+    @property
+    def short_files(self) -> list[Path]:
+        sizes = self.data_bytes.items()
+        return [path for path, size in sizes if os.path.isfile(path) and path.stat().st_size < size]
+
+    @property
+    def has_data(self) -> bool:
+        """Every data file is there, at its full size."""
+        return self.intact and not self.missing_files and not self.short_files
+
+    @property
+    def has_weights(self) -> bool:
+        """TF2's loop saves at step 0, when a model that starts from scratch has none yet."""
+        weights = (name for name, shape in self.shapes.items() if shape)
+        return self.single_file or any(not name.startswith("optimizer/") for name in weights)
+
+    @property
+    def whole_detector(self) -> bool:
+        return any(map(_DETECTOR.match, self.shapes))
+
+    @property
+    def family(self) -> str | None:
+        """Of a whole detector."""
+        found = (name for name, own in _FAMILIES.items() if any(map(own.match, self.shapes)))
+        return next(found, None)
+
+    @property
+    def type(self) -> str | None:
+        """The `fine_tune_checkpoint_type` that reads it, if the names tell."""
+        if self.whole_detector:
+            return "detection"
+        if self.object_based:
+            backbone = any(name.startswith("feature_extractor/") for name in self.shapes)
+            return "classification" if backbone else None
+        return "classification" if self.has_weights else None
+
+
+def _message_classes() -> tuple[Any, Any]:
+    """The fields that we read of tensor_bundle.proto's header and entries."""
+    kinds = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="bundle.proto", syntax="proto3")
+    numbers = {
+        "Header": {"num_shards": 1},
+        "Dim": {"size": 1},
+        "Shape": {},
+        "Entry": {"shard_id": 3, "offset": 4, "size": 5},
+    }
+    messages = {name: file.message_type.add(name=name) for name in numbers}
+    for name, fields in numbers.items():
+        for field_name, number in fields.items():
+            messages[name].field.add(name=field_name, number=number, type=kinds.TYPE_INT64)
+    messages["Shape"].field.add(name="dim", number=2, type_name=".Dim", label=kinds.LABEL_REPEATED)
+    messages["Entry"].field.add(name="shape", number=2, type_name=".Shape")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    header, entry = (pool.FindMessageTypeByName(name) for name in ("Header", "Entry"))
+    return message_factory.GetMessageClass(header), message_factory.GetMessageClass(entry)
+
+
+Header, Entry = _message_classes()
 
 
 def read_checkpoint(prefix: str) -> Checkpoint:
-    index_path = Path(prefix + ".index")
-    if not index_path.is_file():  # the oldest format is a single file
-        return Checkpoint(intact=True, has_data=True, object_based=False, whole_detector=False)
-    with index_path.open("rb") as file:
-        index = file.read(_MAX_INDEX_BYTES)
+    index = Path(prefix + ".index")
+    if os.path.isfile(index):
+        return read_index(index, prefix)
+    if not os.path.isfile(prefix):
+        return Checkpoint(intact=False)
+    with contextlib.suppress(OSError), open(prefix, "rb") as file:
+        file.seek(-len(table.MAGIC), os.SEEK_END)
+        if file.read() == table.MAGIC:
+            return Checkpoint(intact=True, single_file=True)
+    return Checkpoint(intact=False)
+
+
+def read_index(index: Path, prefix: str) -> Checkpoint:
+    try:
+        with index.open("rb") as file:
+            stored = dict(table.items(file.read(_MAX_INDEX_BYTES)))
+        shards = Header.FromString(stored.pop(b"")).num_shards
+        entries = {key: Entry.FromString(value) for key, value in stored.items()}
+    except (OSError, table.Corrupt, DecodeError, KeyError):
+        return Checkpoint(intact=False)
+    ends: dict[int, int] = {}
+    for entry in entries.values():
+        ends[entry.shard_id] = max(ends.get(entry.shard_id, 0), entry.offset + entry.size)
+    shapes = {
+        key.decode(errors="replace").removesuffix(_VALUE): tuple(d.size for d in entry.shape.dim)
+        for key, entry in entries.items()
+        if not key.startswith(b"\0")  # a slice of a variable that has an entry of its own
+    }
     return Checkpoint(
-        intact=index.endswith(_TABLE_MAGIC),
-        has_data=bool(glob.glob(glob.escape(prefix) + ".data-*")),
-        object_based=b"CHECKPOINTABLE_OBJECT_GRAPH" in index,
-        whole_detector=b"model/_feature_extractor" in index or b"FeatureExtractor/" in index,
+        intact=True,
+        shapes=shapes,
+        data_bytes={
+            Path(f"{prefix}.data-{shard:05d}-of-{shards:05d}"): end
+            for shard, end in sorted(ends.items())
+        },
+        object_based=_OBJECT_GRAPH in shapes,
     )
 
 
@@ -53,3 +161,8 @@ def latest_in(folder: Path) -> str | None:
     if listed and (prefix := str(folder / listed[1].decode(errors="replace"))) in prefixes:
         return prefix
     return max(prefixes, key=lambda prefix: (len(prefix), prefix), default=None)
+
+
+def latest_under(folder: Path) -> str | None:
+    """Also in the folder `checkpoint`, where a zoo archive and an exported model keep theirs."""
+    return latest_in(folder) or latest_in(folder / "checkpoint")

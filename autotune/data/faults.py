@@ -31,6 +31,8 @@ _PER_BOX = {
     ex.CLASS_ID: ex.INTEGERS,
     ex.CLASS_TEXT: ex.BYTES,
 }
+_OTHER_MASKS = {ex.BYTES: ex.FLOATS, ex.FLOATS: ex.BYTES}
+_MASK_TYPES = {ex.BYTES: ("images", "PNG_MASKS"), ex.FLOATS: ("numbers", "NUMERICAL_MASKS")}
 _KINDS = _SINGLE | _PER_BOX
 
 
@@ -40,6 +42,7 @@ class Kind(Enum):
     FEATURE_TYPE = auto()
     IMAGE = auto()
     RAGGED = auto()
+    MASK_TYPE = auto()
     NOT_FINITE = auto()
     PIXEL_COORDINATES = auto()
     INVERTED = auto()
@@ -86,6 +89,12 @@ class Examined:
     boxes: list[tuple[float, float, float, float]] = field(default_factory=list)
     class_ids: list[int] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def unusable(self) -> bool:
+        """An image that lost every box would teach the model that its objects are background."""
+        refused = {fault.box for fault in self.faults if fault.kind.refused}
+        return None in refused or 0 < len(refused) == len(self.boxes)
 
 
 def examine(record: bytes | None, expected: Expectations) -> Examined:
@@ -157,6 +166,9 @@ def _lengths_agree(found: Examined, features: dict[str, list[Any]], expected: Ex
         or (key not in (ex.CLASS_TEXT, ex.CLASS_ID) and 0 < len(features.get(key, ())) < boxes)
     }
     if expected.masks:
+        if ex.values(found.example, ex.MASK, other := _OTHER_MASKS[expected.masks]):
+            found.faults.append(Fault(Kind.MASK_TYPE, *_MASK_TYPES[other]))
+            return False
         pixels = math.prod(found.size) if found.size and expected.masks == ex.FLOATS else 1
         lengths[ex.MASK] = len(ex.values(found.example, ex.MASK, expected.masks)) // pixels
     for key, length in lengths.items():

@@ -45,10 +45,12 @@ class Scan:
     groups: dict[tuple[Kind, str], FaultGroup] = field(default_factory=dict)
     file_faults: list[FileFault] = field(default_factory=list)
     empty_files: list[Path] = field(default_factory=list)
+    unusable_records: int = 0
     whole: bool = True
 
     def add(self, frame: Frame, found: Examined) -> None:
         self.summary.add(frame, found)
+        self.unusable_records += found.unusable
         counted = set()
         for fault in found.faults:
             key = self._group_key(fault)

@@ -48,7 +48,7 @@ class Frame:
     size: int
 
 
-def _checksum(data: bytes) -> int:
+def masked_crc(data: bytes) -> int:
     crc: int = google_crc32c.value(data)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
@@ -62,7 +62,7 @@ def frames(path: Path, file: BinaryIO) -> Iterator[Frame]:
         header = file.read(_HEADER.size)
         size, checksum = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
         cut_short = len(header) < _HEADER.size and index > 0
-        if not cut_short and checksum != _checksum(header[:8]):
+        if not cut_short and checksum != masked_crc(header[:8]):
             raise FramingError(_bad_header(file, index), index)
         end = position + size + FRAMING_BYTES
         if cut_short or end > file_size:
@@ -98,7 +98,7 @@ def read(file: BinaryIO, frame: Frame) -> bytes | None:
     """None if the record fails its checksum."""
     file.seek(frame.offset)
     data = file.read(frame.size)
-    return data if file.read(_FOOTER.size) == _FOOTER.pack(_checksum(data)) else None
+    return data if file.read(_FOOTER.size) == _FOOTER.pack(masked_crc(data)) else None
 
 
 def records(path: Path) -> Iterator[bytes]:
@@ -112,4 +112,6 @@ def records(path: Path) -> Iterator[bytes]:
 
 def write(file: BinaryIO, data: bytes) -> None:
     length = struct.pack("<Q", len(data))
-    file.writelines((length, _FOOTER.pack(_checksum(length)), data, _FOOTER.pack(_checksum(data))))
+    file.writelines(
+        (length, _FOOTER.pack(masked_crc(length)), data, _FOOTER.pack(masked_crc(data)))
+    )

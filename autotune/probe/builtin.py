@@ -51,9 +51,10 @@ def library_folder(progress: Progress) -> Path:
 
 
 def _install(folder: Path) -> None:
-    for abandoned in folder.parent.glob("installing-*"):
+    prefix = f"{folder.name}.installing-"  # the cache may be a folder with the user's files in it
+    for abandoned in folder.parent.glob(f"{prefix}*"):
         shutil.rmtree(abandoned, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix="installing-", dir=folder.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=folder.parent) as scratch:
         requirements, target = Path(scratch, "requirements.txt"), Path(scratch, "library")
         requirements.write_text(REQUIREMENTS)
         options = "--no-deps --require-hashes --compile --no-user --use-pep517 --no-input --retries 1 --disable-pip-version-check"

@@ -19,6 +19,7 @@ from typing import Any
 from autotune.check.inspected import Library, RemoteCopy
 from autotune.core.errors import InputError, TrainerError
 from autotune.core.files import write_text
+from autotune.core.generation import of_tensorflow
 from autotune.core.progress import Progress
 from autotune.core.units import MIB
 from autotune.pipeline.schema import Schema
@@ -60,8 +61,8 @@ class Trainer:
             return [RemoteCopy(event.remote, Path(event.local), event.whole) for event in events]
 
         schema = Schema(base64.b64decode(self.description.descriptors_base64))
-        on_tf1 = self.description.tensorflow_version.startswith("1.")
-        return Library(schema, self.description.feature_extractors, fetch, on_tf1)
+        generation = of_tensorflow(self.description.tensorflow_version)
+        return Library(schema, self.description.feature_extractors, fetch, generation)
 
 
 def find_trainer(python: str | None, progress: Progress, deadline: float | None = None) -> Trainer:

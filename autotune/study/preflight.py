@@ -1,6 +1,8 @@
 """What every job does first: find the trainer, and check the inputs."""
 
+import itertools
 import math
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from autotune.check.overrides import Overrides
 from autotune.core.errors import InputError
 from autotune.core.files import write_text
 from autotune.core.finding import Finding, Severity, errors
+from autotune.core.generation import TF2
 from autotune.core.progress import Progress
 from autotune.pipeline import encoding, paths, schedule
 from autotune.pipeline.document import Document
@@ -65,7 +68,7 @@ def findings_for_training(inspection: Inspection, trainer: Trainer) -> list[Find
     ]
 
     version = trainer.description.tensorflow_version
-    findings[:0] = trainer_rules.findings(config, inspection.tf1, version)
+    findings[:0] = trainer_rules.findings(config, inspection.generation, version)
     if not errors(findings) and (schedule.schedule_of(config) is None or inspection.train is None):
         message = "autotune does not know this optimizer, schedule or kind of input. Use the library's standard ones"
         findings.insert(0, config.finding(Severity.ERROR, ("train_config",), message))
@@ -78,7 +81,7 @@ def in_generation(
     inspection: Inspection, trainer: Trainer, limits: Limits
 ) -> tuple[Launch, Limits]:
     """How workers are started for this config, and the limits that they run under."""
-    if not inspection.tf1:
+    if inspection.generation is TF2:
         return trainer.launch, limits
     return trainer.launch.with_environment(**{messages.TF1_VARIABLE: "1"}), limits.on_one_gpu()
 
@@ -86,12 +89,19 @@ def in_generation(
 def runnable(inspection: Inspection, folder: Path) -> Document:
     """The config with paths that work from anywhere, and label maps that the library can read."""
     config = paths.with_resolved_paths(inspection.config, inspection.inputs)
-    copies: dict[Path, Path] = {}
-    for reader, label_map in inspection.label_maps.items():
-        if label_map.source.saved_as:
-            copy = copies.setdefault(
-                label_map.path, folder.absolute() / f"label_map.utf8-{len(copies)}.pbtxt"
-            )
-            write_text(copy, label_map.source.text)
-            config = config.set((*reader, *paths.LABEL_MAP), str(copy))
+    for found in inspection.inputs:
+        label_map = inspection.label_maps.get(found.field[:-1])
+        if found.role is paths.Role.LABEL_MAP and label_map and label_map.source.saved_as:
+            config = config.set(found.field, str(_copy_of(label_map.source.text, folder)))
     return config
+
+
+def _copy_of(label_map: str, folder: Path) -> Path:
+    """A file with other contents is the user's, or one that an earlier config names."""
+    names = (folder.absolute() / f"label_map.utf8-{n}.pbtxt" for n in itertools.count())
+    for copy in names:
+        if not os.path.lexists(copy):
+            write_text(copy, label_map)
+        if copy.is_file() and copy.read_bytes() == label_map.encode():
+            break
+    return copy

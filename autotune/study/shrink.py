@@ -1,5 +1,6 @@
 """Write smaller copies of a config's records, and a config that uses them."""
 
+import contextlib
 import glob
 import tempfile
 from dataclasses import dataclass, field, replace
@@ -15,9 +16,12 @@ from autotune.data import example, shrink, tfrecord
 from autotune.data.faults import Fault, Kind, examine
 from autotune.data.scan import Occurrence
 from autotune.pipeline import family, paths
-from autotune.pipeline.document import Document
+from autotune.pipeline.document import Document, FieldPath
+from autotune.pipeline.knobs import TRAIN_READER
 from autotune.study import preflight
 from autotune.study.preflight import Source
+
+MOST_SCALE = 1000
 
 _COUNT_IN_PIXELS = {
     "random_pad_image",
@@ -52,6 +56,8 @@ class Shrunk:
 def shrink_records(request: ShrinkRequest, progress: Progress) -> Shrunk:
     """The config is written last, and a failure leaves no half-made copies behind."""
     out = request.out.absolute()
+    if not 1 <= request.scale <= MOST_SCALE:
+        raise InputError.of(f"--scale is {request.scale}. Give a number from 1 to {MOST_SCALE}")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError.of(
             "--out must be a new or empty folder, so that nothing is overwritten", out
@@ -62,29 +68,34 @@ def shrink_records(request: ShrinkRequest, progress: Progress) -> Shrunk:
     result = Shrunk(str(out / "pipeline.config"), findings=_findings(inspection, request))
 
     out.mkdir(parents=True, exist_ok=True)
-    try:
-        config = preflight.runnable(inspection, out)
-        for number, found in enumerate(
-            f for f in inspection.inputs if f.role is paths.Role.RECORDS and f.files
-        ):
-            reader = next(r for r in inspection.readers if found.field[: len(r.path)] == r.path)
-            name = f"{'eval' if found.for_evaluation else 'train'}{number}"
-            progress.stage(f"Shrinking {found.written}")
-            for index, file in enumerate(found.files):
-                copy = out / f"{name}-{index:05d}-of-{len(found.files):05d}.record"
-                _Copier(inspection.config, reader, request, result, progress).copy(file, copy)
-            shard = "?????" if len(found.files) > 1 else "00000"
-            config = config.set(
-                found.field,
-                f"{glob.escape(str(out))}/{name}-{shard}-of-{len(found.files):05d}.record",
-            )
+    with contextlib.ExitStack() as undo:
+
+        def made(path: Path) -> Path:
+            undo.callback(path.unlink, missing_ok=True)
+            return path
+
+        config = inspection.config
+        patterns: dict[FieldPath, str] = {}
+        inputs = [f for f in inspection.inputs if f.role is paths.Role.RECORDS and f.files]
+        for reader in inspection.readers:
+            copier = _Copier(config, reader, request, result, progress)
+            for number, found in enumerate(inputs):
+                if found.field[: len(reader.path)] != reader.path:
+                    continue
+                name = f"{'eval' if found.for_evaluation else 'train'}{number}"
+                ending = f"-of-{len(found.files):05d}.record"
+                progress.stage(f"Shrinking {found.written}")
+                for index, file in enumerate(found.files):
+                    copier.copy(file, made(out / f"{name}-{index:05d}{ending}"))
+                shard = "?????" if len(found.files) > 1 else "00000"
+                patterns[found.field] = f"{glob.escape(str(out))}/{name}-{shard}{ending}"
+            result.findings += copier.losses()
         if result.dropped:
-            write_text(out / "dropped.txt", "".join(f"{finding}\n" for finding in result.dropped))
+            listing = "".join(f"{finding}\n" for finding in result.dropped)
+            write_text(made(out / "dropped.txt"), listing)
+        config = preflight.runnable(inspection, out).replace(patterns)
         write_text(out / "pipeline.config", config.text)
-    except BaseException:
-        for made in out.iterdir():
-            made.unlink()
-        raise
+        undo.pop_all()
     return result
 
 
@@ -103,10 +114,9 @@ def _findings(inspection: Inspection, request: ShrinkRequest) -> list[Finding]:
                 ]
             )
     droppable = [
-        f
+        finding
         for reader in inspection.readers
-        for f in record_rules.findings(reader.scanned, reader.expected)
-        if f.record is not None
+        for finding in record_rules.droppable(reader.scanned, reader.expected)
     ]
     kept = [
         f
@@ -115,6 +125,9 @@ def _findings(inspection: Inspection, request: ShrinkRequest) -> list[Finding]:
     ]
     if errors(f for f in kept if f not in inspection.evaluation_gaps):
         raise InputError(kept)
+    if inspection.train is None:
+        message = "shrink copies records of single images, and train_input_reader has none"
+        raise InputError([config.finding(Severity.ERROR, TRAIN_READER, message)])
     if family.size_of(config)[0] is None:
         kept.append(
             Finding(
@@ -156,6 +169,22 @@ class _Copier:
         self._drop_bad = request.drop_bad
         self._result = result
         self._progress = progress
+        self._dropped_before = len(result.dropped)
+        self._records = self._boxes = 0
+
+    def losses(self) -> list[Finding]:
+        """Raises InputError if nothing of use is left of the reader's records."""
+        dropped = self._result.dropped[self._dropped_before :]
+        read, name = self._reader.scanned.summary.records, self._reader.path[0]
+        if dropped and not self._boxes:
+            what = "box" if self._records else "record"
+            message = f"--drop-bad would leave out every {what} of {name}, so nothing was written. Mend the cause instead"
+            causes = record_rules.findings(self._reader.scanned, self._reader.expected)
+            raise InputError([Finding(Severity.ERROR, message), *(errors(causes) or dropped[:1])])
+        if 2 * self._records < read:
+            message = f"only {self._records:,} of the {read:,} records of {name} are left. See dropped.txt, and mend the cause"
+            return [Finding(Severity.WARNING, message)]
+        return []
 
     def copy(self, source: Path, target: Path) -> None:
         size = source.stat().st_size
@@ -197,7 +226,6 @@ class _Copier:
         ):
             try:
                 shrink.resize(found.example, found.size, new_size)
-                self._result.resized += 1
             except OSError as error:
                 refused = [Fault(Kind.IMAGE, subject=f"or a mask cannot be decoded ({error})")]
                 if not self._drop_bad:
@@ -208,10 +236,7 @@ class _Copier:
                         [Finding(Severity.ERROR, message, str(frame.file), record=frame.index)]
                     ) from error
         boxes = {fault.box for fault in refused if fault.box is not None}
-        # An image that lost every box would teach the model that its objects are background.
-        whole = any(fault.box is None for fault in refused) or (
-            bool(boxes) and len(boxes) == len(found.boxes)
-        )
+        whole = replace(found, faults=refused).unusable
         for fault in refused:
             cause = record_rules.describe(
                 Occurrence(frame, name, fault), self._reader.expected, cure=False
@@ -226,5 +251,8 @@ class _Copier:
             return None
         if boxes:
             shrink.drop_boxes(found.example, len(found.boxes), boxes)
+        self._records += 1
+        self._boxes += len(found.boxes) - len(boxes)
+        self._result.resized += new_size != found.size
         changed = boxes or new_size != found.size
         return bytes(found.example.SerializeToString(deterministic=True)) if changed else record

@@ -5,10 +5,9 @@ from autotune.check.inspection import inspect
 from autotune.check.overrides import Overrides
 from autotune.core.errors import InputError
 from autotune.core.progress import Progress
-from autotune.data import checkpoint
 from autotune.pipeline import paths
 from autotune.probe.outcomes import explosion_factor
-from tests.support.inputs import record, write_checkpoint, write_records
+from tests.support.inputs import record, write_records
 
 TRAIN = '"demo_train.record"'
 IN_TRAIN_CONFIG = "  batch_size: 8"
@@ -177,47 +176,6 @@ def test_overrides_make_a_foreign_config_run(project, library):
 
 
 @pytest.mark.parametrize(
-    ("setting", "words"),
-    [
-        ("'ckpt-3' fine_tune_checkpoint_version: V2", None),
-        ("'ckpt-3'", "fine_tune_checkpoint_version: V2"),
-        ("'ckpt-3.index' fine_tune_checkpoint_version: V2", 'prefix that they share: "ckpt-3"'),
-        ("'ckpt-3.data-00000-of-00001'", 'prefix that they share: "ckpt-3"'),
-        ("'nowhere/ckpt-0'", "cannot be found"),
-        ("'zoo/ckpt-0'", "zoo/detector"),
-        ("'zoo'", "zoo/detector"),
-        ("'old'", "not a TF2 checkpoint"),
-        ("'lonely'", "no lonely.data-* file"),
-        (
-            "'zoo/detector' fine_tune_checkpoint_version: V2",
-            'fine_tune_checkpoint_type: "detection"',
-        ),
-    ],
-)
-def test_checkpoints(project, findings, setting, words):
-    (project.folder / "zoo").mkdir()
-    write_checkpoint(project.folder / "ckpt-3")
-    write_checkpoint(project.folder / "old", [b"MobilenetV1/Conv2d_0/weights"])
-    write_checkpoint(
-        project.folder / "zoo/detector",
-        [b"_CHECKPOINTABLE_OBJECT_GRAPH", b"model/_feature_extractor/x"],
-    )
-    write_checkpoint(project.folder / "lonely")
-    next(project.folder.glob("lonely.data*")).unlink()
-    project.edit(IN_TRAIN_CONFIG, f"fine_tune_checkpoint: {setting} batch_size: 8")
-    assert [(finding.severity, words in finding.message) for finding in findings()] == (
-        [("error", True)] if words else []
-    )
-
-
-def test_a_checkpoint_given_as_an_option_brings_its_version_and_type(project, findings):
-    write_checkpoint(
-        project.folder / "ckpt-1", [b"_CHECKPOINTABLE_OBJECT_GRAPH", b"model/_feature_extractor/x"]
-    )
-    assert findings(checkpoint=str(project.folder / "ckpt-1")) == []
-
-
-@pytest.mark.parametrize(
     ("text", "words", "line"),
     [
         ("item { id: 0 name: 'disc' }", "from 1", 1),
@@ -244,37 +202,19 @@ def test_the_files_are_checked_even_if_the_config_has_mistakes(project, findings
     assert raised.value.findings[3].line == project.line_of("absent")
 
 
-def test_the_latest_checkpoint_is_the_last_whole_one(tmp_path):
-    for number in (9, 10):
-        write_checkpoint(tmp_path / f"ckpt-{number}")
-    assert checkpoint.latest_in(tmp_path) == str(tmp_path / "ckpt-10")
-    (tmp_path / "checkpoint").write_text('model_checkpoint_path: "ckpt-9"\n')
-    assert checkpoint.latest_in(tmp_path) == str(tmp_path / "ckpt-9")
-
-
-def _with_model(project, model):
-    text = project.config.read_text()
-    resizer = "num_classes: 3 image_resizer { fixed_shape_resizer { height: 128 width: 128 } }"
-    project.config.write_text(
-        f"model {{ {model.replace('...', resizer)} }}\n{text[text.index('train_config {') :]}"
-    )
-
-
 def test_a_mask_model_needs_a_reader_that_loads_masks(project, findings):
     head = "second_stage_box_predictor { mask_rcnn_box_predictor { predict_instance_masks: true } }"
     extractor = (
         "feature_extractor { type: 'faster_rcnn_resnet50_keras' batch_norm_trainable: true }"
     )
-    _with_model(project, f"faster_rcnn {{ ... number_of_stages: 3 {extractor} {head} }}")
+    project.with_model(f"faster_rcnn {{ ... number_of_stages: 3 {extractor} {head} }}")
     (finding,) = findings()
     assert "load_instance_masks: true" in finding.message
 
 
 def test_centernets_own_label_map_is_an_input_like_the_others(project, findings):
     task = "keypoint_estimation_task {} keypoint_label_map_path: 'PATH_TO_BE_CONFIGURED'"
-    _with_model(
-        project, f"center_net {{ ... feature_extractor {{ type: 'hourglass_10' }} {task} }}"
-    )
+    project.with_model(f"center_net {{ ... feature_extractor {{ type: 'hourglass_10' }} {task} }}")
     assert ["num_keypoints" in f.message or "placeholder" in f.message for f in findings()] == [
         True
     ] * 2

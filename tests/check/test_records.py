@@ -106,7 +106,7 @@ def test_framing(project, findings, damage, index, words):
 def test_a_huge_length_with_a_valid_checksum_allocates_nothing(tmp_path, file_size, words):
     length = struct.pack("<Q", 600 << 20)
     with (tmp_path / "huge").open("wb") as file:
-        file.write(length + struct.pack("<I", tfrecord._checksum(length)))
+        file.write(length + struct.pack("<I", tfrecord.masked_crc(length)))
         file.truncate(file_size)
     tracemalloc.start()
     (fault,) = scan([tmp_path / "huge"], Expectations()).file_faults

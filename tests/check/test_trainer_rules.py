@@ -1,6 +1,7 @@
 import pytest
 
 from autotune.check import trainer_rules
+from autotune.core.generation import TF1, TF2
 from tests.support.inputs import DEMO_TEXT
 
 
@@ -15,11 +16,11 @@ from tests.support.inputs import DEMO_TEXT
 )
 def test_what_needs_tf_contrib_is_named_with_its_cure(parse, old, new, named):
     config = parse(DEMO_TEXT.replace(old, new, 1))
-    (finding,) = trainer_rules.findings(config, True, "2.22.0")
+    (finding,) = trainer_rules.findings(config, TF1, "2.22.0")
     assert named in finding.message and "--python" in finding.message and finding.line
-    assert not list(trainer_rules.findings(config, True, "1.15.5"))
+    assert not list(trainer_rules.findings(config, TF1, "1.15.5"))
 
 
 def test_a_tf2_config_is_refused_on_tensorflow_1(parse):
-    (finding,) = trainer_rules.findings(parse(DEMO_TEXT), False, "1.15.5")
+    (finding,) = trainer_rules.findings(parse(DEMO_TEXT), TF2, "1.15.5")
     assert "TF2 feature extractor" in finding.message

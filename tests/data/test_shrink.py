@@ -1,16 +1,19 @@
 import io
+import math
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from autotune.check.inspection import inspect
+from autotune.check.overrides import Overrides
 from autotune.core.errors import InputError
 from autotune.core.finding import errors
 from autotune.core.progress import Progress
 from autotune.data import example as ex
 from autotune.data import excerpts, images, shrink, tfrecord
 from autotune.study.check import check
-from autotune.study.preflight import Source
+from autotune.study.preflight import Source, runnable
 from autotune.study.shrink import ShrinkRequest, shrink_records
 from tests.support.inputs import YMIN, image_bytes, record, write_records
 
@@ -122,3 +125,67 @@ def test_a_held_out_split_shares_no_record_and_loses_none(tmp_path):
     assert sorted(
         [*tfrecord.records(tmp_path / "train"), *tfrecord.records(tmp_path / "held")]
     ) == sorted(records)
+
+
+@pytest.mark.parametrize(
+    ("records", "words"),
+    [
+        ([record(boxes=[INVERTED])] * 2, "every record"),
+        ([record(boxes=[INVERTED]), record(boxes=[])], "every box"),
+    ],
+)
+def test_dropping_everything_is_refused_and_is_not_advised(project, findings, records, words):
+    write_records(project.val, records + records[:1])
+    assert not [finding for finding in findings() if "--drop-bad" in finding.message]
+    with pytest.raises(InputError, match=f"{words} of eval_input_reader(?s:.*)inverted"):
+        run(project, drop_bad=True)
+    assert not list((project.folder / "small").iterdir())
+
+
+def test_dropping_most_is_warned_of(project):
+    write_records(project.train, [record(boxes=[INVERTED])] * 2 + [record()])
+    result, _ = run(project, drop_bad=True)
+    assert "only 1 of the 3 records" in result.findings[-1].message
+
+
+def test_sound_masks_are_not_dropped_for_a_wrong_mask_type(project):
+    project.edit("train_input_reader {", "train_input_reader { load_instance_masks: true")
+    write_records(project.train, [record({ex.MASK: [image_bytes("PNG")]})])
+    with pytest.raises(InputError, match="mask_type: PNG_MASKS") as raised:
+        run(project, drop_bad=True)
+    assert "--drop-bad" not in str(raised.value)
+
+
+def test_a_record_that_is_dropped_does_not_count_as_resized(project):
+    large = image_bytes(size=(600, 600))
+    write_records(project.train, [record(image=large), record(boxes=[INVERTED], image=large)])
+    result, _ = run(project, drop_bad=True)
+    assert (result.records, result.resized) == (1 + 12, 1)
+
+
+def test_a_failure_removes_only_what_it_wrote(project):
+    class Meddling(Progress):
+        def stage(self, description):
+            if "demo_val" in description:
+                (out / "notes.txt").write_text("mine")
+                raise KeyboardInterrupt
+
+    out = project.folder / "small"
+    with pytest.raises(KeyboardInterrupt):
+        shrink_records(ShrinkRequest(Source(project.config), out, scale=2), Meddling())
+    assert [path.name for path in out.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize("scale", [math.nan, math.inf, 0.5])
+def test_a_scale_that_is_no_size(project, scale):
+    with pytest.raises(InputError, match="from 1 to 1000"):
+        shrink_records(ShrinkRequest(Source(project.config), project.folder, scale), Progress())
+
+
+def test_a_label_maps_copy_replaces_no_other_file(project, library, tmp_path):
+    text = project.label_map.read_text()
+    project.label_map.write_text(text, "utf-16")
+    (tmp_path / "label_map.utf8-0.pbtxt").write_text("mine")
+    inspection = inspect(project.config, library, Overrides(), Progress())
+    assert runnable(inspection, tmp_path).text.count("label_map.utf8-1.pbtxt") == 2
+    assert [path.read_text() for path in sorted(tmp_path.glob("label_map*"))] == ["mine", text]

@@ -1,5 +1,6 @@
 from autotune.check import model_rules, training_rules
 from autotune.core.finding import errors
+from autotune.core.generation import TF1
 from autotune.data.label_map import read_label_map
 from autotune.data.summary import Summary
 from autotune.pipeline import family, sizes
@@ -24,11 +25,11 @@ def test_each_knob_of_each_config_is_edited_alone(shared, parse):
 
 def test_the_zoo_is_told_apart_by_generation_and_draws_no_false_error(shared, parse, library):
     for path, config in zoo(shared, parse):
-        tf1 = model_rules.is_tf1(config, library.extractors)
-        assert tf1 == (path.parent.name == "tf1" and "keras" not in path.name), path
+        generation = model_rules.generation_of(config, library.extractors)
+        assert (generation is TF1) == (path.parent.name == "tf1" and "keras" not in path.name), path
         found = [
             *model_rules.findings(config, library.extractors),
-            *training_rules.findings(config, tf1),
+            *training_rules.findings(config, generation),
         ]
         # This one has a TF2 extractor and a TF1 setting, and neither generation trains it.
         assert len(errors(found)) == (path.name == "ssd_mobilenet_v2_pets_keras.config"), path

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,7 +26,7 @@ def test_without_an_index_the_install_fails_clearly_and_leaves_nothing(cache, mo
 
 
 def test_two_at_once_install_once_and_clear_what_a_killed_one_left(cache, monkeypatch):
-    (cache / "installing-killed/library").mkdir(parents=True)
+    (theirs := cache / "installing-notes").mkdir(parents=True)
     calls = []
 
     def pip(command, **options):
@@ -38,7 +39,11 @@ def test_two_at_once_install_once_and_clear_what_a_killed_one_left(cache, monkey
         first, second = threads.map(builtin.library_folder, [Progress()] * 2)
     assert first == second and (first / "object_detection").is_dir()
     assert len(calls) == 1 and {"--require-hashes", "--no-deps"} <= set(calls[0])
-    assert [path for path in cache.iterdir() if path.is_dir()] == [first]
+    abandoned = Path(calls[0][calls[0].index("--target") + 1])
+    abandoned.mkdir(parents=True)
+    shutil.rmtree(first)
+    builtin.library_folder(Progress())
+    assert {path for path in cache.iterdir() if path.is_dir()} == {first, theirs}
 
 
 def script(path, body):

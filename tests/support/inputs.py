@@ -1,12 +1,14 @@
 """Configs and records for tests to bend."""
 
 import io
+import struct
 from pathlib import Path
 
+from google.protobuf.internal.encoder import _VarintBytes
 from PIL import Image
 
+from autotune.data import checkpoint, table, tfrecord
 from autotune.data import example as ex
-from autotune.data import tfrecord
 from autotune.data.demo import write_demo
 
 DEMO_TEXT = (Path(__file__).parents[2] / "configs" / "demo.config").read_text()
@@ -37,10 +39,39 @@ def write_records(path, records):
     return path
 
 
-def write_checkpoint(prefix, names=(b"_CHECKPOINTABLE_OBJECT_GRAPH",)):
-    """Only what can be told of one without TensorFlow. tests/trainer has real ones."""
-    Path(f"{prefix}.index").write_bytes(b"\0".join(names) + bytes.fromhex("57fb808b247547db"))
-    Path(f"{prefix}.data-00000-of-00001").write_bytes(b"\0")
+OBJECT_GRAPH = b"_CHECKPOINTABLE_OBJECT_GRAPH"
+
+
+def _varints(*numbers):
+    return b"".join(map(_VarintBytes, numbers))
+
+
+def table_bytes(items, compress=None):
+    """A LevelDB table with one block of data, whose keys share nothing."""
+    written = bytearray()
+
+    def block(entries):
+        body = b"".join(_varints(0, len(k), len(v)) + k + v for k, v in entries)
+        body += struct.pack("<II", 0, 1)
+        stored = bytes(compress(body)) + b"\1" if compress else body + b"\0"
+        handle = _varints(len(written), len(stored) - 1)
+        written.extend(stored + struct.pack("<I", tfrecord.masked_crc(stored)))
+        return handle
+
+    data = block(sorted(items))
+    footer = block([]) + block([(b"\xff", data)])
+    return bytes(written) + footer.ljust(40, b"\0") + table.MAGIC
+
+
+def write_checkpoint(prefix, names=(OBJECT_GRAPH, b"feature_extractor/kernel"), compress=None):
+    """A true index, and data of the right size that means nothing. Each variable is 2 by 3."""
+    items = [(b"", checkpoint.Header(num_shards=1).SerializeToString())]
+    for number, name in enumerate(names):
+        dims = [] if name == OBJECT_GRAPH else [{"size": 2}, {"size": 3}]
+        entry = checkpoint.Entry(shape={"dim": dims}, offset=24 * number, size=24)
+        items.append((name, entry.SerializeToString()))
+    Path(f"{prefix}.index").write_bytes(table_bytes(items, compress))
+    Path(f"{prefix}.data-00000-of-00001").write_bytes(bytes(24 * len(names)))
 
 
 class Project:
@@ -58,6 +89,14 @@ class Project:
         text = self.config.read_text()
         assert old in text
         self.config.write_text(text.replace(old, new))
+
+    def with_model(self, model):
+        """`...` in the model stands for the classes and the resizer."""
+        text = self.config.read_text()
+        common = "num_classes: 3 image_resizer { fixed_shape_resizer { height: 128 width: 128 } }"
+        self.config.write_text(
+            f"model {{ {model.replace('...', common)} }}\n{text[text.index('train_config {') :]}"
+        )
 
     def line_of(self, words):
         return next(

@@ -26,11 +26,11 @@ def check(**options: Any) -> int:
 )
 @click.option(
     "--scale",
-    type=click.FloatRange(1, 1000),
+    type=float,
     default=2.0,
     show_default=True,
     metavar="X",
-    help="Keep this many times the model's input size.",
+    help="Keep this many times the model's input size, from 1 to 1000.",
 )
 @click.option(
     "--drop-bad", is_flag=True, help="Leave out, and list, the boxes and images that check refuses."

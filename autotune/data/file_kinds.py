@@ -1,0 +1,71 @@
+"""Tell from its first bytes what a file is, when it is not what its name says."""
+
+import re
+from enum import Enum
+from pathlib import Path
+
+from autotune.pipeline.encoding import LFS_ADVICE, LFS_POINTER
+
+START_BYTES = 2048
+
+
+class FileKind(Enum):
+    """The value completes "this is ..."."""
+
+    LFS = "a Git LFS pointer"
+    WEB_PAGE = "a saved web page (HTML)"
+    XML = "an XML file"
+    RICH_TEXT = "a rich text (RTF) document"
+    NOTEBOOK = "a Jupyter notebook"
+    JSON = "a JSON file"
+    IMAGE = "an image"
+    GZIP = "a gzip archive"
+    ZLIB = "a zlib-compressed file"
+    ZIP = "a zip archive"
+    TAR = "a tar archive"
+    HDF5 = "a Keras (HDF5) file"
+    TFLITE = "a TFLite model"
+    PICKLE = "a PyTorch or pickle file"
+    CSV = "a CSV table"
+
+
+_SIGNATURES = {
+    FileKind.LFS: re.escape(LFS_POINTER),
+    FileKind.IMAGE: rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0",
+    FileKind.GZIP: rb"\x1f\x8b",
+    FileKind.ZLIB: rb"\x78\x9c",
+    FileKind.PICKLE: rb"\x80[\x02-\x05]|PK\x03\x04.{26}[^\0]{0,200}/data\.pkl",
+    FileKind.ZIP: rb"PK\x03\x04",
+    FileKind.TAR: rb".{257}ustar",
+    FileKind.HDF5: rb"\x89HDF",
+    FileKind.TFLITE: rb"....TFL3",
+    FileKind.WEB_PAGE: rb"\s*(<\?xml[^>]*>\s*)?<(?i:!doctype html|!--|html|head|body|meta|script|div)",
+    FileKind.XML: rb"\s*<(\?xml|\w+[^<>]*>)",
+    FileKind.RICH_TEXT: rb"\{\\rtf",
+    FileKind.NOTEBOOK: rb'\s*\{\s*"(cells|nbformat)"',
+    FileKind.JSON: rb"""\s*(\{\s*["'\d]|\[\s*["'{])""",
+    FileKind.CSV: rb'("?[\w -]*"?[,;\t]){2,}"?[\w -]*"?\r?\n',
+}
+_FOR_ANY_FILE = {
+    FileKind.LFS: LFS_ADVICE,
+    FileKind.WEB_PAGE: "this is a saved web page (HTML), not the file that it showed. Download the raw file, as with GitHub's Raw button, and check that the link needs no login",
+}
+
+
+def kind_of(start: bytes) -> FileKind | None:
+    start = start.removeprefix(b"\xef\xbb\xbf")[:START_BYTES]
+    return next((k for k, form in _SIGNATURES.items() if re.match(form, start, re.DOTALL)), None)
+
+
+def kind_of_file(path: Path) -> FileKind | None:
+    """None also for a file that cannot be read, which its own reader reports."""
+    try:
+        with path.open("rb") as file:
+            return kind_of(file.read(START_BYTES))
+    except OSError:
+        return None
+
+
+def mistaken_for(kind: FileKind, wanted: str, cure: str) -> str:
+    """A failed download has the same cure whatever was wanted."""
+    return _FOR_ANY_FILE.get(kind) or f"this is {kind.value}, not {wanted}. {cure}"
