@@ -1,6 +1,5 @@
 """`autotune train`."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +7,10 @@ from autotune.cli.common import print_result
 from autotune.cli.console import ConsoleProgress
 from autotune.cli.exit_codes import ExitCode, of_signal
 from autotune.core.trial import Outcome
-from autotune.core.units import format_size
-from autotune.study import settings
+from autotune.store.model_folder import training_json
+from autotune.study import settings, values
 from autotune.study.settings import memory_of, source_of
-from autotune.study.train import Training, TrainRequest, train
+from autotune.study.train import TrainRequest, train
 
 
 def run(
@@ -19,41 +18,30 @@ def run(
     model_dir: Path,
     steps: int | None,
     watch_every: int,
+    eval_every: int | None,
+    patience: int | None,
+    save_every: str,
     as_json: bool,
     **options: Any,
 ) -> ExitCode:
     given = settings.checked(options)
     request = TrainRequest(
-        source_of(pipeline, given), model_dir, steps, memory_of(given), watch_every
+        source_of(pipeline, given),
+        model_dir,
+        steps,
+        memory_of(given),
+        watch_every,
+        eval_every,
+        patience,
+        values.duration(save_every),
     )
     with ConsoleProgress() as progress:
         training, interrupted_by = train(request, progress)
-    print_result(as_json, training, _lines(training))
+    from autotune.report.training import training_lines  # slow to import
+
+    print_result(as_json, training_json(training), training_lines(training))
     if interrupted_by:
         return of_signal(interrupted_by)
+    if training.outcome in (Outcome.CRASHED, Outcome.INVALID):  # of the evaluation
+        return ExitCode.FAULT
     return ExitCode.DONE if training.outcome == Outcome.OK else ExitCode.NO_RESULT
-
-
-def _lines(training: Training) -> Iterator[str]:
-    if training.outcome != Outcome.OK:
-        yield f"The training stopped as {training.outcome}" + (
-            f": {training.reason}." if training.reason else "."
-        )
-        yield (
-            f"The last good checkpoint is {training.checkpoint}"
-            if training.checkpoint
-            else "No checkpoint was saved."
-        )
-        if training.reason:
-            yield "`autotune search` finds a config that fits and is stable."
-        return
-    peak = (
-        f", with a peak of {format_size(training.peak_host_bytes)}"
-        if training.peak_host_bytes
-        else ""
-    )
-    yield f"Trained to step {training.steps or 0:,}{peak}. The checkpoint is {training.checkpoint}"
-    if training.ap is None:
-        yield f"There is no held-out AP: {training.reason or 'the config has no usable evaluation input'}."
-    else:
-        yield f"Held-out AP {training.ap:.3f}, AP50 {training.ap50:.3f}."

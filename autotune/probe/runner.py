@@ -126,6 +126,11 @@ class RunningJob:
         self._training = True
         worker.send(job)
 
+    @property
+    def held_bytes(self) -> int:
+        """The worker's memory at the last poll."""
+        return self._meter.held_bytes
+
     def poll(self) -> messages.Event | None:
         """Wait a moment for the next event. The job's end goes to its recording."""
         event = self._worker.next_event(POLL_SECONDS)
@@ -154,6 +159,8 @@ class RunningJob:
             return Outcome.HOST_OOM, breach
         if isinstance(event, messages.Done):
             recording.done = event
+            if event.refusal:
+                return Outcome.INVALID, event.refusal
             return (Outcome.DIVERGED if event.divergence else Outcome.OK), event.divergence
         if isinstance(event, messages.Failed):
             outcomes.raise_if_disk_is_full(event, worker.log_path.parent)

@@ -111,6 +111,14 @@ def match(detections_path: Path) -> Matches:
     return Matches(images, tuple(tasks))
 
 
+def box_precision(detections_path: Path) -> tuple[float, float] | None:
+    """AP and AP50 of the boxes alone, as the library's COCO metrics. None if there is no object."""
+    matches = match(detections_path)
+    if not matches.tasks:
+        return None
+    return Matches(matches.images, matches.tasks[:1]).average_precision()
+
+
 class _Overlaps:
     """A worker's own figures for masks or keypoints, looked up by rows of its file."""
 

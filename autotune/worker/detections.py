@@ -2,6 +2,8 @@
 
 The file's arrays have one row per box: `truth` holds image, class, crowd flag and box; `found`
 holds image, class, score and box. Boxes are ymin, xmin, ymax, xmax, as fractions of the image.
+Classes count from 0, and images are numbered in the order of their records. `sizes` holds the height
+and width at which each image went to the model.
 
 Where the task has masks or keypoints, `overlaps` holds how well those agree: for each image in turn
 a flattened matrix of found by true objects, and `labelled` which true objects have any.
@@ -9,6 +11,7 @@ a flattened matrix of found by true objects, and `labelled` which true objects h
 
 from __future__ import annotations
 
+import glob
 from typing import Any, Dict, Iterable, NamedTuple
 
 import numpy as np
@@ -28,10 +31,24 @@ class Sighting(NamedTuple):
     found: Arrays
 
 
+class Scene(NamedTuple):
+    """One image's true and found objects, by the names in `_truth` and `found_in`, and its size."""
+
+    true: Arrays
+    seen: Arrays
+    size: Any
+
+
 def prepared_for_scoring(configs: dict[str, Any]) -> tuple[Any, Any]:
     """The evaluation's config and reader, set to give each image once, alone and in order."""
     reader, eval_config = configs["eval_input_configs"][0], configs["eval_config"]
     reader.shuffle, reader.num_epochs, reader.num_readers = False, 1, 1
+    reader.sample_1_of_n_examples = 1
+    # TensorFlow lists a pattern's files in the order in which the disk has them.
+    patterns = reader.tf_record_input_reader.input_path
+    patterns[:] = [
+        file for one in patterns for file in [*map(glob.escape, sorted(glob.glob(one)))] or [one]
+    ]
     reader.num_parallel_batches = min(reader.num_parallel_batches, 2)
     eval_config.batch_size, eval_config.retain_original_images = 1, False
     return eval_config, reader
@@ -44,9 +61,13 @@ def outputs(detections: Arrays) -> Arrays:
 
 
 def write(path: str, sightings: Iterable[Sighting]) -> None:
-    truth, found, agreements = [np.zeros((0, 7))], [np.zeros((0, 7))], []
-    for index, sighting in enumerate(sightings):
-        true, seen, size = _truth(sighting), _found(sighting), _size(sighting)
+    write_scenes(path, (Scene(_truth(one), found_in(one.found), _size(one)) for one in sightings))
+
+
+def write_scenes(path: str, scenes: Iterable[Scene]) -> None:
+    truth, found, agreements, sizes = [np.zeros((0, 7))], [np.zeros((0, 7))], [], []
+    for index, (true, seen, size) in enumerate(scenes):
+        sizes.append(size)
         truth.append(_rows(index, true["classes"], true["is_crowd"], true["boxes"]))
         found.append(_rows(index, seen["classes"], seen["scores"], seen["boxes"]))
         if "instance_masks" in true and "masks" in seen:
@@ -61,6 +82,7 @@ def write(path: str, sightings: Iterable[Sighting]) -> None:
         "truth": np.vstack(truth),
         "found": np.vstack(found),
         "images": len(truth) - 1,
+        "sizes": np.reshape(sizes, (-1, 2)),
     }
     if agreements:
         arrays["overlaps"] = np.concatenate([matrix.ravel() for matrix, _ in agreements])
@@ -91,8 +113,9 @@ def _truth(sighting: Sighting) -> Arrays:
     return true
 
 
-def _found(sighting: Sighting) -> Arrays:
-    found, count = sighting.found, int(sighting.found["num_detections"][0])
+def found_in(found: Arrays) -> Arrays:
+    """The objects in what a model's `postprocess` gave for one image."""
+    count = int(found["num_detections"][0])
     # A region proposal network on its own tells no classes apart.
     seen = {"classes": np.zeros(count)}
     seen.update(

@@ -19,12 +19,18 @@ class LoopWatch:
         self.first_step = first_step
         self.finished = first_step >= job.steps
         self.divergence: str | None = None
+        self.start_seconds = 0.0  # to the end of the first call
+        self.call_seconds = 0.0  # of the last call, the first aside
+        self.step_seconds = 0.0  # the mean since the first call
         self._job = job
         self._emit = emit
         self._losses = LossWatch(job.explosion_factor, first_step=first_step)
         self._last_seen = self._last_sent = time.monotonic()
         self._stop_at = self._last_seen + job.max_seconds
         self._calls = 0
+        self._steady_from = first_step
+        self._steady_seconds = 0.0
+        self._unsent: tuple[int, float] | None = None
         if first_step:
             emit(messages.Resumed(first_step))
 
@@ -35,15 +41,34 @@ class LoopWatch:
         if self._calls == 1:
             runtime.reset_gpu_peak()  # cuDNN's autotuning borrows whatever is free
             self._stop_at = min(self._stop_at, now + self._job.max_train_seconds)
+            self.start_seconds, self._steady_from = seconds, step
+        else:
+            self.call_seconds = seconds
+            self._steady_seconds += seconds
+            self.step_seconds = self._steady_seconds / max(step - self._steady_from, 1)
         self.divergence = self._losses.divergence(step, loss)
-        next_call_ends = now + (seconds if self._calls > 1 else 0.0)
+        next_call_ends = now + self.call_seconds
         self.finished = (
             bool(self.divergence) or step >= self._job.steps or next_call_ends > self._stop_at
         )
         due = now - self._last_sent >= _LEAST_SECONDS_BETWEEN_EVENTS
+        self._unsent = step, loss
         if due or self.finished or self._calls == 1:
-            self._emit(messages.Step(step, loss, now - self._last_sent))
-            self._last_sent = now
+            self.flush()
+
+    def flush(self) -> None:
+        """Pass the last loss on, if that is still to do."""
+        if self._unsent:
+            self._emit(messages.Step(*self._unsent, self._last_seen - self._last_sent))
+            self._last_sent, self._unsent = self._last_seen, None
+
+    def require_a_loss(self) -> None:
+        """Call once the loop has trained."""
+        if not self._calls:
+            raise RuntimeError(
+                "the library's loop reported no total loss, so a divergence would go unseen. "
+                "Use an Object Detection API whose training loop is unchanged"
+            )
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

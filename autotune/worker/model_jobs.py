@@ -3,15 +3,82 @@
 from __future__ import annotations
 
 import importlib
-from typing import Callable
+import itertools
+from typing import Any, Callable
 
-from . import messages
+import numpy as np
+
+from . import detections, held_out, messages, runtime, saved, tflite
+
+Emit = Callable[[messages.Event], None]
+Handler = Callable[..., messages.Done]
 
 
-def handlers(generation: str) -> dict[type, Callable[..., messages.Done]]:
+def handlers(generation: str) -> dict[type, Handler]:
     """`generation` is the package of the running one, `.tf1` or `.tf2`."""
     library_loop = importlib.import_module(generation + ".library_loop", __package__)
-    return {
+    model = _LoadedModel(generation)
+    answers: dict[type, Handler] = {
         messages.Train: library_loop.train,
         messages.Evaluate: lambda job, _emit: library_loop.evaluate(job),
+        messages.Load: model.load,
+        messages.DetectHeldOut: model.detect_held_out,
+        messages.DetectPhoto: model.detect_photo,
+        messages.Export: model.export,
     }
+    return {kind: _refusing(answer) for kind, answer in answers.items()}
+
+
+def _refusing(answer: Handler) -> Handler:
+    def run(job: messages.Job, emit: Emit) -> messages.Done:
+        try:
+            return answer(job, emit)
+        except saved.Refusal as refusal:
+            return messages.Done(refusal=str(refusal))
+
+    return run
+
+
+class _LoadedModel:
+    def __init__(self, generation: str) -> None:
+        self._generation = generation
+        self._inference = importlib.import_module(generation + ".inference", __package__)
+        self._model: Any = None
+
+    def load(self, job: messages.Load, emit: Emit) -> messages.Done:
+        step = None
+        if job.interface and job.form == messages.TFLITE:
+            self._model = tflite.TFLite(job.path, job.interface)
+        elif job.config_path and job.form == messages.CHECKPOINT:
+            step = saved.step_of(job.path)
+            if step == 0 and not runtime.is_tf1():
+                raise saved.Refusal(
+                    f"the checkpoint {job.path} was saved before the first step, and has no "
+                    "trained weights. Train until there is a later one"
+                )
+            self._model = self._inference.Checkpoint(runtime.read_configs(job.config_path))
+            self._model.restore(job.path)
+        else:
+            self._model = self._inference.SavedModel(job.path)
+        emit(messages.Loaded(step))
+        return messages.Done()
+
+    def detect_held_out(self, job: messages.DetectHeldOut, emit: Emit) -> messages.Done:
+        records = self._inference.Records(held_out.reader_of(runtime.read_configs(job.config_path)))
+        done = itertools.count(1)
+        scenes = held_out.scenes(
+            records, self._model.detect, lambda took: emit(messages.Detected(next(done), took))
+        )
+        detections.write_scenes(job.detections_path, scenes)
+        return messages.Done()
+
+    def detect_photo(self, job: messages.DetectPhoto, emit: Emit) -> messages.Done:
+        found = detections.found_in(self._model.detect(np.load(job.pixels_path)))
+        classes = found["classes"].astype(int)
+        emit(messages.Found(classes.tolist(), found["scores"].tolist(), found["boxes"].tolist()))
+        return messages.Done()
+
+    def export(self, job: messages.Export, emit: Emit) -> messages.Done:
+        exporter = importlib.import_module(self._generation + ".export", __package__)
+        emit(messages.Exported(exporter.export(job, self._model)))
+        return messages.Done()

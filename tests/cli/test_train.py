@@ -1,20 +1,146 @@
+"""`train` with the fake worker. tests/trainer has it with the real one."""
+
+import json
+import shutil
+import signal
+from pathlib import Path
+
 import pytest
+
+from tests.support import waiting
+from tests.support.inputs import OBJECT_GRAPH, record, write_checkpoint, write_records
+
+
+@pytest.fixture
+def train(autotune, project):
+    def run(steps, *options, folder="model", **worker):
+        arguments = ("--model-dir", folder, "--steps", steps, *options)
+        return autotune("train", project.config, *arguments, worker=worker)
+
+    return run
+
+
+@pytest.fixture
+def model(tmp_path):
+    return tmp_path / "model"
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".log")
+    return {path: path.read_bytes() for path in files if path.suffix != ".lock"}
+
+
+def step_of(prefix):
+    return int(Path(f"{prefix}.data-00000-of-00001").read_text())
 
 
 @pytest.mark.parametrize(
     ("worker", "code", "outcome"),
     [
-        ({}, 0, "ok"),
-        ({"mib": 2000}, 3, "host_oom"),
-        ({"divergence": "the loss was nan at step 100"}, 3, "diverged"),
+        ({"mib": 400, "start_seconds": 1}, 3, "host_oom"),
+        ({"divergence": "the loss was nan at step 1"}, 3, "diverged"),
+        ({"evaluation_error": ["RuntimeError", "no luck"]}, 1, "crashed"),
     ],
 )
-def test_train_names_how_it_ended(autotune, project, worker, code, outcome):
-    found, document, _ = autotune(
-        "train", project.config, "--model-dir", "model", "--host-memory", "300MiB", worker=worker
-    )
-    assert (found, document["outcome"], document["ap50"]) == (
-        code,
-        outcome,
-        0.5 if outcome == "ok" else None,
-    )
+def test_train_names_how_it_failed(train, worker, code, outcome):
+    found, document, _ = train(5, "--host-memory", "300MiB", **worker)
+    assert (found, document["outcome"], document["ap"]) == (code, outcome, None)
+    assert (document["checkpoint"] is None) == (outcome != "crashed")
+    assert document["next_command"] is None
+
+
+def test_a_used_folder_refuses_another_model_and_keeps_every_config(train, project, model):
+    first = project.config.read_text()
+    assert train(10)[0] == 0
+    before = contents(model)
+
+    project.edit("depth_multiplier: 0.25", "depth_multiplier: 0.5")
+    code, document, _ = train(20)
+    assert code == 2 and "depth_multiplier: 0.25 -> 0.5" in document["error"]
+
+    project.config.write_text(first.replace("batch_size: 8", "batch_size: 4"))
+    code, document, _ = train(10)
+    assert code == 2 and "would train nothing" in document["error"]
+    assert contents(model) == before
+
+    code, document, said = train(20)
+    assert (code, document["resumed_from_step"], document["steps"]) == (0, 10, 20)
+    assert "train_config.batch_size: 8 -> 4" in said
+    assert "batch_size: 8" in (model / "logs/run-1.config").read_text()
+    for name in ("logs/run-2.config", "logs/as-trained.config", "pipeline.config"):
+        assert "batch_size: 4" in (model / name).read_text()
+
+
+def test_a_cut_off_checkpoint_is_refused(train, model):
+    model.mkdir()
+    write_checkpoint(model / "ckpt-2")
+    (model / "ckpt-2.data-00000-of-00001").write_bytes(b"cut")
+    code, document, _ = train(10)
+    assert code == 2 and "ckpt-2.data-00000-of-00001" in document["error"]
+
+
+def test_a_checkpoint_without_weights_is_never_called_good(launch, project, model):
+    model.mkdir()
+    write_checkpoint(model / "ckpt-1", [OBJECT_GRAPH])
+    process = launch("train", project.config, "--model-dir", model, worker={"start_seconds": 60})
+    waiting.said(process, "Starting the library's")
+    process.send_signal(signal.SIGINT)
+    out, _ = process.communicate(timeout=60)
+    assert process.returncode == 130 and "No checkpoint was saved." in out
+
+
+@pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_an_interrupt_saves_the_last_finished_step(launch, project, sent, code):
+    arguments = ("train", project.config, "--model-dir", "model", "--json")
+    process = launch(*arguments, worker={"step_seconds": 0.05})
+    waiting.said(process, "Step 1 of")
+    process.send_signal(sent)
+    document = json.loads(process.communicate(timeout=60)[0])
+    assert (process.returncode, document["outcome"]) == (code, "interrupted")
+    assert 1 <= document["steps"] == step_of(document["checkpoint"]) < 3000
+
+
+def test_the_best_checkpoint_outlives_the_rotation_a_move_and_a_resume(train, project, model):
+    aps = {"10": 0.2, "20": 0.6, "30": 0.4, "40": 0.3, "50": 0.5, "60": 0.4, "70": 0.3}
+    (model / "report.html").parent.mkdir()
+    (model / "pipeline.config").write_text("# the user's own")
+    _, first, _ = train(50, "--eval-every", 10, aps=aps)
+    assert [round(score["ap"], 1) for score in first["scores"]] == [0.2, 0.6, 0.4, 0.3, 0.5]
+    assert (first["best_step"], first["ap"], step_of(first["checkpoint"])) == (20, 0.5, 50)
+    assert not (model / "ckpt-20.index").exists()
+    assert (model / "pipeline.config").read_text() == "# the user's own"
+    assert (model / "label_map.pbtxt").read_text() == project.label_map.read_text()
+    assert json.loads((model / "training.json").read_text()) == first
+
+    moved = Path(shutil.move(model, model.with_name("moved")))
+    _, second, _ = train(60, "--eval-every", 10, folder=moved, aps=aps)
+    assert second["best_checkpoint"] == str(moved / "best/step-20")
+    assert step_of(second["best_checkpoint"]) == 20 and len(second["scores"]) == 6
+    assert len(list((moved / "best").glob("*.index"))) == 1
+    assert [point["step"] for point in second["curve"]] == list(range(1, 61))
+
+    write_records(project.val, [record()] * 5)
+    _, third, said = train(70, folder=moved, aps=aps | {"20": 0.1})
+    assert "the held-out set has changed" in said
+    assert [(score["step"], score["ap"]) for score in third["scores"]] == [(20, 0.1), (70, 0.3)]
+    assert step_of(third["best_checkpoint"]) == 70
+
+
+@pytest.mark.parametrize(("total_steps", "last_step"), [(3000, 30), (100, 80)])
+def test_patience_stops_on_a_plateau_but_waits_for_the_decay(
+    train, project, total_steps, last_step
+):
+    project.edit("warmup_steps: 100", "warmup_steps: 0")
+    project.edit("total_steps: 3000", f"total_steps: {total_steps}")
+    code, document, _ = train(100, "--eval-every", 10, "--patience", 2)
+    assert (code, document["stopped_early"], document["best_step"]) == (0, True, 10)
+    assert document["steps"] == step_of(document["checkpoint"]) == last_step
+    assert document["ap"] == document["scores"][-1]["ap"]
+
+
+@pytest.mark.parametrize("worker", [{"scoring_mib": 400}, {"scoring_failure": "no room"}])
+def test_scoring_that_does_not_fit_beside_the_training_takes_turns_with_it(train, worker):
+    code, document, said = train(30, "--eval-every", 10, "--host-memory", "300MiB", **worker)
+    assert (code, document["steps"], document["resumed_from_step"]) == (0, 30, None)
+    assert [score["step"] for score in document["scores"]] == [10, 20, 30]
+    assert "take turns" in said

@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import fake_inputs
+import fake_models
 
 from autotune.worker import messages, serve
 
@@ -93,5 +94,9 @@ while True:
     job = inbox.get()
     if type(job) in fake_inputs.HANDLERS:
         emit(fake_inputs.HANDLERS[type(job)](job, emit, behaviour))
+    elif isinstance(job, messages.Evaluate):
+        emit(fake_models.evaluate(job, behaviour))
+    elif isinstance(job, messages.Train) and job.exchange_dir:
+        emit(fake_models.train(job, emit, behaviour, take))
     else:
-        emit(messages.Done(ap=0.25, ap50=0.5) if isinstance(job, messages.Evaluate) else train(job))
+        emit(train(job))

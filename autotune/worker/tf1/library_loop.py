@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import os
 import tempfile
 import threading
 from typing import Any, Callable
@@ -15,9 +16,10 @@ from object_detection.builders import graph_rewriter_builder, model_builder
 from object_detection.legacy import trainer
 from object_detection.utils import label_map_util
 
-from .. import messages, runtime, worst_case
+from .. import messages, runtime, saved, worst_case
 from ..loop_watch import LoopWatch
-from . import checkpoints, sessions
+from ..supervision import Supervisor
+from . import checkpoints, inference, sessions
 from .model import is_bad_loss
 from .reader import next_record
 
@@ -25,13 +27,16 @@ _learning = trainer.slim.learning
 _library_loop = _learning.train
 
 
-class _Diverged(Exception):
+class _Stop(Exception):
     """The way out of the library's loop that saves no checkpoint."""
 
 
 class _Loop:
-    def __init__(self, job: messages.Train, watch: LoopWatch) -> None:
+    def __init__(
+        self, job: messages.Train, watch: LoopWatch, supervisor: Supervisor | None
+    ) -> None:
         self._job = job
+        self._supervisor = supervisor
         self._watch = watch
         self._steps_taken = 0
         self._step = watch.first_step
@@ -43,6 +48,9 @@ class _Loop:
             session_config=sessions.session_config(),
             train_step_fn=self._take_step,
         )
+        self._saver = settings["saver"]
+        if self._supervisor:  # the loop's own timer would save whatever the loss is
+            settings.update(save_interval_secs=0)
         return _library_loop(train_op, **settings)
 
     def _take_step(self, session: Any, train_op: Any, step_count: Any, settings: Any) -> Any:
@@ -60,8 +68,13 @@ class _Loop:
                 raise
             loss, self._step = math.nan, self._step + 1
         self._watch.see(self._step, float(loss))
-        if self._watch.divergence:
-            raise _Diverged
+        if self._supervisor:
+            prefix = os.path.join(self._job.model_dir, "model.ckpt")
+            self._supervisor.after_step(
+                self._step, lambda: str(self._saver.save(session, prefix, self._step))
+            )
+        if self._watch.divergence or (self._supervisor and self._watch.finished):
+            raise _Stop
         return loss, self._watch.finished
 
     def _summarize(self, session: Any) -> None:
@@ -69,24 +82,20 @@ class _Loop:
             session.run(self._summaries)
 
 
-def _saved_step(model_dir: str) -> int:
-    latest = tf.train.latest_checkpoint(model_dir)
-    return int(tf.train.load_variable(latest, "global_step")) if latest else 0
-
-
 def train(job: messages.Train, emit: Callable[[messages.Event], None]) -> messages.Done:
     from object_detection.legacy import train as script  # its flags clash with other scripts'
 
-    watch = LoopWatch(job, _saved_step(job.model_dir), emit)
+    watch = LoopWatch(job, saved.resumed_step(job), emit)
     if not watch.finished:
         script.FLAGS(
             ["train.py", "--train_dir", job.model_dir, "--pipeline_config_path", job.config_path]
         )
-        watched = mock.patch.object(_learning, "train", _Loop(job, watch).run)
+        supervisor = Supervisor(job, watch, emit, inference) if job.exchange_dir else None
+        watched = mock.patch.object(_learning, "train", _Loop(job, watch, supervisor).run)
         # The script would overwrite a pipeline.config in the folder, which may be the user's own.
         no_copy = mock.patch.object(script.tf.gfile, "Copy")
         worst = worst_case.first(job.worst_case)
-        with watched, no_copy, worst, checkpoints.counted(), contextlib.suppress(_Diverged):
+        with watched, no_copy, worst, checkpoints.counted(), contextlib.suppress(_Stop):
             script.main(None)
         emit(messages.Trained(runtime.gpu_peak_bytes()))
         if not watch.finished:
@@ -105,7 +114,9 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
     eval_config.num_visualizations, eval_config.export_path = 0, ""
     reader.num_epochs, reader.sample_1_of_n_examples = 1, job.every
     rewriter = configs.get("graph_rewriter_config")
-    with tempfile.TemporaryDirectory() as summaries:
+    prefix = job.checkpoint or tf.train.latest_checkpoint(job.model_dir)
+    chosen = mock.patch.object(tf.train, "latest_checkpoint", return_value=prefix)
+    with tempfile.TemporaryDirectory() as summaries, chosen:
         metrics = evaluator.evaluate(
             lambda: next_record(reader),
             functools.partial(model_builder.build, configs["model"], is_training=False),

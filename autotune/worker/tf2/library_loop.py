@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from typing import Any, Callable
 from unittest import mock
 
 import tensorflow as tf
 from object_detection import inputs, model_lib_v2
 
-from .. import messages, runtime, worst_case
+from .. import messages, runtime, saved, worst_case
 from ..loop_watch import LoopWatch
+from ..supervision import Supervisor
+from . import inference
 
 # In some releases `compat.v1.compat.v2`, which the loop calls, is a copy of `compat.v2`.
 _LOOPS_TF = model_lib_v2.tf.compat.v2
+_LIBRARY_SUMMARY_EVERY_STEPS = 100
 
 
 class _Stop(Exception):
@@ -33,45 +37,75 @@ def _steps_per_call(steps: int, at_most: int) -> int:
 class _Observer:
     """Sees each loss as the loop writes its summary, which is before any checkpoint of it."""
 
-    def __init__(self, watch: LoopWatch, steps_per_call: int) -> None:
+    def __init__(
+        self, watch: LoopWatch, steps_per_call: int, supervisor: Supervisor | None
+    ) -> None:
         self._watch = watch
+        self._supervisor = supervisor
         # Steps are counted here, as a "full" fine-tuning checkpoint makes the library's count jump.
         self._steps = itertools.count(watch.first_step + steps_per_call, steps_per_call)
+        self._summary_every = steps_per_call * -(-_LIBRARY_SUMMARY_EVERY_STEPS // steps_per_call)
         self._write_scalar = _LOOPS_TF.summary.scalar
+        self._record_if = _LOOPS_TF.summary.record_if
         self._create_manager = _LOOPS_TF.train.CheckpointManager
-        self.manager: Any = None
+        self._names: set[str] = set()
+        self._step_count: Any = None
+        self.save: Callable[[], str] = str
 
-    def create_manager(self, *args: Any, **kwargs: Any) -> Any:
-        self.manager = self._create_manager(*args, **kwargs)
-        return self.manager
+    def create_manager(self, checkpoint: Any, *args: Any, **kwargs: Any) -> Any:
+        manager = self._create_manager(checkpoint, *args, **kwargs)
+        self.save, self._step_count = manager.save, checkpoint.step
+        if self._supervisor:  # the library's own first checkpoint would have no weights
+            manager.save = lambda: None
+        return manager
+
+    def record_if(self, _every_call: Any) -> Any:
+        """However short the calls are, summaries and their images stay as rare as the library's."""
+        return self._record_if(
+            lambda: self._step_count is not None and self._step_count % self._summary_every == 0
+        )
 
     def write_scalar(self, name: str, value: Any, step: Any = None, **kwargs: Any) -> Any:
-        written = self._write_scalar(name, value, step=step, **kwargs)
-        if name == "Loss/total_loss" and tf.executing_eagerly():
-            self._watch.see(next(self._steps), float(value))
-        elif name == "learning_rate" and self._watch.finished:  # a step's last summary
+        if not tf.executing_eagerly():
+            return self._write_scalar(name, value, step=step, **kwargs)
+        # Asking the loop's own condition for each scalar would cost a short step milliseconds.
+        if not self._supervisor or int(self._step_count.numpy()) % self._summary_every == 0:
+            self._write_scalar(name, value, step=step, **kwargs)
+        if name == "Loss/total_loss":
+            self._see(next(self._steps), float(value))
+        elif name == "steps_per_sec" and name in self._names:  # a whole call has gone by
+            self._watch.require_a_loss()
+        self._names.add(name)
+        return None
+
+    def _see(self, step: int, loss: float) -> None:
+        self._watch.see(step, loss)
+        if self._supervisor:
+            self._supervisor.after_step(step, self.save)
+        if self._watch.finished:
             _stopped.append(_Stop())
             raise _stopped[-1]
-        return written
-
-
-def _saved_step(model_dir: str) -> int:
-    latest = tf.train.latest_checkpoint(model_dir)
-    return int(tf.train.load_variable(latest, "step/.ATTRIBUTES/VARIABLE_VALUE")) if latest else 0
 
 
 def train(job: messages.Train, emit: Callable[[messages.Event], None]) -> messages.Done:
-    watch = LoopWatch(job, _saved_step(job.model_dir), emit)
+    watch = LoopWatch(job, saved.resumed_step(job), emit)
     if watch.finished:
         return messages.Done(checkpoint=tf.train.latest_checkpoint(job.model_dir))
 
-    steps_per_call = _steps_per_call(job.steps - watch.first_step, job.max_steps_per_call)
-    observer = _Observer(watch, steps_per_call)
-    summaries = mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar)
-    managers = mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager)
-    with summaries, managers, worst_case.first(
-        job.worst_case
-    ), tf.distribute.MirroredStrategy().scope():
+    supervisor = Supervisor(job, watch, emit, inference) if job.exchange_dir else None
+    stride = math.gcd(job.steps - watch.first_step, job.score_every or 0)
+    steps_per_call = _steps_per_call(stride, job.max_steps_per_call)
+    observer = _Observer(watch, steps_per_call, supervisor)
+    patches: list[Any] = [
+        mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar),
+        mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager),
+        worst_case.first(job.worst_case),
+    ]
+    if supervisor:
+        patches.append(mock.patch.object(_LOOPS_TF.summary, "record_if", observer.record_if))
+    with contextlib.ExitStack() as stack, tf.distribute.MirroredStrategy().scope():
+        for patch in patches:
+            stack.enter_context(patch)
         with contextlib.suppress(_Stop):
             model_lib_v2.train_loop(
                 pipeline_config_path=job.config_path,
@@ -79,10 +113,11 @@ def train(job: messages.Train, emit: Callable[[messages.Event], None]) -> messag
                 train_steps=job.steps,
                 num_steps_per_iteration=steps_per_call,
             )
-        if not watch.divergence:
-            observer.manager.save()  # the library never saves at the end
+        watch.require_a_loss()
+        if not watch.divergence and not supervisor:
+            observer.save()  # the library never saves at the end
     emit(messages.Trained(runtime.gpu_peak_bytes()))
-    return messages.Done(watch.divergence, observer.manager.latest_checkpoint)
+    return messages.Done(watch.divergence, tf.train.latest_checkpoint(job.model_dir))
 
 
 def evaluate(job: messages.Evaluate) -> messages.Done:
@@ -100,7 +135,9 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
     quick = mock.patch.object(
         inputs, "eval_input", lambda **kwargs: runtime.quick_to_close(eval_input(**kwargs))
     )
-    with once, quick, contextlib.suppress(_Stop):
+    prefix = job.checkpoint or tf.train.latest_checkpoint(job.model_dir)
+    chosen = mock.patch.object(model_lib_v2.tf.train, "checkpoints_iterator", return_value=[prefix])
+    with once, quick, chosen, contextlib.suppress(_Stop):
         model_lib_v2.eval_continuously(
             pipeline_config_path=job.config_path,
             # Figures for each class need a patched pycocotools, and are not shown.

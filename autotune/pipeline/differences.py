@@ -1,0 +1,68 @@
+"""Where two configs differ in meaning, whatever their spelling."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf import text_format
+
+from autotune.pipeline.document import Document, FieldPath
+
+_MOST_CHARACTERS = 60
+
+
+@dataclass(frozen=True)
+class Difference:
+    path: FieldPath
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        name = ".".join([step for step in self.path if isinstance(step, str)][-2:])
+        return f"{name}: {self.old} -> {self.new}"
+
+
+def differences(old: Document, new: Document) -> list[Difference]:
+    return list(_in_block(old.message, new.message, ()))
+
+
+def _in_block(old: Any, new: Any, path: FieldPath) -> Iterator[Difference]:
+    for oneof in old.DESCRIPTOR.oneofs:
+        kinds = [block.WhichOneof(oneof.name) or "unset" for block in (old, new)]
+        if kinds[0] != kinds[1]:
+            yield Difference((*path, oneof.name), *kinds)
+    for field in old.DESCRIPTOR.fields:
+        before, after, at = getattr(old, field.name), getattr(new, field.name), (*path, field.name)
+        oneof = field.containing_oneof
+        if oneof and old.WhichOneof(oneof.name) != new.WhichOneof(oneof.name):
+            continue
+        if field.message_type and not field.is_repeated:
+            present = [block.HasField(field.name) for block in (old, new)]
+            inner = list(_in_block(before, after, at)) if any(present) else []
+            if not inner and present[0] != present[1]:  # an empty block can switch a task on
+                inner = [Difference(at, *("set" if there else "unset" for there in present))]
+            yield from inner
+        elif before != after:
+            if field.message_type and not _is_map(field) and len(before) == len(after):
+                for index, pair in enumerate(zip(before, after, strict=True)):
+                    yield from _in_block(*pair, (*at, index))
+            else:
+                yield Difference(at, _shown(field, before), _shown(field, after))
+
+
+def _is_map(field: Any) -> bool:
+    return bool(field.message_type.GetOptions().map_entry)
+
+
+def _shown(field: Any, value: Any) -> str:
+    def one(item: Any) -> str:
+        if hasattr(item, "DESCRIPTOR"):
+            return str(text_format.MessageToString(item, as_one_line=True))
+        if field.enum_type:
+            return str(field.enum_type.values_by_number[item].name)
+        if isinstance(item, bool):
+            return str(item).lower()
+        return f"{item:.6g}" if isinstance(item, float) else str(item)
+
+    text = (", ".join(map(one, value)) if field.is_repeated else one(value)) or "none"
+    return text if len(text) <= _MOST_CHARACTERS else "..." + text[3 - _MOST_CHARACTERS :]

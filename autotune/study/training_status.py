@@ -1,0 +1,74 @@
+"""Say how a training is going: on the live line at once, and in a log now and then."""
+
+import time
+
+from autotune.core.progress import Progress
+from autotune.core.training import Training
+from autotune.core.units import format_duration, format_size
+from autotune.worker import messages
+
+_LINE_EVERY_STEPS = 100
+_LINE_EVERY_SECONDS = 30.0
+_REFRESH_SECONDS = 0.25
+
+
+class TrainingStatus:
+    def __init__(self, progress: Progress, last_step: int) -> None:
+        self._progress = progress
+        self._last_step = last_step
+        self._phase = ""
+        self._phase_started = self._said_at = self._shown_at = time.monotonic()
+        self._said_step: int | None = None
+        self._step: messages.Step | None = None
+        self._rate = 0.0
+        self._steady_steps, self._steady_seconds = 0, 0.0
+        self._training = False
+
+    def phase(self, name: str) -> None:
+        """Any other than the steps themselves."""
+        self._phase, self._training = name, False
+        self._phase_started = self._said_at = time.monotonic()
+        self._progress.stage(name)
+
+    def new_worker(self) -> None:
+        """Its first step pays for the start-up, and says nothing of the speed."""
+        self._step = None
+
+    def step(self, event: messages.Step, rate: float) -> None:
+        if self._step:
+            self._steady_steps += event.step - self._step.step
+            self._steady_seconds += event.seconds
+        if not self._training:
+            self.phase("Training")
+        self._step, self._rate, self._training = event, rate, True
+
+    def refresh(self, training: Training, host_bytes: int) -> None:
+        now, step = time.monotonic(), self._step if self._training else None
+        due = now - self._said_at >= _LINE_EVERY_SECONDS
+        if step and step.step != self._said_step:
+            hundreds = step.step // _LINE_EVERY_STEPS
+            due |= self._said_step is None or hundreds > self._said_step // _LINE_EVERY_STEPS
+            due |= step.step == self._last_step
+        if not due and now - self._shown_at < _REFRESH_SECONDS:
+            return
+        self._shown_at = now
+        facts = self._facts(step) if step else [format_duration(now - self._phase_started)]
+        if host_bytes:
+            facts.append(format_size(host_bytes))
+        if training.best_ap is not None:
+            facts.append(f"best AP {training.best_ap:.3f}")
+        detail, done = ", ".join(facts), training.steps or 0
+        place = f"{done:,}/{self._last_step:,}: " if step else ""
+        self._progress.advance(done, self._last_step, place + detail)
+        if due:
+            what = f"Step {step.step:,} of {self._last_step:,}" if step else self._phase
+            self._progress.say(f"{what}: {detail}")
+            self._said_at, self._said_step = now, step.step if step else self._said_step
+
+    def _facts(self, step: messages.Step) -> list[str]:
+        facts = [f"loss {step.loss:.4g}", f"rate {self._rate:.2g}"]
+        if self._steady_steps:
+            seconds = self._steady_seconds / self._steady_steps
+            left = format_duration(seconds * (self._last_step - step.step))
+            facts += [f"{seconds:.2g} s/step", f"{left} left"]
+        return facts

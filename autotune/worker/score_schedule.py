@@ -1,0 +1,52 @@
+"""When a training pauses to score the held-out set."""
+
+from __future__ import annotations
+
+_TIME_SHARE = 0.1
+_MOST_SCORES = 20
+# Guesses for the first score, after which the cost is known. Tracing inference took about half of
+# the loop's start, and a forward pass is about a third of a training step.
+_SETUP_SHARE_OF_START = 0.6
+_BATCH_SHARE_OF_STEP = 0.5
+
+
+class ScoreSchedule:
+    """Every so many steps or, for None, spread evenly over what a tenth of the run's time buys."""
+
+    def __init__(
+        self, every: int | None, first_step: int, last_step: int, held_out_batches: float
+    ) -> None:
+        self._every = every
+        self._grid = every or max(1, last_step // _MOST_SCORES)
+        self._seen = self._scored = first_step
+        self._first_step, self._last_step = first_step, last_step
+        self._held_out_batches = held_out_batches
+        self._spent_seconds = 0.0
+        self._score_seconds: float | None = None
+
+    def is_due(self, step: int, start_seconds: float, step_seconds: float) -> bool:
+        """The last step is left to the library's own evaluation."""
+        before, self._seen = self._seen, step
+        if self._every == 0 or step >= self._last_step:
+            return False
+        if step // self._grid == before // self._grid:
+            return False
+        if self._every:
+            return True
+        if not step_seconds:
+            return False
+        training = start_seconds + step_seconds * (self._last_step - self._first_step)
+        allowed = training * _TIME_SHARE / (1 - _TIME_SHARE) - self._spent_seconds
+        cost = self._score_seconds
+        if cost is None:
+            allowed -= _SETUP_SHARE_OF_START * start_seconds
+            cost = _BATCH_SHARE_OF_STEP * step_seconds * max(self._held_out_batches, 1)
+        affordable = allowed // cost
+        steps_left = self._last_step - self._scored
+        return affordable >= 1 and step - self._scored >= steps_left / (affordable + 1)
+
+    def record(self, step: int, seconds: float, setup_seconds: float) -> None:
+        """`setup_seconds`, a part of `seconds`, will not be needed again."""
+        self._scored = step
+        self._spent_seconds += seconds
+        self._score_seconds = max(seconds - setup_seconds, 1e-3)

@@ -1,0 +1,76 @@
+"""Run a checkpoint or a SavedModel on an image's own pixels, each in a graph of its own."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+import tensorflow.compat.v1 as tf
+from object_detection.builders import dataset_builder, graph_rewriter_builder, model_builder
+
+from .. import detections, saved
+from ..detections import Arrays
+from . import sessions
+
+
+class Records:
+    """A reader's records as the library decodes them, any number of times."""
+
+    def __init__(self, reader: Any) -> None:
+        self.reader = reader
+        with tf.Graph().as_default():
+            self._iterator = tf.data.make_initializable_iterator(dataset_builder.build(reader))
+            self._next = self._iterator.get_next()
+            self._session = tf.Session(config=sessions.session_config())
+            self._session.run(tf.tables_initializer())
+
+    def __iter__(self) -> Iterator[Arrays]:
+        self._session.run(self._iterator.initializer)
+        while True:
+            try:
+                yield self._session.run(self._next)
+            except tf.errors.OutOfRangeError:
+                return
+
+
+class Checkpoint:
+    """The model as `legacy/eval.py` builds it, with its averaged weights if that uses them."""
+
+    def __init__(self, configs: dict[str, Any]) -> None:
+        self.prefix = ""
+        with tf.Graph().as_default():
+            model = model_builder.build(configs["model"], is_training=False, add_summaries=False)
+            self._pixels = tf.placeholder(tf.uint8, [1, None, None, 3])
+            image, true_shape = model.preprocess(tf.cast(self._pixels, tf.float32))
+            found = model.postprocess(model.predict(image, true_shape), true_shape)
+            self._found = detections.outputs(found)
+            if "graph_rewriter_config" in configs:
+                graph_rewriter_builder.build(configs["graph_rewriter_config"], is_training=False)()
+            averages = tf.train.ExponentialMovingAverage(0.0).variables_to_restore()
+            averaged = configs["eval_config"].use_moving_averages
+            self._saver = tf.train.Saver(averages if averaged else None)
+            self._session = tf.Session(config=sessions.session_config())
+
+    def restore(self, prefix: str) -> None:
+        try:
+            self._saver.restore(self._session, prefix)
+        except (tf.errors.NotFoundError, tf.errors.InvalidArgumentError) as error:
+            raise saved.mismatch(prefix, error) from error
+        self.prefix = prefix
+
+    def detect(self, pixels: Any) -> Arrays:
+        found: Arrays = self._session.run(self._found, {self._pixels: pixels[None]})
+        return found
+
+
+class SavedModel:
+    def __init__(self, path: str) -> None:
+        self._session = tf.Session(graph=tf.Graph(), config=sessions.session_config())
+        with self._session.graph.as_default():
+            graph = tf.saved_model.loader.load(self._session, ["serve"], path)
+        signature = graph.signature_def["serving_default"]
+        self._pixels = signature.inputs["inputs"].name
+        self._found = detections.outputs({key: at.name for key, at in signature.outputs.items()})
+
+    def detect(self, pixels: Any) -> Arrays:
+        found = self._session.run(self._found, {self._pixels: pixels[None]})
+        return {**found, "detection_classes": found["detection_classes"] - 1}
