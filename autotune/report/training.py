@@ -14,6 +14,7 @@ from autotune.report import pages, style
 from autotune.store.model_folder import CURVES, PAGE, ModelFolder
 
 COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.VERMILION, style.PURPLE, style.SKY)
+_WIDE_RANGE = 10
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -124,7 +125,8 @@ def draw(trainings: Mapping[str, Training]) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         if axes is not loss:
             axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
-    if any(point.loss for training in trainings.values() for point in training.curve):
+    lowest, highest = loss.dataLim.intervaly
+    if 0 < _WIDE_RANGE * lowest < highest:
         style.logarithmic(loss, "y")
     if not any(training.scores for training in trainings.values()):
         style.say_empty(accuracy, "Nothing was scored")

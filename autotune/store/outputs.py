@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -65,6 +66,12 @@ class Outputs:
         with replacing(self.folder / name) as file:
             file.write(data)
         return self.folder / name
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder on the same disk, from which to move finished files in."""
+        with tempfile.TemporaryDirectory(prefix=".autotune-", dir=self.folder) as folder:
+            yield Path(folder)
 
     def move_in(self, source: Path, name: str) -> Path:
         """A file or a folder."""

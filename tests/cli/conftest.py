@@ -42,7 +42,10 @@ def launch(fake_trainer, tmp_path):
             "FAKE_WORKER": json.dumps(worker or {}),
         }
         trains = ["--python", fake_trainer, "--cpu"]
-        trainer = {"search": trains, "train": trains, "check": trains[:2]}.get(arguments[0], [])
+        with_trainer = dict.fromkeys(
+            ("search", "train", "evaluate", "export-model", "predict"), trains
+        )
+        trainer = {**with_trainer, "check": trains[:2]}.get(arguments[0], [])
         command = map(str, (*within, sys.executable, "-m", "autotune", *arguments, *trainer))
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
         started.append(

@@ -1,6 +1,7 @@
 """`train` with the fake worker. tests/trainer has it with the real one."""
 
 import json
+import shlex
 import shutil
 import signal
 from pathlib import Path
@@ -144,3 +145,10 @@ def test_scoring_that_does_not_fit_beside_the_training_takes_turns_with_it(train
     assert (code, document["steps"], document["resumed_from_step"]) == (0, 30, None)
     assert [score["step"] for score in document["scores"]] == [10, 20, 30]
     assert "take turns" in said
+
+
+def test_each_command_prints_the_next(train, autotune):
+    _, document, _ = train(5)
+    for key in ("pictures", "seconds_per_image", "detections"):
+        code, document, _ = autotune(*shlex.split(document["next_command"])[1:])
+        assert code == 0 and document[key]

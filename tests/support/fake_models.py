@@ -1,9 +1,10 @@
-"""The fake worker's supervised training and evaluation, which write real files.
+"""The fake worker's supervised training, evaluation and export, which write real files.
 
 A checkpoint's data file holds its step. `aps` in the behaviour gives the AP50 at each step.
 """
 
 import os
+import re
 import time
 from pathlib import Path
 
@@ -84,3 +85,59 @@ def evaluate(job, behaviour):
         return messages.Failed(*behaviour["evaluation_error"])
     share = _share(behaviour, _step_of(job.checkpoint)) if job.checkpoint else 0.5
     return messages.Done(ap=share if "aps" in behaviour else share / 2, ap50=share)
+
+
+class Model:
+    """It finds every held-out object, and in a photo the bright part. As int8 it misses half."""
+
+    def __init__(self):
+        self.misses = False
+
+    def answer(self, job, emit):
+        if isinstance(job, messages.Load):
+            is_checkpoint = job.form == messages.CHECKPOINT
+            self.misses = job.form == messages.TFLITE and Path(job.path).read_text() == "int8"
+            emit(messages.Loaded(_step_of(job.path) if is_checkpoint else None))
+        elif isinstance(job, messages.DetectHeldOut):
+            self._detect_held_out(job, emit)
+        elif isinstance(job, messages.DetectPhoto):
+            self._detect_photo(job, emit)
+        else:
+            self._export(job, emit)
+        return messages.Done()
+
+    def _detect_held_out(self, job, emit):
+        import numpy as np
+
+        from autotune.data import example as ex
+        from autotune.data import tfrecord
+
+        path = re.findall(r'input_path: "(.*?)"', Path(job.config_path).read_text())[-1]
+        rows = []
+        for image, data in enumerate(tfrecord.records(Path(path))):
+            record = ex.Example.FromString(data)
+            sides = [ex.values(record, side, ex.FLOATS) for side in ex.BOX_SIDES]
+            classes = ex.values(record, ex.CLASS_ID, ex.INTEGERS)
+            rows += [[image, n - 1, 0, *box] for n, *box in zip(classes, *sides, strict=True)]
+            emit(messages.Detected(image + 1, 0.25))
+        found = np.array(rows)[:: 1 + self.misses] + np.array([0, 0, 0.75, 0, 0, 0, 0])
+        sizes = [[128, 128]] * (image + 1)
+        np.savez(job.detections_path, truth=rows, found=found, images=image + 1, sizes=sizes)
+
+    def _detect_photo(self, job, emit):
+        import numpy as np
+
+        bright = np.load(job.pixels_path)[..., 0] > 128
+        places = np.argwhere(bright) if bright.any() else np.zeros((1, 2))
+        box = [*places.min(axis=0) / bright.shape, *(places.max(axis=0) + 1) / bright.shape]
+        emit(messages.Found([1, 0], [0.8, 0.5], [box, [0, 0, 1, 1]]))
+
+    def _export(self, job, emit):
+        is_tflite = job.form == messages.TFLITE
+        file = Path(job.folder, "model.tflite" if is_tflite else "saved_model/saved_model.pb")
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(job.quantize or "float")
+        pixels = {"name": "in", "dtype": "float32", "shape": [1, 128, 128, 3]}
+        pixels |= {"resize": "bilinear", "mean": [127.5] * 3, "std": [127.5] * 3}
+        outputs = [{"name": "detection_scores", "dtype": "float32", "shape": [1, 20]}]
+        emit(messages.Exported({"input": pixels, "outputs": outputs}))

@@ -88,7 +88,7 @@ def train(job):
 
 print("a greeting from some sitecustomize", flush=True)
 emit(messages.Ready(behaviour.get("gpus", 0)))
-inbox = queue.Queue()
+inbox, model = queue.Queue(), fake_models.Model()
 threading.Thread(target=serve._read_jobs, args=(sys.stdin.buffer, inbox), daemon=True).start()
 while True:
     job = inbox.get()
@@ -98,5 +98,7 @@ while True:
         emit(fake_models.evaluate(job, behaviour))
     elif isinstance(job, messages.Train) and job.exchange_dir:
         emit(fake_models.train(job, emit, behaviour, take))
-    else:
+    elif isinstance(job, messages.Train | messages.Probe):
         emit(train(job))
+    else:
+        emit(model.answer(job, emit))

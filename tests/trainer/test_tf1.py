@@ -41,6 +41,10 @@ def test_train_keeps_moving_averages_and_its_checkpoint_loads_or_is_refused(demo
     assert trained["steps"] == 200 and trained["ap50"] > 0.25
     assert own.read_text() == "# the user's own"
 
+    export, _ = autotune(tmp_path, "export-model", ".", "--out", "export", "--checkpoint", "latest")
+    assert export["ap"] == export["checkpoint_ap"] == pytest.approx(trained["ap"], abs=0.002)
+    assert (tmp_path / "export/frozen_inference_graph.pb").stat().st_size > 100_000
+
     checkpoint = f"fine_tune_checkpoint: '{trained['checkpoint']}' from_detection_checkpoint: true load_all_detection_checkpoint_vars: true"
     demo.edit("batch_size: 8", f"batch_size: 8 {checkpoint}")
     measured, ap50 = probe()(1e-9, 2)
