@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from tests.support import interface
+from tests.support import forked, interface
 
 RELEASED = json.loads(Path(__file__).with_name("released-interface.json").read_text())
 
@@ -20,6 +20,7 @@ def test_every_released_api_name_exists():
     assert missing("api", interface.api_names()) == []
 
 
-def test_every_released_json_key_is_printed(autotune, tmp_path):
+def test_every_released_json_key_is_printed(fake_trainer, tmp_path):
+    autotune = forked.command_line(fake_trainer, tmp_path)
     printed = interface.json_keys(lambda *words: autotune(*words)[1], tmp_path)
     assert missing("json", printed) == []

@@ -14,9 +14,10 @@ from pathlib import Path
 import optuna
 import pytest
 
-from tests.cli.conftest import autotune, fake_trainer, launch
+from tests.cli.conftest import fake_trainer
 from tests.cli.test_drivers import url
 from tests.store.test_formats import assert_holds
+from tests.support import forked
 from tests.support.inputs import Project, record, write_records
 
 SAMPLES = Path(__file__).with_name("format-1") / "samples.tar.xz"
@@ -27,6 +28,11 @@ STAGES = (
 )
 SPACE = ("--batch-size", 8, "--resolution", 128, "--epsilon", 1, "--learning-rate", "0.068:0.07")
 _this_machine = {}
+
+
+@pytest.fixture
+def autotune(fake_trainer, tmp_path):
+    return forked.command_line(fake_trainer, tmp_path)
 
 
 @pytest.fixture
@@ -120,7 +126,7 @@ def test_a_history_gets_a_further_night(autotune, samples, tmp_path):
     nights = sorted((tmp_path / "nights").glob("2*"))
     earlier = [stored_trials(night / "study.db") for night in nights]
     assert len(nights) == 2
-    assert_holds(autotune("report", nights[-1])[1]["trials"], earlier[-1])
+    assert_holds(autotune("report", nights[-1], draws=True)[1]["trials"], earlier[-1])
 
     code, result, err = autotune("search", "project/pipeline.config", *SPACE, "--history", "nights")
     assert (code, result["status"]) == (0, "confirmed"), err

@@ -1,0 +1,56 @@
+"""Run the command line in a fork of a process that has imported the libraries already.
+
+That is for tests that run dozens of commands, each of which would spend seconds on its imports.
+"""
+
+import json
+import multiprocessing
+import os
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+
+_LIBRARIES = ["alembic.command", "matplotlib.figure", "optuna.storages._rdb.models", "pandas"]
+_LIBRARIES += ["jinja2", "scipy.stats", "scipy.optimize", "cattrs", "rich.live", __name__]
+
+
+def _command(words, folder, environment, outputs, draws):
+    os.chdir(folder)
+    os.environ.update(environment)
+    for descriptor in (1, 2):
+        os.dup2(os.open(outputs / str(descriptor), os.O_WRONLY | os.O_CREAT), descriptor)
+    if not draws:
+        from matplotlib.figure import Figure
+
+        Figure.savefig = lambda *arguments, **options: None
+    sys.argv = ["autotune", *words, "--json"]
+    runpy.run_module("autotune", run_name="__main__")
+
+
+def run(words, folder, environment, draws=True):
+    """Gives the exit code, the JSON document and standard error. Without `draws`, plots are
+    composed but not rendered."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_LIBRARIES)
+    with tempfile.TemporaryDirectory() as outputs:
+        arguments = [*map(str, words)], folder, environment, Path(outputs), draws
+        process = context.Process(target=_command, args=arguments)
+        process.start()
+        try:
+            process.join(180)
+        finally:
+            process.kill()
+        out, err = (Path(outputs, name).read_text() for name in "12")
+    assert "Traceback" not in err, err
+    return process.exitcode, json.loads(out), err
+
+
+def command_line(fake_trainer, folder):
+    """A function of a command's words, which runs it in `folder` with the fake trainer."""
+    environment = {"AUTOTUNE_CACHE": str(fake_trainer.parent), "FAKE_WORKER": "{}"}
+    trains = ("--python", fake_trainer, "--cpu")
+    trainer = {"search": trains, "train": trains, "check": trains[:2], "shrink": trains[:2]}
+    return lambda *words, draws=False: run(
+        (*words, *trainer.get(words[0], ())), folder, environment, draws
+    )
