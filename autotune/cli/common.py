@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from autotune.cli.console import write_line
+from autotune.cli.output import write_line
 
 
 def print_result(as_json: bool, document: Any, lines: Iterable[str]) -> None:

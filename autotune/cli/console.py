@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import time
-from typing import Self, TextIO
+from typing import Self
 
 from rich.console import Console
 from rich.live import Live
@@ -12,23 +12,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from autotune.cli.output import write_line as write_line
 from autotune.core.finding import Finding, Severity
 from autotune.core.progress import Progress
+from autotune.core.text import printable
 from autotune.core.trial import Trial
 from autotune.report.words import trial_line
 
 _STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "dim"}
-
-
-def write_line(line: str, stream: TextIO | None) -> None:
-    """A reader that has gone away does not stop the job: its results are on disk."""
-    if stream is None:
-        return
-    try:
-        encoding = stream.encoding or "utf-8"
-        print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _clock(seconds: float) -> str:
@@ -71,9 +62,9 @@ class ConsoleProgress(Progress):
         words = " | ".join(filter(None, (self._time_left(), self._best, self._detail)))
         bar = ProgressBar(self._total, self._done, width=14)
         row.add_row(
-            Text(self._stage, "bold", no_wrap=True),
+            Text(printable(self._stage), "bold", no_wrap=True),
             bar,
-            Text(words, no_wrap=True, overflow="ellipsis"),
+            Text(printable(words), no_wrap=True, overflow="ellipsis"),
         )
         return row
 
@@ -92,7 +83,7 @@ class ConsoleProgress(Progress):
     def say(self, line: str, style: str = "") -> None:
         if self._live:
             with contextlib.suppress(OSError):
-                self._live.console.print(Text(line, style), soft_wrap=True)
+                self._live.console.print(Text(printable(line), style), soft_wrap=True)
         else:
             write_line(line, sys.stderr)
 

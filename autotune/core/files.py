@@ -25,6 +25,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
-    """As UTF-8, with the line endings that the text has."""
+    """As UTF-8, with the line endings that the text has. A byte of a file's name that is not
+    UTF-8 is written as an escape."""
     with replacing(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from autotune.core.text import printable
+
 
 class Severity(StrEnum):
     ERROR = "error"
@@ -30,7 +32,7 @@ class Finding:
         return self.file or ""
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, (self.place, self.severity, self.message)))
+        return printable(": ".join(filter(None, (self.place, self.severity, self.message))))
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:
