@@ -4,6 +4,8 @@ import codecs
 from dataclasses import dataclass
 from pathlib import Path
 
+import charset_normalizer
+
 from autotune.core.errors import InputError
 from autotune.core.units import MIB, format_size
 
@@ -14,12 +16,10 @@ MAX_LABEL_MAP_BYTES = 4 * MIB
 LFS_POINTER = b"version https://git-lfs"
 LFS_ADVICE = "this is a Git LFS pointer, not the file itself. Run `git lfs pull` to fetch it"
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32", "UTF-32"),
-    (codecs.BOM_UTF32_BE, "utf-32", "UTF-32"),
-    (codecs.BOM_UTF16_LE, "utf-16", "UTF-16"),
-    (codecs.BOM_UTF16_BE, "utf-16", "UTF-16"),
-)
+# What editors and shells save as. Left to choose among all code pages, charset-normalizer takes a
+# short comment for a rare one. Where a few bytes read equally well in several, the first wins.
+_UNICODE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_8"]
+_CODE_PAGES = ["cp1252", "cp1251", "gb18030", "cp932", "cp949", "cp950"]
 
 
 @dataclass(frozen=True)
@@ -48,31 +48,31 @@ def read_text(path: Path, max_bytes: int) -> Decoded:
 
 
 def decode(raw: bytes) -> Decoded:
-    decoded = _decode_characters(raw)
-    if "\r" in decoded.text.rstrip() and "\n" not in decoded.text.rstrip():
-        return Decoded(decoded.text.replace("\r", "\n"), "text with bare CR line endings")
-    return decoded
+    codec = codec_of(raw)
+    text = raw.decode(codec, errors="replace").removeprefix("\N{BYTE ORDER MARK}")
+    if "\r" in text.rstrip() and "\n" not in text.rstrip():
+        return Decoded(text.replace("\r", "\n"), "text with bare CR line endings")
+    if text.encode() == raw:
+        return Decoded(text, None)
+    if raw.startswith(codecs.BOM_UTF8):
+        return Decoded(text, "UTF-8 with a byte order mark")
+    wide = codec.startswith(("utf_16", "utf_32"))
+    return Decoded(text, f"UTF-{codec[4:6]}" if wide else "a legacy code page")
 
 
-def _decode_characters(raw: bytes) -> Decoded:
-    for mark, codec, name in _BYTE_ORDER_MARKS:
-        if raw.startswith(mark):
-            return Decoded(raw.decode(codec, errors="replace"), name)
-    for codec, high_bytes in (("utf-16-le", raw[1:200:2]), ("utf-16-be", raw[0:200:2])):
-        if high_bytes.count(0) > len(high_bytes) / 2:
-            return Decoded(raw.decode(codec, errors="replace"), "UTF-16")
-    body = raw.removeprefix(codecs.BOM_UTF8)
-    try:
-        return Decoded(body.decode(), None if body == raw else "UTF-8 with a byte order mark")
-    except UnicodeDecodeError:
-        return Decoded("".join(map(_decode_line, body.splitlines(True))), "a legacy code page")
-
-
-def _decode_line(line: bytes) -> str:
-    """Latin-1 gives every byte a character, so a comment in any code page can be recovered."""
-    for codec in ("utf-8", "cp1252"):
-        try:
-            return line.decode(codec)
-        except UnicodeDecodeError:
-            continue
-    return line.decode("latin-1")
+def codec_of(raw: bytes) -> str:
+    """What the library can read is UTF-8, however odd its text, so that it keeps its bytes."""
+    wide = b"\0" in raw
+    if raw.startswith(codecs.BOM_UTF8) or (
+        not wide and raw.decode(errors="ignore").encode() == raw
+    ):
+        return "utf_8"
+    # Pages of ASCII would drown the few comments that tell one code page from another.
+    telling = raw if wide else b"".join(line for line in raw.splitlines(True) if not line.isascii())
+    allowed = _UNICODE if wide else _CODE_PAGES
+    best = min(
+        charset_normalizer.from_bytes(telling, cp_isolation=allowed, preemptive_behaviour=False),
+        key=lambda match: (round(match.chaos, 1), -match.coherence, allowed.index(match.encoding)),
+        default=None,
+    )
+    return best.encoding if best else "utf_8"
