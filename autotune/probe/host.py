@@ -1,11 +1,13 @@
-"""Host memory: what there is, and what a process holds.
+"""Host memory and cores: what there is, and what a process holds.
 
 Everything that is Linux's alone is here, and falls back to psutil elsewhere.
 """
 
 import contextlib
+import math
 import platform
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +25,8 @@ _CGROUP_FILES = {
         ("total_inactive_file", "total_active_file"),
     ),
 }
+# By version: where the quota of CPU time is, and the period that it is for.
+_QUOTA_FILES = {"cgroup2": ("cpu.max",), "cgroup": ("cpu.cfs_quota_us", "cpu.cfs_period_us")}
 
 
 @dataclass(frozen=True)
@@ -79,10 +83,16 @@ def oom_kills() -> int | None:
     return _numbers(_PROC / "vmstat").get("oom_kill")
 
 
-def usable_cores() -> int:
+def usable_cores(proc: Path = _PROC) -> int:
+    """Those of the affinity mask, or as many as the tightest cgroup's quota of CPU time keeps busy."""
     process = psutil.Process()
     pinned = hasattr(process, "cpu_affinity")
-    return len(process.cpu_affinity()) if pinned else psutil.cpu_count() or 1
+    cores = [len(process.cpu_affinity()) if pinned else psutil.cpu_count() or 1]
+    for folder, version in _cgroup_folders(proc, "cpu"):
+        words = " ".join(_text(folder / name) for name in _QUOTA_FILES[version]).split()
+        if len(words) == 2 and all(map(str.isdigit, words)):  # no quota is "max", or -1
+            cores.append(math.ceil(int(words[0]) / int(words[1])))
+    return min(cores)
 
 
 def description() -> str:
@@ -118,23 +128,28 @@ class HostMemory:
 
 
 def _cgroups(proc: Path) -> list[_Cgroup]:
+    groups = []
+    for folder, version in _cgroup_folders(proc, "memory"):
+        limits = (_text(folder / name).strip() for name in _CGROUP_FILES[version][0])
+        groups += [_Cgroup(folder, version, int(limit)) for limit in limits if limit.isdigit()]
+    return groups
+
+
+def _cgroup_folders(proc: Path, controller: str) -> Iterator[tuple[Path, str]]:
+    """Of this process's own group and of its parents, each with its version."""
     memberships = {}
     for line in _text(proc / "self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or "memory" in controllers.split(","):
+        if not controllers or controller in controllers.split(","):
             memberships["cgroup" if controllers else "cgroup2"] = Path(path)
-    groups = []
     for line in _text(proc / "self/mountinfo").splitlines():
         mount, _, filesystem = (part.split() for part in line.partition(" - "))
         version = filesystem[0]
         if version not in memberships or (
-            version == "cgroup" and "memory" not in filesystem[-1].split(",")
+            version == "cgroup" and controller not in filesystem[-1].split(",")
         ):
             continue
         # In a container, the mount's root is often the container's own group.
         own, root, mount_point = memberships[version], mount[3], Path(mount[4])
         inside = own.relative_to(root) if own.is_relative_to(root) else Path()
-        for folder in (mount_point / level for level in (inside, *inside.parents)):
-            limits = (_text(folder / name).strip() for name in _CGROUP_FILES[version][0])
-            groups += [_Cgroup(folder, version, int(limit)) for limit in limits if limit.isdigit()]
-    return groups
+        yield from ((mount_point / level, version) for level in (inside, *inside.parents))

@@ -1,14 +1,18 @@
 """Turn what the user asked for and what the machine has into the limits that workers run under."""
 
+import tempfile
+import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from autotune.core.errors import InputError
+from autotune.core.errors import InputError, TrainerError
 from autotune.core.finding import Finding, Severity
 from autotune.core.trial import Measurement
 from autotune.core.units import MIB, Share, format_size
 from autotune.probe import gpu, host
 from autotune.probe.gpu import Gpu
-from autotune.probe.worker_process import Launch
+from autotune.probe.worker_process import Launch, Worker
+from autotune.worker import messages
 
 HEADROOM = 0.1
 # What the machine must keep free. A worker is stopped before the kernel has to choose.
@@ -19,6 +23,7 @@ GPU_CONTEXT_BYTES = 768 * MIB
 _GPU_FRAGMENTATION = 1.1
 
 _DRIVER_GROWTH_BYTES = 128 * MIB
+_IMPORT_SECONDS = 120.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Limits:
     gpus: tuple[Gpu, ...] = ()
     cpu: bool = False
     findings: tuple[Finding, ...] = ()
+    request: Request = Request()
 
     @property
     def usable_host_bytes(self) -> int:
@@ -112,7 +118,30 @@ def resolve(request: Request, memory: host.HostMemory | None = None) -> Limits:
     if gpu_bytes <= GPU_CONTEXT_BYTES + 64 * MIB:
         message = f"{format_size(gpu_bytes)} of GPU memory is too little, as CUDA's own context is allowed {format_size(GPU_CONTEXT_BYTES)}. Free the card, raise --gpu-memory, or pass --cpu"
         raise InputError([*findings, Finding(Severity.ERROR, message)])
-    return Limits(host_bytes, gpu_bytes, gpus, findings=tuple(findings))
+    return Limits(host_bytes, gpu_bytes, gpus, findings=tuple(findings), request=request)
+
+
+def for_trainer(limits: Limits, launch: Launch) -> Limits:
+    """The same limits, or the CPU's where the trainer's TensorFlow can use none of the cards."""
+    if not limits.gpus or _gpus_seen_by(limits.applied_to(launch)) != 0:
+        return limits
+    problem = f"the trainer's TensorFlow cannot use the {limits.gpus[0].name}, as it lacks CUDA libraries that suit it"
+    cure = "To get the GPU, install autotune with its `cuda` extra (pip install '.[cuda]'), or mend the CUDA and cuDNN of your own trainer's environment"
+    if limits.request.gpu_memory is not None:
+        raise TrainerError(f"--gpu-memory needs a GPU, and {problem}. {cure}. Or leave it out")
+    on_cpu = resolve(replace(limits.request, cpu=True))
+    warning = Finding(Severity.WARNING, f"{problem}, so this runs on the CPU. {cure}")
+    return replace(on_cpu, findings=(*on_cpu.findings, warning))
+
+
+def _gpus_seen_by(launch: Launch) -> int | None:
+    """None for a trainer that does not start, which the first job then reports with its log."""
+    deadline = time.monotonic() + _IMPORT_SECONDS
+    with tempfile.TemporaryDirectory() as folder, Worker(launch, Path(folder, "log")) as worker:
+        while not worker.ended and time.monotonic() < deadline:
+            if isinstance(event := worker.next_event(0.1), messages.Ready):
+                return event.gpu_count
+    return None
 
 
 def _limit(

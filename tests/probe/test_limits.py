@@ -1,15 +1,19 @@
 """The stand-in for NVML follows its documentation. Nothing here has met a real GPU."""
 
+import json
 import os
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pynvml
 import pytest
 
-from autotune.core.errors import InputError
+from autotune.core.errors import InputError, TrainerError
 from autotune.core.units import GIB, MIB, Share
 from autotune.probe import gpu, host
-from autotune.probe.limits import GPU_CONTEXT_BYTES, Request, resolve
+from autotune.probe.limits import GPU_CONTEXT_BYTES, Request, for_trainer, resolve
 from autotune.probe.worker_process import Launch
 
 MACHINE = SimpleNamespace(total_bytes=16 * GIB, available_bytes=lambda: 10 * GIB)
@@ -157,3 +161,52 @@ def test_cgroup_v1_in_a_container(tmp_path):
 def test_swap_does_not_hide_memory(tmp_path):
     write_files(tmp_path, {"7/status": "VmHWM:\t 300 kB\nVmRSS:\t 200 kB\nVmSwap:\t 800 kB\n"})
     assert host.held_by(7, tmp_path) == host.Held(1000 * 1024, 1000 * 1024)
+
+
+@pytest.mark.parametrize(
+    ("mount", "files", "cores"),
+    [
+        ("cgroup2 cgroup2 rw", {"job/cpu.max": "max 100000"}, 16),
+        ("cgroup2 cgroup2 rw", {"job/cpu.max": "800000 100000", "cpu.max": "250000 100000"}, 3),
+        ("cgroup2 cgroup2 rw", {"job/cpu.max": "6400000 100000"}, 16),
+        ("cgroup cgroup rw,cpu,cpuacct", {"cpu.cfs_quota_us": -1, "cpu.cfs_period_us": 1000}, 16),
+        ("cgroup cgroup rw,cpu,cpuacct", {"cpu.cfs_quota_us": 500, "cpu.cfs_period_us": 1000}, 1),
+    ],
+)
+def test_cores_are_the_fewer_of_the_affinity_and_the_quota(
+    tmp_path, monkeypatch, mount, files, cores
+):
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(16), raising=False)
+    write_files(tmp_path / "fs", files)
+    write_files(
+        tmp_path / "proc/self",
+        {
+            "cgroup": "3:cpuset:/other\n2:cpu,cpuacct:/job\n0::/job\n",
+            "mountinfo": f"1 0 0:1 / {tmp_path}/fs rw - {mount}\n",
+        },
+    )
+    assert host.usable_cores(tmp_path / "proc") == cores
+
+
+def trainer_that_sees(gpus):
+    script = Path(__file__).parents[1] / "support/fake_worker.py"
+    return Launch(sys.executable, {"FAKE_WORKER": json.dumps({"gpus": gpus})}, script)
+
+
+def test_a_card_that_tensorflow_cannot_use_is_left_unused_and_the_cure_is_said(cards):
+    cards[0].processes = [SimpleNamespace(pid=os.getpid(), usedGpuMemory=GIB)]
+    limits = for_trainer(resolve(Request(200 * MIB)), trainer_that_sees(0))
+    assert (limits.cpu, limits.gpus, limits.gpu_bytes) == (True, (), None)
+    assert limits.host_bytes == 200 * MIB and limits.hardware.endswith("no GPU")
+    (warning,) = limits.findings
+    assert "runs on the CPU" in warning.message and "[cuda]" in warning.message
+
+
+def test_an_explicit_gpu_limit_still_fails_on_such_a_card(cards):
+    with pytest.raises(TrainerError, match=r"--gpu-memory needs a GPU.*\[cuda\]"):
+        for_trainer(resolve(Request(gpu_memory=8 * GIB), MACHINE), trainer_that_sees(0))
+
+
+def test_cards_that_tensorflow_can_use_are_kept(cards):
+    limits = resolve(Request(), MACHINE)
+    assert for_trainer(limits, trainer_that_sees(2)) is limits
