@@ -1,6 +1,7 @@
 """Read a study file: TOML, in which every fault is reported with its line."""
 
 import contextlib
+import os
 import re
 import tomllib
 import unicodedata
@@ -20,24 +21,36 @@ FORMAT = 1
 
 _MAX_BYTES = 64 * 1024
 _TABLES = (LIMITS, SPACE)
+_BACKSLASH_CURE = "Between double quotes a backslash begins an escape. Write a path with forward slashes, or in single quotes"
 
 _Key = tuple[str, ...]
 
 
 def read_study(path: Path) -> Settings:
     """Its paths are relative to the file, and its name is the file's unless it gives one."""
-    text = encoding.read_text(path, _MAX_BYTES).text
+    try:
+        return _read(encoding.read_text(path, _MAX_BYTES).text, path)
+    except RecursionError:
+        raise InputError.of(
+            "its lists or tables are nested too deeply. No setting takes more than a list of values",
+            path,
+        ) from None
+
+
+def _read(text: str, path: Path) -> Settings:
     try:
         document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:  # a number of thousands of digits is no TOMLDecodeError
         raise _not_toml(str(error), text, path) from None
     refuse_if_newer(document.pop("format", FORMAT), FORMAT, path)
 
     found: Settings = {"name": re.sub(r"^\W|[^\w.-]", "_", path.stem)}
     faults: list[tuple[_Key, str]] = []
     for key, value in _entries(document):
-        faults += _faults(key, value)
-        found[key[-1]] = value
+        own = list(_faults(key, value))
+        faults += own
+        is_path = not own and SETTINGS[key[-1]].is_path
+        found[key[-1]] = _with_slashes(value, path.parent) if is_path else value
     if not faults and (clash := settings.contradiction(found, str)):
         faults.append((_home(clash[0]), clash[1]))
     if faults:
@@ -50,12 +63,14 @@ def read_study(path: Path) -> Settings:
 def _not_toml(said: str, text: str, path: Path) -> InputError:
     place = re.search(r"at line (\d+), column (\d+)", said)
     line = int(place[1]) if place else None
-    met = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
-    cure = (
-        'Text, durations and sizes need quotes, as in budget = "20m"'
-        if met.isascii()
-        else f"There is a {unicodedata.name(met, 'foreign character').lower()} there. Type it again in plain ASCII"
-    )
+    written = text.split("\n")[line - 1] if line else ""
+    met = written[int(place[2]) - 1 :][:1] if place else ""
+    if "\\" in written:
+        cure = _BACKSLASH_CURE
+    elif met.isascii():
+        cure = 'Text, durations and sizes need quotes, as in budget = "20m"'
+    else:
+        cure = f"There is a {unicodedata.name(met, 'foreign character').lower()} there. Type it again in plain ASCII"
     return InputError.of(f"this is not TOML: {said}. {cure}", path, line)
 
 
@@ -87,8 +102,30 @@ def _faults(key: _Key, value: Any) -> Iterator[tuple[_Key, str]]:
                 yield from _faults((name, own), members)
             elif fault := _refusal(values.names, members):
                 yield (name, own), f"{own}: {fault}"
+    elif name == "pipeline" and isinstance(value, list):
+        yield (
+            key,
+            "pipeline: a study tunes one config, and this is a list. Write a study file for each, or name the config on the command line",
+        )
     elif fault := _refusal(SETTINGS[name].read, value):
         yield key, f"{name}: {fault}"
+    elif SETTINGS[name].is_path:
+        yield from ((key, f"{name}: {fault}") for fault in _path_faults(values.texts(value)))
+
+
+def _path_faults(paths: tuple[str, ...]) -> Iterator[str]:
+    for written in paths:
+        if re.search(r"[\0-\x1f]", written):
+            yield f"{written!r} holds a control character. {_BACKSLASH_CURE}"
+        elif os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", written):
+            yield f"{written} is a Windows path, and this is not Windows. Write the path that the file has here, or one relative to the study file"
+
+
+def _with_slashes(value: Any, folder: Path) -> Any:
+    """A relative path that was typed on Windows names the same file here."""
+    if isinstance(value, list):
+        return [_with_slashes(item, folder) for item in value]
+    return value if os.path.lexists(folder / value) else value.replace("\\", "/")
 
 
 def _refusal(read: Any, value: Any) -> str | None:

@@ -25,7 +25,9 @@ def size(value: object) -> int | units.Share:
 
 def text(value: object) -> str:
     if not isinstance(value, str | os.PathLike):
-        raise ValueError(f"{value!r} is not text. Put it in quotes")
+        several = isinstance(value, list | tuple | dict)
+        cure = "Give one value, in quotes" if several else "Put it in quotes"
+        raise ValueError(f"{value!r} is not text. {cure}")
     return str(value)
 
 
