@@ -7,13 +7,13 @@ from pathlib import Path
 from autotune.cli.common import print_result
 from autotune.cli.exit_codes import ExitCode
 from autotune.core.units import format_size
-from autotune.report.comparison import Comparison
+from autotune.report.comparison import HELD_COLUMNS, Comparison
 from autotune.report.words import speed
-from autotune.study import reporting
+from autotune.study import comparing
 
 
 def run(run_dirs: tuple[Path, ...], out: Path, as_json: bool) -> ExitCode:
-    comparison = reporting.compare(run_dirs, out)
+    comparison = comparing.compare(run_dirs, out)
     print_result(as_json, dataclasses.asdict(comparison), _lines(comparison, out))
     return ExitCode.REGRESSION if comparison.regressions else ExitCode.DONE
 
@@ -28,6 +28,11 @@ def _lines(comparison: Comparison, out: Path) -> Iterator[str]:
         yield f"{run.name:{width}}  {run.status:11}  {ap:>5}  {images:>8}  {peak:>9}  {run.winner or '-'}"
         yield from (f"    {change}" for change in run.changes)
         yield from (f"    regression: {regression}" for regression in run.regressions)
+    yield from (f"Left out: {line}" for line in comparison.left_out)
     yield ""
     yield comparison.verdict
+    if held := comparison.runs[-1].held:
+        rows = [HELD_COLUMNS, *(figure.cells for figure in held)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        yield from (f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows)
     yield f"The table, the plot and the page are in {out}"

@@ -3,7 +3,8 @@
 import math
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 import numpy as np
 
@@ -22,10 +23,56 @@ _MEMORY_NOISE, _MEMORY_NOISE_BYTES = 0.08, 64 * MIB
 _LIMIT_NOISE = 0.1  # a default limit follows what happens to be free
 _PARTS = {"data": "the data changed", "model": "the config or its checkpoint changed"}
 
+HELD_COLUMNS = ("Figure", "Before", "After", "Noise", "Regression", "Measured")
+
+
+class Measure(StrEnum):
+    AP = "AP"
+    THROUGHPUT = "throughput"
+    HOST_PEAK = "peak memory"
+    GPU_PEAK = "peak memory on the GPU"
+
+    def show(self, value: float) -> str:
+        if self is Measure.AP:
+            return f"{value:.3f}"
+        return f"{speed(value)} images/s" if self is Measure.THROUGHPUT else format_size(value)
+
+
+@dataclass(frozen=True)
+class Held:
+    """One figure of a run, held against the same figure of the run before."""
+
+    measure: Measure
+    measured_on: str
+    before: float
+    after: float
+    noise: float  # by how much it may get worse
+    of_winners: bool  # these are the two winners' own figures
+    regressed: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        more_is_better = self.measure in (Measure.AP, Measure.THROUGHPUT)
+        worse_by = (self.before - self.after) * (1 if more_is_better else -1)
+        object.__setattr__(self, "regressed", worse_by > self.noise)
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        """Under HELD_COLUMNS."""
+        figures = map(self.measure.show, (self.before, self.after, self.noise))
+        return self.measure, *figures, "yes" if self.regressed else "no", self.measured_on
+
+    def __str__(self) -> str:
+        moved = "rose" if self.after > self.before else "fell"
+        before, after = map(self.measure.show, (self.before, self.after))
+        if self.measure is Measure.THROUGHPUT:
+            before = speed(self.before)
+        where = "" if self.of_winners and self.measure is not Measure.AP else f" {self.measured_on}"
+        return f"{self.measure} {moved} from {before} to {after}{where}"
+
 
 @dataclass(frozen=True)
 class Run:
-    """The figures are the winner's. `changes` and `regressions` are since the last run with one."""
+    """The figures are the winner's. The rest is since the last run with one, which is `since`."""
 
     name: str
     started_at: str | None
@@ -39,6 +86,8 @@ class Run:
     limit_bytes: int | None
     changes: tuple[str, ...]
     regressions: tuple[str, ...]
+    since: str | None
+    held: tuple[Held, ...]
 
 
 @dataclass(frozen=True)
@@ -48,29 +97,37 @@ class Comparison:
     verdict: str
     regressions: tuple[str, ...]
     runs: tuple[Run, ...]
+    left_out: tuple[str, ...] = ()
 
 
 def compare(results: Sequence[tuple[str, Result]]) -> Comparison:
     runs: list[Run] = []
-    before: tuple[str, Result] | None = None
-    reference = None
+    since = before = None
+    caveat = ""
     for name, result in results:
-        reference = before[0] if before else None
-        runs.append(_run(name, result, before[1] if before else None))
-        before = (name, result) if result.winner else before
+        runs.append(_run(name, result, since, before))
+        caveat = _caveat(before, result) if before else ""
+        if result.winner:
+            since, before = name, result
     last = runs[-1]
-    if reference is None:
+    if last.since is None:
         verdict = f"No run before {last.name} has a winner, so there is nothing to hold it to."
     elif last.regressions:
-        verdict = f"{last.name} has {counted(len(last.regressions), 'regression')} since {reference}: {'; '.join(last.regressions)}."
+        verdict = f"{last.name} has {counted(len(last.regressions), 'regression')} since {last.since}: {'; '.join(last.regressions)}."
+    elif last.held:
+        verdict = f"{last.name} has no regression beyond noise since {last.since}."
     else:
-        verdict = f"{last.name} has no regression beyond noise since {reference}."
-    return Comparison(verdict, last.regressions, tuple(runs))
+        verdict = f"No figure of {last.name} can be held against {last.since}."
+    return Comparison(caveat + verdict, last.regressions, tuple(runs))
 
 
-def _run(name: str, result: Result, before: Result | None) -> Run:
+def _run(name: str, result: Result, since: str | None, before: Result | None) -> Run:
     winner = result.winner
     scores = winner.measured.scores if winner else ()
+    held = tuple(_held(before, result)) if before else ()
+    regressions = [str(figure) for figure in held if figure.regressed]
+    if before and not winner:
+        regressions.append(f"no config was emitted ({result.status})")
     return Run(
         name=name,
         started_at=result.started_at,
@@ -83,8 +140,33 @@ def _run(name: str, result: Result, before: Result | None) -> Run:
         peak_bytes=result.peak_bytes(winner) if winner else None,
         limit_bytes=result.machine.gpu_limit_bytes or result.machine.host_limit_bytes or None,
         changes=tuple(_changes(before, result)) if before else (),
-        regressions=tuple(_regressions(before, result)) if before else (),
+        regressions=tuple(regressions),
+        since=since,
+        held=held,
     )
+
+
+def _changed(before: Result, after: Result) -> list[str]:
+    """Which of the machine, the data and the model differ."""
+    parts = ["machine"] * (before.machine.description != after.machine.description)
+    if before.fingerprint and after.fingerprint:
+        parts += (p for p in after.fingerprint.differences(before.fingerprint) if p in _PARTS)
+    return parts
+
+
+def _caveat(before: Result, after: Result) -> str:
+    """What the verdict opens with."""
+    if not (parts := _changed(before, after)):
+        return ""
+    machines = f"the machine changed ({before.machine.description} -> {after.machine.description})"
+    what = " and ".join(_PARTS.get(part, machines) for part in parts)
+    comparable = {
+        (False, False): "Every figure can still be compared, and a difference may come from that",
+        (False, True): "Throughput and memory can still be compared, and AP cannot",
+        (True, False): "AP can still be compared, and throughput and memory cannot",
+        (True, True): "Neither AP, throughput nor memory can be compared",
+    }["machine" in parts, "data" in parts]
+    return f"{what[0].upper()}{what[1:]}. {comparable}. "
 
 
 def _changes(before: Result, after: Result) -> Iterator[str]:
@@ -113,34 +195,38 @@ def _changes(before: Result, after: Result) -> Iterator[str]:
             yield "the APs do not compare, as the probes were too far apart in length"
 
 
-def _regressions(before: Result, after: Result) -> Iterator[str]:
+def _held(before: Result, after: Result) -> Iterator[Held]:
     """A winner that is more accurate beyond noise may cost more. Its old shape still may not."""
-    old, new = before.winner, after.winner
-    assert old is not None
-    if new is None:
-        yield f"no config was emitted ({after.status})"
+    old, new, changed = before.winner, after.winner, _changed(before, after)
+    if old is None or new is None:
         return
-    change = _ap_change(old, new)
-    if change and change.now - change.was < -change.noise:
-        yield f"AP fell from {change.was:.3f} to {change.now:.3f} after {change.images:,} images (noise: {change.noise:.3f})"
-    traded = change and change.now - change.was > change.noise
-    where, runs = "", ((before, old), (after, new))
+    change = None if "data" in changed else _ap_change(old, new)
+    if change:
+        own = (change.was, change.now) == (old.ap, new.ap)
+        yield Held(
+            Measure.AP, f"after {change.images:,} images", change.was, change.now, change.noise, own
+        )
+    if "machine" in changed:
+        return
+    # Where the APs do not compare, nothing shows that a costlier shape was not worth its cost.
+    traded = change.now - change.was > change.noise if change else "data" in changed
+    runs, own = ((before, old), (after, new)), False
     if traded and old.candidate.shape != new.candidate.shape:
-        where = f" of {old.candidate.shape}"
+        where = f"in probes of {old.candidate.shape}, the earlier winner's shape"
         was, now = (_probed(run, old.candidate.shape) for run, _ in runs)
     elif (before.status is Status.CONFIRMED) == (after.status is Status.CONFIRMED):
-        was, now = old.measured, new.measured
+        where, was, now, own = "of each winner", old.measured, new.measured, True
     else:  # a confirmation holds more than a probe, so one is never held against the other
+        where = "in probes of each winner's shape, as only one was confirmed"
         was, now = (_probed(run, winner.candidate.shape) for run, winner in runs)
-    had, has = was.images_per_second, now.images_per_second
-    if had and has and has < (1 - _SPEED_NOISE) * had:
-        yield f"throughput{where} fell from {speed(had)} to {speed(has)} images/s"
-    for kind, had, has in (
-        ("", was.peak_host_bytes, now.peak_host_bytes),
-        (" on the GPU", was.peak_gpu_bytes, now.peak_gpu_bytes),
+    if (had := was.images_per_second) and (has := now.images_per_second):
+        yield Held(Measure.THROUGHPUT, where, had, has, _SPEED_NOISE * had, own)
+    for measure, had, has in (
+        (Measure.HOST_PEAK, was.peak_host_bytes, now.peak_host_bytes),
+        (Measure.GPU_PEAK, was.peak_gpu_bytes, now.peak_gpu_bytes),
     ):
-        if had and has and has - had > max(_MEMORY_NOISE * had, _MEMORY_NOISE_BYTES):
-            yield f"peak memory{kind}{where} rose from {format_size(had)} to {format_size(has)}"
+        if had and has:
+            yield Held(measure, where, had, has, max(_MEMORY_NOISE * had, _MEMORY_NOISE_BYTES), own)
 
 
 def _probed(result: Result, shape: Shape) -> Measurement:

@@ -3,11 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from autotune.core.result import Status
-from autotune.core.trial import Score
+from autotune.core.errors import InputError
+from autotune.core.result import Fingerprint, Status
+from autotune.core.trial import Score, Stage
 from autotune.core.units import GIB
 from autotune.report.comparison import compare
-from autotune.report.comparison_files import write_comparison
+from autotune.report.comparison_files import draw, write_comparison
 from autotune.store.run_folder import RunFolder
 
 RUN = RunFolder(Path(__file__).parents[1] / "store/run-1").published()
@@ -73,6 +74,61 @@ def test_what_changed_is_said():
         "resolution",
         "the APs do not compare, as the probes were too far apart in length",
     ]
+
+
+def reshaped(result, gib):
+    """A fresh probe of RUN's winning shape held `gib`."""
+    measured = replace(RUN.winner.measured, peak_host_bytes=int(gib * GIB), images_per_second=100)
+    return replace(result, trials=(replace(RUN.winner, stage=Stage.FIT, measured=measured),))
+
+
+def test_the_figures_that_the_verdict_rests_on_are_shown_where_they_are_not_the_winners(tmp_path):
+    comparison = compared(
+        reshaped(night(gib=1.43), 1.12), reshaped(night(ap=0.6, gib=1.3, height=96), 1.25)
+    )
+    (regression,) = comparison.regressions
+    assert regression.startswith("peak memory rose from 1.12 GiB to 1.25 GiB in probes of")
+    write_comparison(comparison, tmp_path)
+    row = "| peak memory | 1.12 GiB | 1.25 GiB | 92 MiB | yes | in probes of"
+    assert row in (tmp_path / "comparison.md").read_text()
+    assert "<td>1.12 GiB</td><td>1.25 GiB</td>" in (tmp_path / "comparison.html").read_text()
+    memory = draw(comparison).axes[2]
+    lines = {line.get_label(): list(line.get_ydata()) for line in memory.lines}
+    assert lines["what the verdict compares"] == pytest.approx([1.12, 1.25])
+    assert lines["winner"] == pytest.approx([1.43, 1.3])
+    assert memory.collections[0].get_offsets().tolist() == [pytest.approx([2, 1.25])]
+
+
+@pytest.mark.parametrize(
+    ("parts", "opening", "measures"),
+    [
+        (["data"], "The data changed. Throughput and memory can", ["throughput", "peak memory"]),
+        (["machine"], "The machine changed (", ["AP"]),
+        (
+            ["model"],
+            "The config or its checkpoint changed. Every",
+            ["AP", "throughput", "peak memory"],
+        ),
+        (["machine", "data"], "The machine changed (", []),
+    ],
+)
+def test_a_change_of_machine_data_or_model_is_said_first(parts, opening, measures):
+    prints = Fingerprint("a", "a", "a", "a")
+    machine = replace(RUN.machine, description="another") if "machine" in parts else RUN.machine
+    changed = replace(prints, **dict.fromkeys(parts, "b"))
+    worse = night(ap=0.1, speed=10, gib=9, fingerprint=changed, machine=machine)
+    comparison = compared(night(fingerprint=prints), worse)
+    assert comparison.verdict.startswith(opening) and "no regression" not in comparison.verdict
+    assert [held.measure for held in comparison.runs[1].held] == measures
+    assert len(comparison.regressions) == len(measures)
+
+
+@pytest.mark.parametrize("name", ["comparison.md", "comparison.png"])
+def test_a_users_file_is_not_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="did not write this file"):
+        write_comparison(compared(night(), night()), tmp_path)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
 
 
 def test_a_folders_name_stays_text(tmp_path):
