@@ -3,7 +3,9 @@
 python -m tests.fuzz [SECONDS] [FIRST_SEED]
 """
 
+import contextlib
 import faulthandler
+import gzip
 import io
 import itertools
 import sys
@@ -11,18 +13,22 @@ import tempfile
 import time
 from pathlib import Path
 
-from autotune.check.explain import explain, read_lines
+from autotune.check.explain import explain_log
+from autotune.check.log_rules import rules
+from autotune.core.errors import InputError
 from autotune.core.progress import Progress
 from autotune.data import example as ex
 from autotune.probe.trainer import find_trainer
 from autotune.study import preflight
 from autotune.study.check import check
 from autotune.study.preflight import Source
-from tests.check.test_explain import HEALTHY
+from autotune.study.study_file import read_study
+from tests.check.test_explain import HEALTHY, START, ap, failure, steps
 from tests.support.inputs import Project, image_bytes, record, write_records
 from tests.support.mutation import mutate_bytes, mutate_text
 
 HANG_SECONDS = 10
+STUDIES = sorted((Path(__file__).parents[1] / "studies").glob("*.toml"))
 
 
 def fuzz(project, seed):
@@ -41,7 +47,24 @@ def fuzz(project, seed):
         path.write_bytes(mutate_bytes(originals[path], seed))
     check(Source(project.config), Progress())
     path.write_bytes(originals[path])
-    explain(read_lines(io.BufferedReader(io.BytesIO(mutate_bytes(HEALTHY.encode(), seed)))))
+    fuzz_log(seed)
+    fuzz_study_file(project.folder / "study.toml", seed)
+
+
+def fuzz_log(seed):
+    example = rules()[seed % len(rules())].example
+    text = "\n".join((HEALTHY, START, steps(300), ap(0), failure(example)))
+    raw = mutate_bytes(text.encode(["utf-8", "utf-16", "utf-32-le"][seed % 3]), seed)
+    for form in (raw, mutate_text(text, seed).encode(), mutate_bytes(gzip.compress(raw), seed)):
+        assert explain_log(io.BufferedReader(io.BytesIO(form))).advice
+
+
+def fuzz_study_file(path, seed):
+    text = STUDIES[seed % len(STUDIES)].read_text()
+    for raw in (mutate_bytes(text.encode(), seed), mutate_text(text, seed).encode()):
+        path.write_bytes(raw)
+        with contextlib.suppress(InputError):
+            read_study(path)
 
 
 def main(seconds=60, first_seed=0):

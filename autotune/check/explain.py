@@ -1,27 +1,24 @@
-"""Find the likely cause of a training's death in its log."""
+"""Find in a training's log why it died, or why it learns nothing."""
 
-import codecs
 import io
-import math
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from autotune.check.log_rules import ADVICE, HARMLESS, RULES, Cause, Rule, Weight
-from autotune.core.trial import EXPLOSION_FACTOR
+from autotune.check.log_figures import Line, Symptom
+from autotune.check.log_reader import LogReader, batches
+from autotune.check.log_rules import ADVICE, Cause, Rule, Weight
+from autotune.check.log_scan import MOST_EVIDENCE, Run, Scan
 
-_EVIDENCE_LINES = 5
 _EVIDENCE_CHARACTERS = 300
-_MAX_LINE_CHARACTERS = 4000
-_CLEARLY_EXPLODED = 1e9  # above the highest healthy start that was measured, 1e8
-
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_QUOTED_SOURCE = re.compile(r"\s+(raise|except|assert|return)\b|\s+File \"")
-_LOSS = re.compile(
-    r"(?i)(?:total_loss'?\"?|(?<![\w/])loss)\s*[=:]\s*(?:np\.float\d+\()?"
-    r"(-?(?:nan|inf|\d+(?:\.\d*)?(?:e[+-]?\d+)?))"
-)
-_PART_LOSS_NOT_FINITE = re.compile(r"(?i)_loss'?\"?\s*[=:]\s*(?:np\.float\d+\()?-?(nan|inf)\b")
+_SLOW_STEP_SECONDS = 5.0  # a judgement: on a GPU, zoo models take well under half of that
+_NO_LOG = "Give the text that the training printed, kept with `2>&1 | tee train.log`: TensorFlow logs to standard error."
+_OTHER_FILES = {
+    rb"brain\.Event": "a TensorBoard event file",
+    rb"\b(model|train_config):? *\{": "a pipeline config, which `autotune check` reads",
+    rb"(?i)^\s*<(!doctype|html)": "a web page",
+    rb"^(PK\x03\x04|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd)": "an archive, and of those only gzip is read",
+}
 
 
 @dataclass(frozen=True)
@@ -32,99 +29,113 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Of the last run in a log. `finished` is whether the log shows that it reached its end."""
+
     cause: Cause
     meaning: str
-    evidence: tuple[Evidence, ...]
+    evidence: tuple[Evidence, ...] = ()
+    cure: str = ""
+    finished: bool = False
+    runs: int = 1
+    notes: tuple[str, ...] = ()
 
     @property
     def advice(self) -> str:
-        return f"{self.meaning} {ADVICE[self.cause]}"
-
-
-def read_lines(buffered: io.BufferedReader) -> Iterator[str]:
-    """In constant memory, and also from the UTF-16 that PowerShell's `>` writes."""
-    start = buffered.peek(4)[:4]
-    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        codec = "utf-16"
-    else:
-        codec = "utf-16-le" if start[1::2] == b"\0\0" else "utf-8-sig"
-    text = io.TextIOWrapper(buffered, encoding=codec, errors="replace")
-    while line := text.readline(_MAX_LINE_CHARACTERS):
-        tail = line
-        while tail and not tail.endswith("\n"):
-            tail = text.readline(_MAX_LINE_CHARACTERS)
-        yield line
-
-
-class _Losses:
-    """A run that ends far above its own start has exploded. A spike that passed has not."""
-
-    def __init__(self) -> None:
-        self._start: tuple[float, Evidence] | None = None
-        self._lowest = math.inf
-        self._bad: list[Evidence] = []
-        self._meaning = ""
-
-    def see(self, evidence: Evidence, line: str) -> None:
-        found = _LOSS.search(line) or _PART_LOSS_NOT_FINITE.search(line)
-        if not found:
-            return
-        loss = abs(float(found[1]))
-        self._start = self._start or (loss, evidence)
-        self._lowest = min(self._lowest, loss)
-        # A start of 1e8 that fell to 1 must not hide a later rise to 1e6.
-        bar = EXPLOSION_FACTOR * max(1.0, min(self._start[0], 100 * self._lowest))
-        if loss <= min(bar, _CLEARLY_EXPLODED):
-            self._bad.clear()
-            return
-        if not self._bad:
-            self._meaning = (
-                "The loss exploded." if math.isfinite(loss) else "The loss became NaN or infinite."
-            )
-        if len(self._bad) < 3:
-            self._bad.append(evidence)
-
-    def explanation(self) -> Explanation | None:
-        if not self._bad or not self._start:
-            return None
-        return Explanation(
-            Cause.DIVERGED, self._meaning, tuple(dict.fromkeys((self._start[1], *self._bad)))
-        )
+        return " ".join((self.meaning, self.cure or ADVICE[self.cause], *self.notes))
 
 
 def explain(lines: Iterable[str]) -> Explanation:
-    signs: dict[Rule, list[Evidence]] = {}
-    losses = _Losses()
-    last_error: tuple[Evidence, ...] = ()
-    for number, raw in enumerate(lines, start=1):
-        line = _COLOURS.sub("", raw[:_MAX_LINE_CHARACTERS]).rstrip()
-        if HARMLESS.search(line) or _QUOTED_SOURCE.match(line):
-            continue
-        shown = "".join(filter(str.isprintable, line.strip()[:_EVIDENCE_CHARACTERS]))
-        evidence = Evidence(number, shown)
-        losses.see(evidence, line)
-        if rule := next((rule for rule in RULES if rule.pattern.search(line)), None):
-            kept = signs.setdefault(rule, [])
-            if len(kept) < _EVIDENCE_LINES and all(shown != earlier.text for earlier in kept):
-                kept.append(evidence)
-        elif re.match(r"[\w.]*(Error|Exception)\b", line):
-            last_error = (evidence,)
+    return _of_scan(Scan(batches(line.rstrip("\r\n") + "\n" for line in lines)))
 
+
+def explain_log(stream: io.BufferedReader) -> Explanation:
+    reader = LogReader(stream)
+    scan = Scan(() if reader.is_binary else reader)
+    found = _of_scan(scan)
+    if found.cause is Cause.UNKNOWN and not scan.is_a_log:
+        kinds = (kind for start, kind in _OTHER_FILES.items() if re.search(start, reader.head))
+        kind = next(kinds, "a binary file" if reader.is_binary else "some other text")
+        empty = scan.is_empty and not reader.is_binary
+        meaning = "The log is empty." if empty else f"This is not a log of a training, but {kind}."
+        found = Explanation(Cause.UNKNOWN, meaning, cure=_NO_LOG, runs=0)
+    if reader.cut_off:
+        note = "The gzip file is cut off or damaged, so the log's end is missing."
+        found = replace(found, notes=(*found.notes, note))
+    return found
+
+
+def _of_scan(scan: Scan) -> Explanation:
+    found = _of_run(scan.run)
+    if scan.runs == 1:
+        return found
+    note = (
+        f"The log holds {scan.runs:,} runs. This is of the last, from line {scan.run.first_line:,}."
+    )
+    return replace(found, runs=scan.runs, notes=(note,))
+
+
+def _of_run(run: Run) -> Explanation:
+    figures = run.figures
+    reached = figures.step_line if 0 < figures.last_step <= figures.step else None
+    end = None if run.error or run.died or not figures.progressed else run.end or reached
     # Among equals the earliest sign wins, since later failures tend to follow from it.
-    chosen = min(signs, key=lambda rule: (-rule.weight, signs[rule][0].line), default=None)
-    diverged = losses.explanation()
-    if diverged and (
-        chosen is None
-        or chosen.weight < Weight.PROOF
-        or diverged.evidence[-1].line < signs[chosen][0].line
+    counted = (rule for rule in run.signs if _counts(rule, run, bool(end)))
+    rule = min(counted, key=lambda r: (-r.weight, run.signs[r].lines[0][0]), default=None)
+
+    if (diverged := figures.divergence()) and (
+        rule is None
+        or rule.weight < Weight.PROOF
+        or diverged.lines[-1][0] < run.signs[rule].lines[0][0]
     ):
-        return diverged
-    if chosen is None:
-        return Explanation(
-            Cause.UNKNOWN, "No known cause of failure shows in this log.", last_error
-        )
+        return _of_symptom(Cause.DIVERGED, diverged, bool(end))
+    ended_by_more = run.error or (rule and rule.weight > Weight.HINT)
+    if not ended_by_more and (symptom := figures.lack_of_learning()):
+        return _of_symptom(Cause.NOT_LEARNING, symptom, bool(end))
+    if rule:
+        return _of_rule(rule, run)
+    if end:
+        at = f" at step {figures.step:,.0f}" if figures.step and end is reached else ""
+        meaning = f"The run finished{at}, and its log shows no fault."
+        return Explanation(Cause.UNKNOWN, meaning, _shown([end]), "Nothing needs mending.", True)
+    meaning = "No known cause of failure shows in this log."
+    if figures.step and not run.error:
+        of = f" of {figures.last_step:,.0f}" if figures.last_step else ""
+        meaning += f" It ends at step {figures.step:,.0f}{of} with no error."
+        meaning += "" if of else " If that is num_steps it is done, as TF2 prints nothing then."
+    return Explanation(Cause.UNKNOWN, meaning, _shown([run.error] if run.error else []))
+
+
+def _counts(rule: Rule, run: Run, finished: bool) -> bool:
+    if finished or rule.weight > Weight.STALL:
+        return not finished
+    if run.error:
+        return False
+    if not run.figures.progressed and not run.evaluated:
+        return True
+    # A machine without a GPU prints the same, and its user knows.
+    return rule.on_cpu and (run.has_a_card or run.figures.step_seconds >= _SLOW_STEP_SECONDS)
+
+
+def _of_symptom(cause: Cause, symptom: Symptom, finished: bool) -> Explanation:
+    return Explanation(cause, symptom.meaning, _shown(symptom.lines), finished=finished)
+
+
+def _of_rule(rule: Rule, run: Run) -> Explanation:
+    sign = run.signs[rule]
     agreeing = [
-        found for rule, kept in signs.items() if rule.cause is chosen.cause for found in kept
+        line
+        for other, kept in run.signs.items()
+        if other.cause is rule.cause and (other.weight > Weight.STALL or other is rule)
+        for line in kept.lines
     ]
-    strongest = list(dict.fromkeys(signs[chosen] + agreeing))[:_EVIDENCE_LINES]
-    return Explanation(chosen.cause, chosen.meaning, tuple(sorted(strongest, key=lambda e: e.line)))
+    strongest = list(dict.fromkeys(sign.lines + agreeing))[:MOST_EVIDENCE]
+    meaning = rule.meaning.replace("{name}", _plain(sign.quoted)).rstrip(".") + "."
+    return Explanation(rule.cause, meaning, _shown(sorted(strongest)), rule.cure)
+
+
+def _shown(lines: Iterable[Line]) -> tuple[Evidence, ...]:
+    return tuple(Evidence(number, _plain(raw.decode(errors="replace"))) for number, raw in lines)
+
+
+def _plain(text: str) -> str:
+    return "".join(filter(str.isprintable, text.strip()[:_EVIDENCE_CHARACTERS]))

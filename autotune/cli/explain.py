@@ -1,29 +1,20 @@
 """`autotune explain`."""
 
-import json
-import sys
-
-from autotune.check.explain import explain, read_lines
-from autotune.cli.console import write_line
+from autotune.check.log_rules import Cause
+from autotune.cli.common import print_result
 from autotune.cli.exit_codes import ExitCode
-from autotune.core.errors import InputError
+from autotune.study.review_api import explain
 
 
 def run(log: str, as_json: bool) -> ExitCode:
-    try:
-        with open(0 if log == "-" else log, "rb") as stream:
-            found = explain(read_lines(stream))
-    except OSError as error:
-        raise InputError.of(f"cannot be read: {error.strerror}. Check the path", log) from error
+    found = explain(log)
     evidence = [f"line {line.line}: {line.text}" for line in found.evidence]
-    if as_json:
-        lines = [
-            json.dumps(
-                {"cause": found.cause, "evidence": evidence, "advice": found.advice}, indent=1
-            )
-        ]
-    else:
-        lines = [f"Likely cause: {found.cause}", *(f"  {line}" for line in evidence), found.advice]
-    for line in lines:
-        write_line(line, sys.stdout)
+    document = {"cause": found.cause, "evidence": evidence, "advice": found.advice}
+    heading = [f"Likely cause: {found.cause}"]
+    if found.cause is Cause.UNKNOWN and (found.finished or not found.runs):
+        heading = []
+    elif found.finished:
+        heading[0] += ", in a run that finished"
+    lines = [*heading, *(f"  {line}" for line in evidence), found.advice]
+    print_result(as_json, document | {"finished": found.finished, "runs": found.runs}, lines)
     return ExitCode.DONE

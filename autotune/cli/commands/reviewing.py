@@ -12,7 +12,7 @@ from autotune.cli.arguments import PATH
 @click.argument("log")
 @arguments.json_option
 def explain(**options: Any) -> int:
-    """Say why a training died, from its LOG (- for standard input)."""
+    """Say why a training died or learns nothing, from its LOG (plain or gzip; - for standard input)."""
     from autotune.cli.explain import run
 
     return run(**options)
