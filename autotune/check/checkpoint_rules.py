@@ -17,6 +17,7 @@ TYPE = ("train_config", "fine_tune_checkpoint_type")
 
 _V2 = 2
 _FAMILIES = {"ssd": "an SSD", "faster_rcnn": "a Faster R-CNN", "center_net": "a CenterNet"}
+_CORRUPT_INDEX = "the checkpoint's .index file is cut off or corrupt. Fetch it again"
 _ARCHIVES = (FileKind.GZIP, FileKind.ZIP, FileKind.TAR)
 
 
@@ -66,6 +67,9 @@ def findings(config: Document, found: Input, generation: Generation) -> Iterator
 
 def of_contents(config: Document, saved: Checkpoint, generation: Generation) -> Iterator[Finding]:
     own = family.family_of(config)
+    if not saved.intact:
+        yield _error(config, _CORRUPT_INDEX)
+        return
     if saved.object_based != generation.object_checkpoints:
         other = TF2 if saved.object_based else TF1
         message = f"this is not a {generation} checkpoint (it may be {other}'s), and the config is for {generation}. Take one from the {generation} model zoo, or pass --no-checkpoint"
@@ -104,7 +108,7 @@ def _unreadable(file: Path) -> str:
     if kind:
         return f"the checkpoint {file.name}: {mistaken_for(kind, 'a TensorFlow checkpoint', cure)}"
     if file.suffix == ".index":
-        return "the checkpoint's .index file is cut off or corrupt. Fetch it again"
+        return _CORRUPT_INDEX
     return f"{file.name} is not a TensorFlow checkpoint. {cure}"
 
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from autotune.check import checkpoint_rules, path_rules, record_rules
+from autotune.check import checkpoint_rules, dataset_rules, keypoint_rules, path_rules, record_rules
 from autotune.check.inspected import Inspection, Library, Reader, RemoteCopy
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding, Severity
 from autotune.core.progress import Progress
-from autotune.core.units import counted, format_size
 from autotune.data import example
+from autotune.data.checkpoint import read_index
 from autotune.data.faults import Expectations
 from autotune.data.label_map import read_label_map
-from autotune.data.scan import Scan, scan
+from autotune.data.scan import scan
 from autotune.pipeline import family, paths
 from autotune.pipeline.document import FieldPath
 from autotune.pipeline.paths import EVAL_READERS, Input, Role
@@ -43,10 +43,17 @@ class FileChecks:
         result.inputs = paths.inputs_of(self._config, self._folders)
         files = {found.field: self._locate(found) for found in result.inputs}
         for found in result.inputs:
-            if found.field[-1:] == paths.LABEL_MAP and files[found.field]:
+            if found.role is Role.LABEL_MAP and files[found.field]:
                 self._read_label_map(found.field[:-1], files[found.field][0])
             elif found.role is Role.CHECKPOINT and found.files:
                 result.findings += checkpoint_rules.findings(self._config, found, result.generation)
+            elif found.role is Role.CHECKPOINT and files[found.field]:
+                saved = read_index(files[found.field][0], found.written)
+                result.findings += checkpoint_rules.of_contents(
+                    self._config, saved, result.generation
+                )
+        if (path := paths.keypoint_label_map(self._config)) and path[:-1] in result.label_maps:
+            result.findings += keypoint_rules.findings(self._config, result.label_maps[path[:-1]])
         records = {
             reader: tuple(
                 file
@@ -73,6 +80,10 @@ class FileChecks:
             if not found.files:
                 self._report(path_rules.missing(self._config, found, self._folders), found.field)
             return found.files
+        if self._library.fetch is None:
+            message = f"{found.written} was not checked, as only the trainer reads remote files. Run `check` without --quick"
+            self._result.findings.append(self._config.finding(Severity.NOTE, found.field, message))
+            return ()
         try:
             copies = self._library.fetch(
                 found.written + (".index" if found.role is Role.CHECKPOINT else "")
@@ -126,6 +137,11 @@ class FileChecks:
             num_classes=config.get(classes) or None if classes and not relabelled else None,
             max_boxes=settings.max_number_of_boxes,
             masks=mask_kind if settings.load_instance_masks else None,
+            keypoints=0
+            if getattr(settings, "use_keypoint_label_map", False)
+            else settings.num_keypoints,
+            cuts_images=training
+            and any("crop" in name or "pad" in name for name in family.augmentation_names(config)),
         )
         self._progress.stage(f"Reading the {'training' if training else 'evaluation'} records")
         partial = any(not self._copies[file].whole for file in files if file in self._copies)
@@ -134,34 +150,8 @@ class FileChecks:
         for finding in map(self._as_named, record_rules.findings(scanned, expected)):
             only_empty = len(scanned.empty_files) == len(files)
             self._report(finding, reader if only_empty else ())
-        self._result.findings += self._of_whole_set(reader, scanned)
-
-    def _of_whole_set(self, reader: FieldPath, scanned: Scan) -> Iterator[Finding]:
-        config, summary = self._config, scanned.summary
-        if not scanned.whole:
-            yield config.finding(
-                Severity.NOTE,
-                reader,
-                f"{counted(summary.records, 'record')} were checked, {format_size(summary.record_bytes)} of the {format_size(summary.total_bytes)} at hand in {counted(summary.files, 'file')}. `autotune check` reads local files to their end",
-            )
-        faultless = not any(kind.refused for kind, _ in scanned.groups)
-        if summary.records and not summary.boxes and faultless:
-            severity = Severity.ERROR if scanned.whole else Severity.WARNING
-            yield config.finding(
-                severity,
-                reader,
-                f"none of the {summary.records:,} records read has a box. Write them as `image/object/bbox/xmin`, `ymin`, `xmax` and `ymax`",
-            )
-        elif (
-            summary.boxes
-            and not summary.boxes_per_class
-            and not config.get((*reader, *paths.LABEL_MAP))
-        ):
-            yield config.finding(
-                Severity.ERROR,
-                reader,
-                "the records name their classes by text alone, and the reader has no label map. Set label_map_path",
-            )
+        for finding in dataset_rules.findings(config, self._result.readers[-1]):
+            self._report(finding, reader if finding.severity is Severity.ERROR else ())
 
     def _across_readers(self) -> Iterator[Finding]:
         config, result = self._config, self._result
@@ -182,6 +172,11 @@ class FileChecks:
                 )
             )
         train, evaluation = result.train, result.evaluation
+        if evaluation and not evaluation.scanned.summary.records:
+            evaluation = None
+        if train:
+            yield from dataset_rules.untrained_classes(config, train, evaluation)
+        yield from dataset_rules.capped_detections(config, result.readers)
         if train and evaluation and (shared := _first_shared(train.files, evaluation.files)):
             name = self._copies[shared].remote if shared in self._copies else shared.name
             result.evaluation_gaps.append(
@@ -191,7 +186,14 @@ class FileChecks:
                     f"evaluation reads the training records ({name}), so its scores flatter the model. Give eval_input_reader images of its own",
                 )
             )
-        label_maps = list(result.label_maps.values())
+        elif (
+            train
+            and evaluation
+            and (leak := dataset_rules.leaked_images(config, train, evaluation))
+        ):
+            finding, spoilt = leak
+            self._report(finding, evaluation.path if spoilt else ())
+        label_maps = [m for reader, m in result.label_maps.items() if reader[0] != "model"]
         if any(label_map.ids != label_maps[0].ids for label_map in label_maps):
             yield config.finding(
                 Severity.WARNING,

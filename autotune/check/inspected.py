@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autotune.check import model_rules
-from autotune.core.finding import Finding
+from autotune.core.finding import Finding, Severity
 from autotune.core.generation import TF1, TF2, Generation
 from autotune.data.faults import Expectations
 from autotune.data.label_map import LabelMap
@@ -22,13 +22,19 @@ class RemoteCopy:
     whole: bool
 
 
+Fetch = Callable[[str], list[RemoteCopy]]
+
+
 @dataclass(frozen=True)
 class Library:
-    """What the checks need of a trainer. `fetch` copies the start of the files at a remote path."""
+    """What the checks need of a trainer. `fetch` copies the start of the files at a remote path.
+
+    Without it, remote files are left unread.
+    """
 
     schema: Schema
     extractors: model_rules.Extractors
-    fetch: Callable[[str], list[RemoteCopy]]
+    fetch: Fetch | None
     generation: Generation = TF2  # of its TensorFlow
 
 
@@ -40,6 +46,10 @@ class Reader:
     files: tuple[Path, ...]
     expected: Expectations
     scanned: Scan
+
+    @property
+    def for_evaluation(self) -> bool:
+        return self.path[:1] == EVAL_READERS
 
 
 @dataclass
@@ -54,6 +64,12 @@ class Inspection:
     findings: list[Finding] = field(default_factory=list)
     # The findings that only leave the config without an evaluation input.
     evaluation_gaps: list[Finding] = field(default_factory=list)
+    # Those that concern the library's scripts alone, or come after the training.
+    late_findings: list[Finding] = field(default_factory=list)
+
+    def stops_training(self, finding: Finding) -> bool:
+        late = finding in self.evaluation_gaps or finding in self.late_findings
+        return finding.severity is Severity.ERROR and not late
 
     @property
     def tf1(self) -> bool:
@@ -61,7 +77,7 @@ class Inspection:
 
     @property
     def train(self) -> Reader | None:
-        return next((r for r in self.readers if r.path[:1] != EVAL_READERS), None)
+        return next((r for r in self.readers if not r.for_evaluation), None)
 
     @property
     def evaluation(self) -> Reader | None:

@@ -1,9 +1,10 @@
 """Run every check on a config and on the files that it names, and keep what was learnt."""
 
 import math
+import re
 from pathlib import Path
 
-from autotune.check import model_rules, overrides, schedule_rules, training_rules
+from autotune.check import evaluation_rules, model_rules, overrides, schedule_rules, training_rules
 from autotune.check.file_checks import FileChecks, unreadable_by_library
 from autotune.check.inspected import Inspection, Library
 from autotune.check.overrides import Overrides
@@ -11,9 +12,18 @@ from autotune.core.errors import InputError
 from autotune.core.finding import Finding, Severity, errors
 from autotune.core.generation import Generation
 from autotune.core.progress import Progress
+from autotune.data.file_kinds import START_BYTES, kind_of, mistaken_for
 from autotune.pipeline import encoding, family
 from autotune.pipeline.conformance import sound_part
 from autotune.pipeline.document import Document
+
+_OTHER_TEXTS = {
+    "a label map": r"^item\s*:?\s*\{",
+    "a server's error message": r"\A\s*(40[0-9]|429)\b",
+    "a Python script": r"^(import|from) \w+",
+    "a Darknet config": r"^\[net\]",
+    "a YAML file": r"^\w+:\s*\n +(- |\w+:)|^(nc|names):",
+}
 
 
 def inspect(
@@ -29,7 +39,7 @@ def inspect(
 
     def overridden(text: str) -> Document:
         as_written = Document(text, library.schema.pipeline, str(path))
-        return overrides.apply(as_written, changes, library.schema, folders)
+        return overrides.apply(as_written, changes, library.schema, folders, library.fetch)
 
     def generation_of(config: Document) -> Generation:
         return model_rules.generation_of(config, library.extractors, library.generation)
@@ -37,6 +47,8 @@ def inspect(
     try:
         config = overridden(source.text)
     except InputError as error:
+        if message := _other_kind(source.text):
+            raise InputError.of(message, path) from error
         # The files can be checked all the same, which saves the user another round.
         rest = overridden(sound_part(source.text, library.schema.pipeline.DESCRIPTOR))
         partial = Inspection(rest, generation_of(rest))
@@ -49,10 +61,23 @@ def inspect(
     if family.family_of(config) or config.has(("train_config",)):
         result.findings += training_rules.findings(config, result.generation)
         FileChecks(result, library, folders, progress).run(max_scan_seconds)
+        result.late_findings += evaluation_rules.findings(result)
+        result.findings += result.late_findings
         result.findings += schedule_rules.findings(result)
     by_severity = list(Severity).index
     result.findings = sorted(dict.fromkeys(result.findings), key=lambda f: by_severity(f.severity))
     return result
+
+
+def _other_kind(text: str) -> str | None:
+    """What a file that does not parse is, if it is no config with a mistake in it."""
+    cure = "Name a pipeline.config, such as the one in a model zoo archive"
+    if kind := kind_of(text[:START_BYTES].encode(errors="replace")):
+        return mistaken_for(kind, "a pipeline config", cure)
+    if re.search(r"^\s*(model|train_config|\w+_input_reader)\s*:?\s*[{<]", text, re.MULTILINE):
+        return None
+    found = (what for what, form in _OTHER_TEXTS.items() if re.search(form, text, re.MULTILINE))
+    return next((f"this is {what}, not a pipeline config. {cure}" for what in found), None)
 
 
 def _about_named_files(partial: Inspection) -> list[Finding]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autotune.check import checkpoint_rules
+from autotune.check.inspected import Fetch
 from autotune.core.errors import InputError
 from autotune.data import checkpoint
 from autotune.data.label_map import read_label_map
@@ -29,7 +30,11 @@ class Overrides:
 
 
 def apply(
-    config: Document, overrides: Overrides, schema: Schema, folders: tuple[Path, ...]
+    config: Document,
+    overrides: Overrides,
+    schema: Schema,
+    folders: tuple[Path, ...],
+    fetch: Fetch | None = None,
 ) -> Document:
     if overrides.train_records:
         config = config.set_all((*TRAIN_READER, *INPUT_PATH), overrides.train_records)
@@ -46,7 +51,7 @@ def apply(
             with contextlib.suppress(InputError):  # the checks report it, with all else
                 config = config.set(classes, read_label_map(files[0], schema).highest_id)
     if overrides.checkpoint is not None:
-        config = _with_checkpoint(config, overrides.checkpoint, folders)
+        config = _with_checkpoint(config, overrides.checkpoint, folders, fetch)
     return config
 
 
@@ -66,10 +71,17 @@ def with_eval_records(config: Document, records: tuple[str, ...]) -> Document:
     return config.set_all((*reader, *INPUT_PATH), records)
 
 
-def _with_checkpoint(config: Document, written: str, folders: tuple[Path, ...]) -> Document:
+def _with_checkpoint(
+    config: Document, written: str, folders: tuple[Path, ...], fetch: Fetch | None
+) -> Document:
     """The version and type follow what it holds. One of its files, or its folder, will do."""
-    if not paths.is_remote(written):
-        written = checkpoint.prefix_of(written)
+    written = checkpoint.prefix_of(written)
+    if paths.is_remote(written) and fetch:
+        with contextlib.suppress(OSError):  # the checks report it
+            for index in fetch(written + ".index"):
+                config = checkpoint_rules.fitted_to(
+                    config, checkpoint.read_index(index.local, written)
+                )
     prefix, files = paths.resolve(written, Role.CHECKPOINT, folders)
     if written and not files:
         places = (folder.absolute() / paths.expanded(written) for folder in folders)

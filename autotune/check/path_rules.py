@@ -1,15 +1,20 @@
 """What is wrong with the files that a config names, short of reading them."""
 
 import difflib
+import glob
+import itertools
 import os
 import re
 from pathlib import Path
 
+from autotune.check.record_rules import HOW_RECORDS_ARE_MADE
 from autotune.core.finding import Finding, Severity
 from autotune.data import checkpoint
+from autotune.data.file_kinds import FileKind, kind_of_file
 from autotune.pipeline.document import Document
 from autotune.pipeline.paths import Input, Role, expanded
 
+_FILES_SAMPLED = 20
 _NOUNS = {Role.RECORDS: "records", Role.LABEL_MAP: "label map", Role.CHECKPOINT: "checkpoint"}
 
 
@@ -34,6 +39,8 @@ def missing(config: Document, found: Input, folders: tuple[Path, ...]) -> Findin
         cause, cure = f"there is no checkpoint at {spelt}", f'Did you mean "{latest}"?'
     elif found.written and any(map(os.path.isdir, places)):
         cause = f"{spelt} is a folder, not the {noun}"
+        if found.role is Role.RECORDS:
+            cure = _cure_for_folder(found.written, next(filter(os.path.isdir, places))) or cure
     else:
         cause = f"the {noun} {spelt} cannot be found"
         if found.written and not os.path.isabs(expanded(found.written)):
@@ -42,6 +49,16 @@ def missing(config: Document, found: Input, folders: tuple[Path, ...]) -> Findin
             )
         cure = _similar_file(found, folders) or cure
     return config.finding(Severity.ERROR, found.field, f"{cause}. {cure}")
+
+
+def _cure_for_folder(written: str, folder: str) -> str | None:
+    if records := sorted(glob.glob("*record*", root_dir=folder)):
+        return f'Did you mean "{os.path.join(written, records[0])}"?'
+    files = itertools.islice(glob.iglob("*.*", root_dir=folder), _FILES_SAMPLED)
+    kinds = {kind_of_file(path) for name in files if (path := Path(folder, name)).is_file()}
+    if kinds & {FileKind.IMAGE, FileKind.XML}:
+        return f"The trainer reads TFRecord files. {HOW_RECORDS_ARE_MADE}"
+    return None
 
 
 def _latest_checkpoint(places: list[str]) -> str | None:

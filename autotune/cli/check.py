@@ -7,21 +7,26 @@ from typing import Any
 from autotune.cli.common import print_result
 from autotune.cli.console import ConsoleProgress
 from autotune.cli.exit_codes import ExitCode
-from autotune.core.finding import Severity, errors
+from autotune.core.finding import Severity
 from autotune.core.units import counted, format_size
 from autotune.data.summary import TINY_SIDE_PIXELS
 from autotune.study import settings
-from autotune.study.check import Checked, DataSummary, check
+from autotune.study.check import Checked, DataSummary, begin
 from autotune.study.settings import source_of
 
 _CLASSES_SHOWN = 20
 
 
-def run(pipeline: Path, as_json: bool, **options: Any) -> ExitCode:
+def run(pipeline: Path, quick: bool, as_json: bool, **options: Any) -> ExitCode:
+    """In words, what needs no TensorFlow is shown while the model is built."""
     with ConsoleProgress(plain_stages=False) as progress:
-        checked = check(source_of(pipeline, settings.checked(options)), progress)
-    print_result(as_json, checked, _lines(checked))
-    return ExitCode.BAD_INPUT if errors(checked.findings) else ExitCode.DONE
+        early, go_on = begin(source_of(pipeline, settings.checked(options)), progress, not quick)
+    if not as_json:
+        print_result(False, early, _lines(early))
+    with ConsoleProgress(plain_stages=False) as progress:
+        checked = go_on(progress)
+    print_result(as_json, checked, _last_lines(checked, len(early.findings), quick))
+    return ExitCode.DONE if checked.ok else ExitCode.BAD_INPUT
 
 
 def _lines(checked: Checked) -> Iterator[str]:
@@ -35,8 +40,14 @@ def _lines(checked: Checked) -> Iterator[str]:
     if checked.settings and checked.findings:
         yield ""
     yield from map(str, checked.findings)
+
+
+def _last_lines(checked: Checked, shown: int, quick: bool) -> Iterator[str]:
+    yield from map(str, checked.findings[shown:])
     severities = [finding.severity for finding in checked.findings]
     yield ""
+    if checked.settings and not (checked.ok or checked.built or quick):
+        yield "The model is built, which checks its other settings, once the errors are mended."
     yield ", ".join(counted(severities.count(severity), severity) for severity in Severity) + "."
 
 

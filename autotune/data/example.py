@@ -16,6 +16,11 @@ CLASS_TEXT = "image/object/class/text"
 CLASS_ID = "image/object/class/label"
 MASK = "image/object/mask"
 AREA = "image/object/area"
+WEIGHT = "image/object/weight"
+FLAGS = tuple(f"image/object/{name}" for name in ("is_crowd", "difficult", "group_of"))
+IS_CROWD, DIFFICULT, GROUP_OF = FLAGS
+KEYPOINT_Y, KEYPOINT_X = "image/object/keypoint/y", "image/object/keypoint/x"
+KEYPOINT_VISIBILITY = "image/object/keypoint/visibility"
 
 BYTES, FLOATS, INTEGERS = "bytes_list", "float_list", "int64_list"
 

@@ -26,14 +26,21 @@ _SINGLE = {
     ex.WIDTH: ex.INTEGERS,
 }
 _PER_BOX = {
-    **dict.fromkeys((*ex.BOX_SIDES, ex.AREA, "image/object/weight"), ex.FLOATS),
-    **{f"image/object/{name}": ex.INTEGERS for name in ("is_crowd", "difficult", "group_of")},
+    **dict.fromkeys((*ex.BOX_SIDES, ex.AREA, ex.WEIGHT), ex.FLOATS),
+    **dict.fromkeys(ex.FLAGS, ex.INTEGERS),
     ex.CLASS_ID: ex.INTEGERS,
     ex.CLASS_TEXT: ex.BYTES,
 }
 _OTHER_MASKS = {ex.BYTES: ex.FLOATS, ex.FLOATS: ex.BYTES}
 _MASK_TYPES = {ex.BYTES: ("images", "PNG_MASKS"), ex.FLOATS: ("numbers", "NUMERICAL_MASKS")}
 _KINDS = _SINGLE | _PER_BOX
+_PER_KEYPOINT = {
+    ex.KEYPOINT_Y: ex.FLOATS,
+    ex.KEYPOINT_X: ex.FLOATS,
+    ex.KEYPOINT_VISIBILITY: ex.INTEGERS,
+}
+_KINDS_WITH_KEYPOINTS = _KINDS | _PER_KEYPOINT
+_SAME_ASPECT = 0.05
 
 
 class Kind(Enum):
@@ -43,6 +50,9 @@ class Kind(Enum):
     IMAGE = auto()
     RAGGED = auto()
     MASK_TYPE = auto()
+    MASK = auto()
+    KEYPOINT_COUNT = auto()
+    KEYPOINT_PIXELS = auto()
     NOT_FINITE = auto()
     PIXEL_COORDINATES = auto()
     INVERTED = auto()
@@ -56,6 +66,8 @@ class Kind(Enum):
     ID_DISAGREES = auto()
     UNLISTED_ID = auto()
     STATED_SIZE = auto()
+    MASK_SCALE = auto()
+    KEYPOINT_OUTSIDE = auto()
 
     @property
     def refused(self) -> bool:
@@ -80,14 +92,20 @@ class Expectations:
     num_classes: int | None = None
     max_boxes: int | None = None
     masks: str | None = None  # the kind of list that masks are stored in, if they are loaded
+    keypoints: int = 0  # for each box
+    cuts_images: bool = False  # crops or pads by pixels, which a mask of another size cannot follow
 
 
 @dataclass
 class Examined:
     example: Any = None
+    features: dict[str, list[Any]] = field(default_factory=dict)
     size: tuple[int, int] | None = None
     boxes: list[tuple[float, float, float, float]] = field(default_factory=list)
     class_ids: list[int] = field(default_factory=list)
+    masks: list[Any] = field(default_factory=list)  # as stored, if they are loaded
+    keypoints: int = 0
+    visible_keypoints: int = 0
     faults: list[Fault] = field(default_factory=list)
 
     @property
@@ -104,21 +122,27 @@ def examine(record: bytes | None, expected: Expectations) -> Examined:
         found = Examined(ex.Example.FromString(record))
     except DecodeError:
         return Examined(faults=[Fault(Kind.NOT_AN_EXAMPLE)])
-    features = _typed_features(found)
+    features = found.features = _typed_features(
+        found, _KINDS_WITH_KEYPOINTS if expected.keypoints else _KINDS
+    )
     mistyped = bool(found.faults)
     _examine_image(found, features)
     if not mistyped and _lengths_agree(found, features, expected):
         found.boxes = list(zip(*(features.get(side, ()) for side in ex.BOX_SIDES), strict=True))
         _examine_boxes(found, expected)
         _examine_classes(found, features, expected)
+        if expected.masks and (fault := _mask_fault(found, expected)):
+            found.faults.append(fault)
+        if expected.keypoints:
+            _examine_keypoints(found, expected.keypoints)
     return found
 
 
-def _typed_features(found: Examined) -> dict[str, list[Any]]:
+def _typed_features(found: Examined, kinds: dict[str, str]) -> dict[str, list[Any]]:
     features = {}
     stored = found.example.features.feature
     for key in stored:
-        if wanted := _KINDS.get(key):
+        if wanted := kinds.get(key):
             feature = stored[key]
             values = features[key] = getattr(feature, wanted).value[:]
             kind = wanted if values else feature.WhichOneof("kind")
@@ -165,12 +189,6 @@ def _lengths_agree(found: Examined, features: dict[str, list[Any]], expected: Ex
         if key in required
         or (key not in (ex.CLASS_TEXT, ex.CLASS_ID) and 0 < len(features.get(key, ())) < boxes)
     }
-    if expected.masks:
-        if ex.values(found.example, ex.MASK, other := _OTHER_MASKS[expected.masks]):
-            found.faults.append(Fault(Kind.MASK_TYPE, *_MASK_TYPES[other]))
-            return False
-        pixels = math.prod(found.size) if found.size and expected.masks == ex.FLOATS else 1
-        lengths[ex.MASK] = len(ex.values(found.example, ex.MASK, expected.masks)) // pixels
     for key, length in lengths.items():
         if length != boxes:
             found.faults.append(Fault(Kind.RAGGED, f"has {length} values for {boxes} boxes", key))
@@ -227,3 +245,63 @@ def _examine_classes(
         elif by_text and index < len(stored_ids) and stored_ids[index] != class_id:
             detail = f"id {stored_ids[index]} here and {class_id} in the label map"
             found.faults.append(Fault(Kind.ID_DISAGREES, detail, ex.printable(texts[index]), index))
+
+
+def _mask_fault(found: Examined, expected: Expectations) -> Fault | None:
+    assert expected.masks
+    if ex.values(found.example, ex.MASK, other := _OTHER_MASKS[expected.masks]):
+        return Fault(Kind.MASK_TYPE, *_MASK_TYPES[other])
+    masks, boxes = ex.values(found.example, ex.MASK, expected.masks), len(found.boxes)
+    if not found.size or not (masks or boxes):
+        return None
+    if not masks:
+        return Fault(Kind.MASK, f"for its {boxes} boxes", "are missing")
+    image = "{}x{}".format(*found.size)
+    if expected.masks == ex.FLOATS:
+        if len(masks) != boxes * math.prod(found.size):
+            detail = f"{len(masks)} values for {boxes} boxes in an image of {image}"
+            return Fault(Kind.MASK, f"({detail})", "are not of the image's size")
+        stated = (*found.features.get(ex.HEIGHT, ()), *found.features.get(ex.WIDTH, ()))
+        if stated != found.size:
+            detail = f"unless `{ex.HEIGHT}` and `{ex.WIDTH}` state {image}"
+            return Fault(Kind.MASK, detail, "cannot be given their shape")
+        found.masks = masks
+        return None
+    if len(masks) != boxes:
+        return Fault(Kind.RAGGED, f"has {len(masks)} values for {boxes} boxes", ex.MASK)
+    try:
+        sizes = set(map(images.dimensions, masks))
+    except images.Undecodable:
+        return Fault(Kind.MASK, "(raw pixels, or cut off)", "are not PNG files")
+    found.masks = masks
+    if not (others := sorted(sizes - {found.size})):
+        return None
+    height, width = others[0]
+    detail = f"({height}x{width} in an image of {image})"
+    alike = math.isclose(height * found.size[1], width * found.size[0], rel_tol=_SAME_ASPECT)
+    if len(sizes) == 1 and alike and not expected.cuts_images:
+        return Fault(Kind.MASK_SCALE, detail)
+    return Fault(Kind.MASK, detail, "are not of the image's size")
+
+
+def _examine_keypoints(found: Examined, per_box: int) -> None:
+    boxes = len(found.boxes)
+    ys, xs, visibility = (found.features.get(key, []) for key in _PER_KEYPOINT)
+    for key, items in zip(_PER_KEYPOINT, (ys, xs, visibility or xs), strict=True):
+        if len(items) != boxes * per_box:
+            each = boxes and not len(items) % boxes
+            held = (
+                f"{len(items) // boxes} for each box" if each else f"{len(items)} for {boxes} boxes"
+            )
+            found.faults.append(Fault(Kind.KEYPOINT_COUNT, held if items else "none", key))
+            return
+    found.keypoints = len(xs)
+    for index, (y, x) in enumerate(zip(ys, xs, strict=True)):
+        if (visibility and visibility[index] not in (1, 2)) or math.isnan(y + x):
+            continue
+        found.visible_keypoints += 1
+        detail, box = f"y {y:.4g}, x {x:.4g}", index // per_box
+        if max(y, x) > _LOOKS_LIKE_PIXELS:
+            found.faults.append(Fault(Kind.KEYPOINT_PIXELS, detail, box=box))
+        elif max(-min(y, x), max(y, x) - 1) > _TOLERATED_OVERHANG:
+            found.faults.append(Fault(Kind.KEYPOINT_OUTSIDE, detail, box=box))

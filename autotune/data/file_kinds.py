@@ -27,6 +27,7 @@ class FileKind(Enum):
     TFLITE = "a TFLite model"
     PICKLE = "a PyTorch or pickle file"
     CSV = "a CSV table"
+    YOLO_LABELS = "a YOLO label file"
 
 
 _SIGNATURES = {
@@ -45,6 +46,7 @@ _SIGNATURES = {
     FileKind.NOTEBOOK: rb'\s*\{\s*"(cells|nbformat)"',
     FileKind.JSON: rb"""\s*(\{\s*["'\d]|\[\s*["'{])""",
     FileKind.CSV: rb'("?[\w -]*"?[,;\t]){2,}"?[\w -]*"?\r?\n',
+    FileKind.YOLO_LABELS: rb"\d+( [01]\.\d+){4}",
 }
 _FOR_ANY_FILE = {
     FileKind.LFS: LFS_ADVICE,

@@ -28,6 +28,7 @@ _JPEG_SEGMENTS = {
     *range(0xE0, 0xF0),
 }
 _PNG_MAGIC = b"\x89PNG\r\n\x1a\n"
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError)
 
 
 class Undecodable(Exception):
@@ -45,6 +46,15 @@ def dimensions(data: bytes) -> tuple[int, int]:
     if size[0] * size[1] > MAX_PIXELS:
         raise Undecodable("has more pixels than TensorFlow will decode")
     return size
+
+
+def is_blank(data: bytes) -> bool:
+    """Black all over. False for an image that cannot be decoded."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as image:
+            return image.convert("RGB").getbbox() is None
+    except _DECODING_ERRORS:
+        return False
 
 
 def _flawless_jpeg(data: bytes) -> tuple[int, int] | None:
@@ -96,7 +106,7 @@ def _decoded(data: bytes) -> tuple[int, int]:
                 raise Undecodable(f"is a {kind} file, which the trainer cannot decode")
             image.load()
             return image.height, image.width
-    except (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError) as error:
+    except _DECODING_ERRORS as error:
         if kind or data.startswith(b"\xff\xd8"):
             raise Undecodable(f"is a {kind or 'JPEG'} that is cut off or corrupt") from error
         raise Undecodable("is not an image in any format that the trainer can decode") from error

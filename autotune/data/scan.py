@@ -8,8 +8,12 @@ from pathlib import Path
 
 from autotune.data import example, tfrecord
 from autotune.data.faults import Examined, Expectations, Fault, Kind, examine
+from autotune.data.file_kinds import FileKind, kind_of_file
+from autotune.data.statistics import LabelStatistics
 from autotune.data.summary import Summary
 from autotune.data.tfrecord import Frame
+
+OTHER_SUBJECTS = "\0others"
 
 _PLACES_KEPT = 4
 _SUBJECTS_PER_KIND = 10
@@ -37,11 +41,13 @@ class FileFault:
     file: Path
     record: int | None
     message: str
+    foreign: FileKind | None = None  # what the file is, if it is of another kind
 
 
 @dataclass
 class Scan:
     summary: Summary = field(default_factory=Summary)
+    labels: LabelStatistics = field(default_factory=LabelStatistics)
     groups: dict[tuple[Kind, str], FaultGroup] = field(default_factory=dict)
     file_faults: list[FileFault] = field(default_factory=list)
     empty_files: list[Path] = field(default_factory=list)
@@ -50,6 +56,7 @@ class Scan:
 
     def add(self, frame: Frame, found: Examined) -> None:
         self.summary.add(frame, found)
+        self.labels.add(found)
         self.unusable_records += found.unusable
         counted = set()
         for fault in found.faults:
@@ -70,7 +77,7 @@ class Scan:
             or sum(kind is fault.kind for kind, _ in self.groups) < _SUBJECTS_PER_KIND
         ):
             return key
-        return fault.kind, "\0others"
+        return fault.kind, OTHER_SUBJECTS
 
 
 def scan(
@@ -98,6 +105,8 @@ def scan(
             continue
         try:
             _scan_file(path, expected, seconds, result, on_progress)
+        except tfrecord.NotRecords as error:
+            result.file_faults.append(FileFault(path, 0, str(error), kind_of_file(path)))
         except tfrecord.FramingError as error:
             if not (partial_copies and isinstance(error, tfrecord.Truncated)):
                 result.file_faults.append(FileFault(path, error.index, str(error)))

@@ -108,7 +108,7 @@ class Summary:
         top = self.by_pixels.highest.bit_length()
         return (self._pixel_octaves[top] + self._pixel_octaves[top - 1]) / max(self.records, 1)
 
-    def tiny_boxes(self, input_pixels: int) -> int:
+    def tiny_boxes(self, input_pixels: int, side_pixels: int = TINY_SIDE_PIXELS) -> int:
         """How many boxes are tiny once an image is resized to this many pixels."""
-        below = TINY_SIDE_PIXELS / math.sqrt(input_pixels) * _SIDE_BINS
+        below = side_pixels / math.sqrt(input_pixels) * _SIDE_BINS
         return sum(count for side, count in self._box_sides.items() if side + 0.5 < below)

@@ -10,7 +10,6 @@ from typing import BinaryIO
 import google_crc32c
 
 from autotune.core.units import MIB, format_size
-from autotune.pipeline.encoding import LFS_ADVICE, LFS_POINTER
 
 # A 50-megapixel photo takes about 20 MiB, and twenty uncompressed masks of a 1080p image 160 MiB.
 MAX_RECORD_BYTES = 512 * MIB
@@ -18,12 +17,6 @@ MAX_RECORD_BYTES = 512 * MIB
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
 FRAMING_BYTES = _HEADER.size + _FOOTER.size
-_OTHER_FORMATS = {
-    LFS_POINTER: LFS_ADVICE,
-    b"\x1f\x8b": "this file is gzip-compressed, and the library reads only plain records. Unpack it",
-    b"PK\x03\x04": "this is a zip archive, not a TFRecord file. Unpack it",
-    b"\x78\x9c": "this file is zlib-compressed, and the library reads only plain records. Write it again without compression",
-}
 
 
 class FramingError(Exception):
@@ -32,6 +25,10 @@ class FramingError(Exception):
     def __init__(self, message: str, index: int) -> None:
         super().__init__(message)
         self.index = index
+
+
+class NotRecords(FramingError):
+    pass
 
 
 class Truncated(FramingError):
@@ -63,7 +60,15 @@ def frames(path: Path, file: BinaryIO) -> Iterator[Frame]:
         size, checksum = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
         cut_short = len(header) < _HEADER.size and index > 0
         if not cut_short and checksum != masked_crc(header[:8]):
-            raise FramingError(_bad_header(file, index), index)
+            if not index:
+                raise NotRecords(
+                    "this is not a TFRecord file, or its first bytes are corrupt. Check the path",
+                    index,
+                )
+            raise FramingError(
+                "the file is corrupt here: a record's length fails its checksum. Copy or write it again",
+                index,
+            )
         end = position + size + FRAMING_BYTES
         if cut_short or end > file_size:
             raise Truncated(
@@ -81,24 +86,18 @@ def frames(path: Path, file: BinaryIO) -> Iterator[Frame]:
         position, index = end, index + 1
 
 
-def _bad_header(file: BinaryIO, index: int) -> str:
-    if index:
-        return (
-            "the file is corrupt here: a record's length fails its checksum. Copy or write it again"
-        )
-    file.seek(0)
-    start = file.read(64)
-    known = (advice for magic, advice in _OTHER_FORMATS.items() if start.startswith(magic))
-    return next(
-        known, "this is not a TFRecord file, or its first bytes are corrupt. Check the path"
-    )
-
-
 def read(file: BinaryIO, frame: Frame) -> bytes | None:
     """None if the record fails its checksum."""
     file.seek(frame.offset)
     data = file.read(frame.size)
     return data if file.read(_FOOTER.size) == _FOOTER.pack(masked_crc(data)) else None
+
+
+def framed(frame: Frame) -> bytes:
+    """A file of this one record."""
+    with frame.file.open("rb") as file:
+        file.seek(frame.offset - _HEADER.size)
+        return file.read(frame.size + FRAMING_BYTES)
 
 
 def records(path: Path) -> Iterator[bytes]:

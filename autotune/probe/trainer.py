@@ -2,9 +2,9 @@
 
 import base64
 import dataclasses
-import functools
 import hashlib
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -27,6 +27,8 @@ from autotune.probe import builtin
 from autotune.probe.diagnosis import diagnosis
 from autotune.probe.worker_process import Launch, Worker
 from autotune.worker import messages
+
+ANSWER_SECONDS = 15.0
 
 _CACHE_FORMAT = 2
 _IMPORT_SECONDS = 600.0
@@ -53,16 +55,48 @@ class Trainer:
             f"{name} (Python {versions.python_version}, TensorFlow {versions.tensorflow_version})"
         )
 
-    def library(self, scratch: Path, deadline: float | None = None) -> Library:
-        @functools.cache
-        def fetch(pattern: str) -> list[RemoteCopy]:
-            job = messages.Fetch(pattern, tempfile.mkdtemp(dir=scratch), _FETCH_BYTES)
-            events = _ask(self.launch, job, _sooner(deadline, _FETCH_SECONDS))
-            return [RemoteCopy(event.remote, Path(event.local), event.whole) for event in events]
-
+    def library(
+        self, scratch: Path, deadline: float | None = None, progress: Progress | None = None
+    ) -> Library:
+        """Remote files are copied into `scratch`."""
+        fetch = _Fetcher(self.launch, scratch, deadline, progress or Progress())
         schema = Schema(base64.b64decode(self.description.descriptors_base64))
         generation = of_tensorflow(self.description.tensorflow_version)
         return Library(schema, self.description.feature_extractors, fetch, generation)
+
+
+class _Fetcher:
+    """Once a server has not answered, no other path on it is waited for."""
+
+    def __init__(
+        self, launch: Launch, scratch: Path, deadline: float | None, progress: Progress
+    ) -> None:
+        self._launch, self._scratch, self._deadline = launch, scratch, deadline
+        self._progress = progress
+        self._answers: dict[str, list[RemoteCopy] | OSError] = {}
+        self._silent: dict[str, OSError] = {}
+
+    def __call__(self, pattern: str) -> list[RemoteCopy]:
+        if pattern not in self._answers:
+            scheme = pattern.partition(":")[0]
+            try:
+                self._answers[pattern] = self._silent.get(scheme) or self._copies(pattern)
+            except OSError as error:
+                self._answers[pattern] = error
+                if isinstance(error, TimeoutError):
+                    self._silent[scheme] = error
+        if isinstance(answer := self._answers[pattern], OSError):
+            raise answer
+        return answer
+
+    def _copies(self, pattern: str) -> list[RemoteCopy]:
+        self._progress.say(
+            f"Reading {pattern} over the network, with the trainer's credentials. It has {ANSWER_SECONDS:g} s to answer."
+        )
+        job = messages.Fetch(pattern, tempfile.mkdtemp(dir=self._scratch), _FETCH_BYTES)
+        events = ask(self._launch, job, _sooner(self._deadline, _FETCH_SECONDS), ANSWER_SECONDS)
+        fetched = (event for event in events if isinstance(event, messages.Fetched))
+        return [RemoteCopy(event.remote, Path(event.local), event.whole) for event in fetched]
 
 
 def find_trainer(python: str | None, progress: Progress, deadline: float | None = None) -> Trainer:
@@ -131,7 +165,7 @@ def _description(
         pass
     progress.stage("Reading the trainer's config schema (once)")
     try:
-        events = _ask(launch, messages.Describe(), _sooner(deadline, _IMPORT_SECONDS))
+        events = ask(launch, messages.Describe(), _sooner(deadline, _IMPORT_SECONDS))
     except OSError as error:
         raise TrainerError(diagnosis(launch.python, str(error))) from error
     description = messages.Description(**vars(events[0]))
@@ -154,27 +188,39 @@ def _sooner(deadline: float | None, seconds: float) -> float:
     return min(limit, deadline or limit)
 
 
-def _ask(launch: Launch, job: messages.Job, deadline: float) -> list[Any]:
+def ask(
+    launch: Launch, job: messages.Job, deadline: float, answer_seconds: float = math.inf
+) -> list[Any]:
     """The events of one job in a new worker. Raises OSError with what went wrong."""
     with (
         tempfile.TemporaryDirectory() as folder,
         Worker(launch.on_cpu(), Path(folder, "log")) as worker,
     ):
-        worker.send(job)
-        events: list[Any] = []
-        while time.monotonic() < deadline:
-            event = worker.next_event(0.1)
-            if isinstance(event, messages.Done):
-                return events
-            if isinstance(event, messages.Failed):
-                raise OSError(
-                    f"{event.error_type}: {event.message.strip().partition(os.linesep)[0][:300]}"
-                )
-            if worker.ended:
-                last_words = "".join(worker.log_tail()[-1:]).strip()
-                raise OSError(
-                    f"it ended with status {worker.exit_status}. {last_words}".rstrip(". ")
-                )
-            if event and not isinstance(event, messages.Ready):
-                events.append(event)
-    raise OSError("it did not answer in time (if the budget is short, raise --budget)")
+        return answer_of(worker, job, deadline, answer_seconds)
+
+
+def answer_of(
+    worker: Worker, job: messages.Job, deadline: float, answer_seconds: float = math.inf
+) -> list[Any]:
+    """`answer_seconds` bounds the wait for the first event, from when the worker is ready."""
+    worker.send(job)
+    events: list[Any] = []
+    answer_due = math.inf
+    while time.monotonic() < deadline:
+        event = worker.next_event(0.1)
+        if isinstance(event, messages.Done):
+            return events
+        if isinstance(event, messages.Failed):
+            raise OSError(
+                f"{event.error_type}: {event.message.strip().partition(os.linesep)[0][:300]}"
+            )
+        if worker.ended:
+            last_words = "".join(worker.log_tail()[-1:]).strip()
+            raise OSError(f"it ended with status {worker.exit_status}. {last_words}".rstrip(". "))
+        if isinstance(event, messages.Ready):
+            answer_due = time.monotonic() + answer_seconds
+        elif event:
+            events.append(event)
+        elif not events and time.monotonic() > answer_due:
+            raise TimeoutError(f"the network gave no answer in {answer_seconds:g} s")
+    raise TimeoutError("it did not answer in time (if the budget is short, raise --budget)")

@@ -50,7 +50,7 @@ def inspect_source(
 ) -> Inspection:
     return inspect(
         source.pipeline,
-        trainer.library(scratch, deadline),
+        trainer.library(scratch, deadline, progress),
         source.overrides,
         progress,
         max_scan_seconds,
@@ -60,13 +60,15 @@ def inspect_source(
 def findings_for_training(inspection: Inspection, trainer: Trainer) -> list[Finding]:
     """The warnings and notes. Raises InputError if the config cannot be trained.
 
-    Training itself needs no evaluation input, so the lack of one is only a warning here.
+    Training itself needs no evaluation input, so what spoils the evaluation is only a warning here.
     """
-    config, gaps = inspection.config, inspection.evaluation_gaps
+    config = inspection.config
     findings = [
-        replace(f, severity=Severity.WARNING) if f in gaps else f for f in inspection.findings
+        replace(f, severity=Severity.WARNING)
+        if f.severity is Severity.ERROR and not inspection.stops_training(f)
+        else f
+        for f in inspection.findings
     ]
-
     version = trainer.description.tensorflow_version
     findings[:0] = trainer_rules.findings(config, inspection.generation, version)
     if not errors(findings) and (schedule.schedule_of(config) is None or inspection.train is None):
@@ -81,9 +83,14 @@ def in_generation(
     inspection: Inspection, trainer: Trainer, limits: Limits
 ) -> tuple[Launch, Limits]:
     """How workers are started for this config, and the limits that they run under."""
+    launch = launch_for(inspection, trainer)
+    return launch, limits if inspection.generation.uses_every_gpu else limits.on_one_gpu()
+
+
+def launch_for(inspection: Inspection, trainer: Trainer) -> Launch:
     if inspection.generation is TF2:
-        return trainer.launch, limits
-    return trainer.launch.with_environment(**{messages.TF1_VARIABLE: "1"}), limits.on_one_gpu()
+        return trainer.launch
+    return trainer.launch.with_environment(**{messages.TF1_VARIABLE: "1"})
 
 
 def runnable(inspection: Inspection, folder: Path) -> Document:

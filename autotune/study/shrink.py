@@ -123,7 +123,7 @@ def _findings(inspection: Inspection, request: ShrinkRequest) -> list[Finding]:
         for f in inspection.findings
         if not (request.drop_bad and f in droppable and f.severity is Severity.ERROR)
     ]
-    if errors(f for f in kept if f not in inspection.evaluation_gaps):
+    if any(map(inspection.stops_training, kept)):
         raise InputError(kept)
     if inspection.train is None:
         message = "shrink copies records of single images, and train_input_reader has none"

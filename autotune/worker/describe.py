@@ -80,6 +80,7 @@ def _collect(file: Any, files: dict[str, Any]) -> None:
 
 def fetch(job: messages.Fetch, emit: Callable[[messages.Event], None]) -> messages.Done:
     remotes = sorted(tf.io.gfile.glob(job.pattern))
+    emit(messages.Listed())
     sample = remotes[:: -(-len(remotes) // _MAX_FETCHED_FILES) or 1]
     for index, remote in enumerate(sample):
         local = os.path.join(job.folder, str(index))

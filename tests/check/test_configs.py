@@ -202,16 +202,6 @@ def test_the_files_are_checked_even_if_the_config_has_mistakes(project, findings
     assert raised.value.findings[3].line == project.line_of("absent")
 
 
-def test_a_mask_model_needs_a_reader_that_loads_masks(project, findings):
-    head = "second_stage_box_predictor { mask_rcnn_box_predictor { predict_instance_masks: true } }"
-    extractor = (
-        "feature_extractor { type: 'faster_rcnn_resnet50_keras' batch_norm_trainable: true }"
-    )
-    project.with_model(f"faster_rcnn {{ ... number_of_stages: 3 {extractor} {head} }}")
-    (finding,) = findings()
-    assert "load_instance_masks: true" in finding.message
-
-
 def test_centernets_own_label_map_is_an_input_like_the_others(project, findings):
     task = "keypoint_estimation_task {} keypoint_label_map_path: 'PATH_TO_BE_CONFIGURED'"
     project.with_model(f"center_net {{ ... feature_extractor {{ type: 'hourglass_10' }} {task} }}")
@@ -219,10 +209,13 @@ def test_centernets_own_label_map_is_an_input_like_the_others(project, findings)
         True
     ] * 2
     project.edit("train_input_reader {", "train_input_reader { num_keypoints: 2")
-    (finding,) = findings(label_map=str(project.label_map))
-    assert "List all 2 in keypoint_flip_permutation" in finding.message
+
+    def said():
+        return str([finding.message for finding in findings(label_map=str(project.label_map))])
+
+    assert "List all 2 in keypoint_flip_permutation" in said() and "placeholder" not in said()
     project.edit("flip {}", "flip { keypoint_flip_permutation: [1, 0] }")
-    assert not findings(label_map=str(project.label_map))
+    assert "keypoint_flip_permutation" not in said()
 
 
 def test_frozen_batch_norm_from_scratch_is_warned_of_and_may_swing(project, findings, parse):

@@ -11,7 +11,7 @@ from autotune.data import example as ex
 from autotune.data import tfrecord
 from autotune.data.faults import Expectations, examine
 from autotune.data.scan import Scan, scan
-from tests.support.inputs import XMIN, YMAX, image_bytes, record, write_records
+from tests.support.inputs import OTHER_CLASSES, XMIN, YMAX, image_bytes, record, write_records
 from tests.support.mutation import mutate_bytes
 
 
@@ -46,7 +46,8 @@ from tests.support.mutation import mutate_bytes
     ids=lambda value: "" if isinstance(value, bytes) else value,
 )
 def test_a_fault_names_the_file_the_record_and_the_image(project, findings, bad, severity, words):
-    write_records(project.train, [record(), bad, record()])
+    write_records(project.train, [record(), bad, record(), OTHER_CLASSES])
+    project.edit(": 20\n", ": 200\n")  # detections
     (finding,) = findings()
     assert (finding.severity, finding.file, finding.record) == (severity, str(project.train), 1)
     assert words in finding.message and "photo.jpg" in finding.message
@@ -66,7 +67,7 @@ def test_what_the_trainer_copes_with_is_no_error(project, findings):
         record({ex.CLASS_TEXT: []}),
         record({ex.CLASS_ID: []}),
     ]
-    write_records(project.train, [*odd, *(record(image=image) for image in images)])
+    write_records(project.train, [*odd, *(record(image=image) for image in images), OTHER_CLASSES])
     assert findings() == []
 
 
@@ -88,7 +89,7 @@ def flip(data, at):
         (lambda data: flip(data, len(data) // 2), 1, "checksum"),
         (lambda data: flip(data, len(data) // 3 + 6), 1, "length fails"),
         (gzip.compress, 0, "gzip"),
-        (lambda data: b"filename,xmin\n", 0, "not a TFRecord"),
+        (lambda data: b"\0\1 something else", 0, "not a TFRecord"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1\n", 0, "LFS"),
         (lambda data: b"", None, "empty"),
     ],

@@ -15,7 +15,7 @@ from autotune.data import excerpts, images, shrink, tfrecord
 from autotune.study.check import check
 from autotune.study.preflight import Source, runnable
 from autotune.study.shrink import ShrinkRequest, shrink_records
-from tests.support.inputs import YMIN, image_bytes, record, write_records
+from tests.support.inputs import OTHER_CLASSES, YMIN, image_bytes, record, write_records
 
 KEYPOINT_X = "image/object/keypoint/x"
 GOOD, INVERTED = (0.1, 0.2, 0.5, 0.6), (0.5, 0.2, 0.1, 0.6)
@@ -42,8 +42,8 @@ def test_the_copies_are_smaller_keep_their_features_and_pass_the_checks(project)
         },
         image=image_bytes(size=(1024, 2048)),
     )
-    before = write_records(project.train, [photo, record()]).read_bytes()
-    result, (small, untouched) = run(project)
+    before = write_records(project.train, [photo, record(), OTHER_CLASSES]).read_bytes()
+    result, (small, untouched, _) = run(project)
 
     assert images.dimensions(ex.values(small, ex.IMAGE, ex.BYTES)[0]) == (256, 512)
     expected = ex.Example.FromString(photo)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 from autotune.worker import messages
@@ -12,4 +13,26 @@ def describe(job, emit, behaviour):
     return messages.Done()
 
 
-HANDLERS = {messages.Describe: describe}
+def build(job, emit, behaviour):
+    """It goes on only once `build_waits_for` exists."""
+    while not Path(behaviour.get("build_waits_for", "/")).exists():
+        time.sleep(0.02)
+    if "build_dies" in behaviour:
+        os._exit(3)
+    if "refuses" in behaviour:
+        emit(messages.Refused(*behaviour["refuses"], [], None))
+    return messages.Done()
+
+
+def fetch(job, emit, behaviour):
+    """No network is used. It never answers, or finds the file of that name in a folder."""
+    if "bucket" not in behaviour:
+        time.sleep(600)
+    emit(messages.Listed())
+    local = Path(behaviour["bucket"], job.pattern.rpartition("/")[2])
+    if local.exists():
+        emit(messages.Fetched(job.pattern, str(local), True))
+    return messages.Done()
+
+
+HANDLERS = {messages.Describe: describe, messages.Build: build, messages.Fetch: fetch}

@@ -32,6 +32,14 @@ def record(changes=(), boxes=((0.1, 0.2, 0.5, 0.6),), image=None):
     return ex.serialize(features | dict(changes))
 
 
+# With `record()`, it gives each of the demo's classes a box.
+OTHER_CLASSES = record(
+    {ex.CLASS_TEXT: [b"square", b"triangle"], ex.CLASS_ID: [2, 3]},
+    boxes=[(0.1, 0.2, 0.5, 0.6)] * 2,
+    image=image_bytes(size=(50, 64)),
+)
+
+
 def write_records(path, records):
     with path.open("wb") as file:
         for data in records:

@@ -10,6 +10,11 @@ from autotune.cli.arguments import PATH
 
 @click.command()
 @click.argument("pipeline", type=PATH)
+@click.option(
+    "--quick",
+    is_flag=True,
+    help="Start no TensorFlow: do not build the model, or read remote files.",
+)
 @arguments.source_options
 @arguments.json_option
 def check(**options: Any) -> int:

@@ -22,6 +22,28 @@ class Fetch(Job):
 
 
 @dataclass(frozen=True)
+class Build(Job):
+    """Build a config's parts. Each that the library refuses is an event, and the job goes on."""
+
+    config_path: str
+    with_model: bool
+
+
+@dataclass(frozen=True)
+class Refused(Event):
+    path: list[str | int]  # of the block in the config
+    error_type: str
+    message: str
+    choices: list[str]
+    feature_maps: int | None
+
+
+@dataclass(frozen=True)
+class Listed(Event):
+    """The remote file system has answered."""
+
+
+@dataclass(frozen=True)
 class Description(Event):
     python_version: str
     tensorflow_version: str

@@ -1,0 +1,236 @@
+"""Have the library's own builders build a config, and tell what they refuse and where.
+
+The input pipeline runs on a few records. The model is only traced, so its size costs no memory.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import traceback
+from typing import Any, Callable, Iterator
+
+import numpy as np
+import tensorflow as tf
+from object_detection import eval_util, inputs, model_lib
+from object_detection.builders import model_builder, optimizer_builder, preprocessor_builder
+from object_detection.utils import label_map_util
+
+from . import messages, offline, runtime
+
+_IMAGES_DRAWN = 4
+_BLOCKS = {
+    "model": "model",
+    "train_config": "train_config",
+    "train_input_config": "train_input_reader",
+    "eval_config": "eval_config",
+}
+_AUGMENTATIONS = ("train_config", "data_augmentation_options")
+_CHECKPOINT = ("train_config", "fine_tune_checkpoint")
+
+
+class _Traced(BaseException):
+    """Ends a trace at its last line. A function that made variables would be traced again."""
+
+
+class _Build:
+    def __init__(self, job: messages.Build, emit: Callable[[messages.Event], None]) -> None:
+        self._job, self._emit = job, emit
+        self._configs = runtime.read_configs(job.config_path)
+        self._blocks = [
+            block for key, name in _BLOCKS.items() for block in _walk(self._configs[key], [name])
+        ]
+        self._refusals = 0
+
+    @contextlib.contextmanager
+    def _part(self, *path: str | int, advice: Callable[[], list[str]] = list) -> Iterator[None]:
+        """`path` is the place to blame if the traceback holds no block of the config."""
+        try:
+            yield
+        except (Exception, offline.WouldDownload) as error:
+            traceback.print_exc()
+            self._refusals += 1
+            frames = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)]
+            maps = (names["feature_maps"] for names in frames if "feature_maps" in names)
+            refused = messages.Refused(
+                path=max(self._blamed(frames), list(path), key=len),
+                error_type=type(error).__name__,
+                message=str(getattr(error, "message", error))[-4000:],
+                choices=advice(),
+                feature_maps=next((len(m) for m in maps if isinstance(m, list)), None),
+            )
+            self._emit(refused)
+
+    def _blamed(self, frames: list[dict[str, Any]]) -> list[str | int]:
+        """The innermost block that the innermost of the library's builders had in hand."""
+        for names in reversed(frames):
+            if names.get("self") is self:
+                break
+            held = set(map(id, names.values()))
+            paths = [path for path, block in self._blocks if id(block) in held]
+            if paths:
+                return max(paths, key=len)
+        return []
+
+    def run(self) -> None:
+        train_config = self._configs["train_config"]
+        self._evaluators()
+        with self._part("train_config", "optimizer"):
+            optimizer_builder.build(train_config.optimizer)
+        before = self._refusals
+        for index, step in enumerate(train_config.data_augmentation_options):
+            with self._part(*_AUGMENTATIONS, index):
+                preprocessor_builder.build(step)
+        if not self._job.with_model:
+            return
+        with self._part("model"):
+            model = model_builder.build(self._configs["model"], True, add_summaries=False)
+        if self._refusals == before:
+            dataset = self._input(model)
+        if self._refusals == before:
+            with self._part("model"):
+                self._trace(model, dataset)
+        if self._refusals == before and train_config.fine_tune_checkpoint:
+            other_types = functools.partial(self._types_that_load, model)
+            with self._part(*_CHECKPOINT, advice=other_types):
+                self._restore(model, train_config.fine_tune_checkpoint_type)
+
+    def _evaluators(self) -> None:
+        eval_config, known = self._configs["eval_config"], set(eval_util.EVAL_METRICS_CLASS_DICT)
+        label_map = getattr(self._configs.get("eval_input_config"), "label_map_path", "")
+        if not label_map:
+            return
+        of_other_script: set[str] = set()
+        if runtime.is_tf1():
+            with contextlib.suppress(ImportError):  # it wants tf.contrib
+                from object_detection.legacy import evaluator
+
+                of_other_script = set(evaluator.EVAL_METRICS_CLASS_DICT) - known
+        if of_other_script.intersection(eval_config.metrics_set):
+            return
+        with self._part("eval_config", advice=lambda: sorted(known)):
+            categories = label_map_util.create_categories_from_labelmap(label_map)
+            options = eval_util.evaluator_options_from_eval_config(eval_config)
+            for scorer in eval_util.get_evaluators(eval_config, categories, options):
+                if type(scorer).__name__ == "CocoDetectionEvaluator":
+                    _score_one_box(scorer, categories[0]["id"])
+
+    def _input(self, model: Any) -> Any:
+        """A failure is put down to the first augmentation with which it shows."""
+        steps = self._configs["train_config"].data_augmentation_options
+        with contextlib.suppress(Exception):
+            return self._drawn(model, len(steps))
+        before, dataset = self._refusals, None
+        for count in range(len(steps) + 1):
+            if self._refusals == before:
+                with self._part(
+                    *((*_AUGMENTATIONS, count - 1) if count else ["train_input_reader"])
+                ):
+                    dataset = self._drawn(model, count)
+        return dataset
+
+    def _drawn(self, model: Any, augmentations: int) -> Any:
+        configs = self._configs
+        train_config = type(configs["train_config"])()
+        train_config.CopyFrom(configs["train_config"])
+        del train_config.data_augmentation_options[augmentations:]
+        reader = configs["train_input_config"]
+        dataset = runtime.without_autograph(
+            lambda _: inputs.train_input(train_config, reader, configs["model"], model=model)
+        )
+        dataset = runtime.quick_to_close(dataset.take(_IMAGES_DRAWN))
+        if runtime.is_tf1():
+            batches = tf.compat.v1.data.make_initializable_iterator(dataset)
+            batch = batches.get_next()
+            with tf.compat.v1.Session() as session:
+                session.run([batches.initializer, tf.compat.v1.tables_initializer()])
+                for _ in range(_IMAGES_DRAWN):
+                    session.run(batch)
+        else:
+            for _ in dataset:
+                pass
+        return dataset
+
+    def _trace(self, model: Any, dataset: Any) -> None:
+        """As the evaluation does, which calls every part of the model."""
+
+        def evaluate(features: Any, labels: Any) -> None:
+            unpad = self._configs["train_config"].unpad_groundtruth_tensors
+            model_lib.provide_groundtruth(model, model_lib.unstack_batch(labels, unpad))
+            shape = features["true_image_shape"]
+            predicted = model.predict(features["image"], shape, **model.get_side_inputs(features))
+            model.loss(predicted, shape)
+            model.postprocess(predicted, shape)
+            raise _Traced
+
+        model._is_training = False
+        with contextlib.suppress(_Traced):
+            if runtime.is_tf1():
+                evaluate(*tf.compat.v1.data.make_initializable_iterator(dataset).get_next())
+            runtime.without_autograph(
+                lambda on: tf.function(evaluate, autograph=on).get_concrete_function(
+                    *dataset.element_spec
+                )
+            )
+
+    def _restore(self, model: Any, kind: str) -> None:
+        settings = self._configs["train_config"]
+        if runtime.is_tf1():
+            from object_detection.utils import variables_helper
+
+            from .tf1 import checkpoints
+
+            wanted = model.restore_map(kind, settings.load_all_detection_checkpoint_vars)
+            with checkpoints.counted():
+                variables_helper.get_variables_available_in_checkpoint(
+                    wanted, settings.fine_tune_checkpoint, include_global_step=False
+                )
+        else:
+            status = tf.train.Checkpoint(**model.restore_from_objects(kind)).restore(
+                settings.fine_tune_checkpoint
+            )
+            status.expect_partial()
+            # Without that pass the library restores before there are variables, and asks no match.
+            if getattr(settings, "run_fine_tune_checkpoint_dummy_computation", True):
+                status.assert_existing_objects_matched()
+
+    def _types_that_load(self, model: Any) -> list[str]:
+        loading = []
+        for kind in ("detection", "classification"):
+            with contextlib.suppress(Exception):
+                self._restore(model, kind)
+                loading.append(kind)
+        return loading
+
+
+def _walk(block: Any, path: list[str | int]) -> Iterator[tuple[list[str | int], Any]]:
+    yield path, block
+    for field, value in block.ListFields():
+        if hasattr(value, "ListFields"):
+            yield from _walk(value, [*path, field.name])
+        elif field.message_type and not field.message_type.GetOptions().map_entry:
+            for index, item in enumerate(value):
+                yield from _walk(item, [*path, field.name, index])
+
+
+def _score_one_box(scorer: Any, class_id: int) -> None:
+    """Some options are refused only as the scores are summed up."""
+    box, classes = np.array([[0, 0, 9, 9]], np.float32), np.array([class_id])
+    truth = {"groundtruth_boxes": box, "groundtruth_classes": classes}
+    if getattr(scorer, "_skip_predictions_for_unlabeled_class", False):
+        return
+    found = {"detection_boxes": box, "detection_classes": classes, "detection_scores": np.ones(1)}
+    with contextlib.redirect_stdout(io.StringIO()):
+        scorer.add_single_ground_truth_image_info(1, truth)
+        scorer.add_single_detected_image_info(1, found)
+        scorer.evaluate()
+
+
+def build(job: messages.Build, emit: Callable[[messages.Event], None]) -> messages.Done:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(offline.no_downloads())
+        if runtime.is_tf1():
+            stack.enter_context(tf.Graph().as_default())
+        _Build(job, emit).run()
+    return messages.Done()

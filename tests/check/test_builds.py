@@ -1,0 +1,106 @@
+"""What the library's own builders refuse. One test holds many cases, as each worker takes long to start."""
+
+import csv
+import os
+import re
+import subprocess
+import sys
+import urllib.request
+
+import pytest
+
+from autotune.check import build_rules
+from autotune.check.build_rules import Refusal
+from autotune.check.inspection import inspect
+from autotune.check.overrides import Overrides
+from autotune.core.finding import errors
+from autotune.core.progress import Progress
+from autotune.worker import offline
+from tests.support.inputs import DEMO_TEXT
+
+ENVIRONMENT = dict(os.environ)  # with the cache that holds the built-in trainer
+FLIP = "random_horizontal_flip {} }"
+# The edit, a word on the line that is blamed, and words of the finding.
+REFUSED = [
+    ("matched_threshold: 0.5 un", "matched_threshold: 0.3 un", "matcher", "unmatched_threshold is 0.4 and matched_threshold is 0.3"),
+    ("iou_threshold: 0.5", "iou_threshold: 50", "iou_threshold", "iou_threshold is 50"),
+    ("      max_detections_per_class: 20\n", "", "max_total", "is 100 by default"),
+    ("box_coder { faster_rcnn_box_coder {} }", "box_coder {}", "box_coder", "Mend `box_coder`"),
+    ("        num_layers: 3", "        num_layers: 5", "num_layers: 5", "to the 3 feature maps"),
+    (FLIP, FLIP + "\ndata_augmentation_options { random_crop_image { min_area: 2 max_area: 3 } }", "min_area", "area range"),
+    ("decay: 0\n", "decay: 0 momentum_optimizer_value: 9\n", "optimizer", "momentum"),
+    ('"coco_detection_metrics"', '"coco_metrics"', "metrics_set", "Did you mean"),
+    ("eval_config {", "eval_config { include_metrics_per_category: true", "eval_config", "Remove include_metrics"),
+]  # fmt: skip
+
+
+@pytest.mark.trainer
+def test_each_refusal_has_its_line_and_cure(project, built):
+    sound = project.config.read_text()
+    for old, new, line, words in REFUSED:
+        project.config.write_text(sound)
+        project.edit(old, new)
+        (finding,) = errors(built(project.config).findings)
+        assert words.lower() in finding.message.lower(), finding
+        assert line in project.config.read_text().splitlines()[finding.line - 1], finding
+
+
+@pytest.mark.trainer
+def test_every_reported_case(shared, built):
+    table = (shared / "reported/expected.tsv").read_text().splitlines()
+    rows = [row for row in csv.reader(table, delimiter="\t") if row[1] == "check"]
+    assert len(rows) == 31
+    for name, _, severity, pattern, *_ in rows:
+        checked = built(shared / "reported" / name)
+        assert checked.ok == (severity == "warning"), name
+        messages = [f.message for f in checked.findings if f.severity == severity]
+        assert any(re.search(pattern, message, re.IGNORECASE) for message in messages), name
+        assert name != "mask-type-unset.config" or "--drop-bad" not in str(messages)
+
+
+@pytest.mark.trainer
+def test_a_checkpoint_of_the_real_trainers_is_held_against_the_model(project, built):
+    project.config.write_text((whole := project.config.read_text()).partition("eval_config")[0])
+    folder = str(project.folder / "model")
+    command = ["train", project.config, "--model-dir", folder, "--steps", "2", "--cpu"]
+    subprocess.run([sys.executable, "-m", "autotune", *command], env=ENVIRONMENT, check=True)
+    project.config.write_text(whole)
+    checked = built(project.config, checkpoint=folder)
+    assert (checked.findings, checked.built) == ((), True)
+
+    project.edit("depth_multiplier: 0.25", "depth_multiplier: 0.5")
+    (finding,) = built(project.config, checkpoint=folder).findings
+    assert re.search(r"does not fit this model.*shape", finding.message)
+
+
+def test_nothing_that_downloads_weights_is_built(project, library):
+    project.with_model("center_net { ... feature_extractor { type: 'mobilenet_v2_fpn' } }")
+    inspection = inspect(project.config, library, Overrides(), Progress())
+    assert not build_rules.plan_of(inspection).with_model
+
+
+def test_a_download_is_stopped(tmp_path):
+    (tmp_path / "weights").write_text("")
+    with offline.no_downloads(), pytest.raises(offline.WouldDownload):
+        urllib.request.urlretrieve((tmp_path / "weights").as_uri(), tmp_path / "copy")
+
+
+def test_what_the_trainer_lacks_is_no_fault_of_the_config(parse):
+    refusal = Refusal(("model",), "ModuleNotFoundError", "No module named 'nets'")
+    finding = build_rules.finding(parse(DEMO_TEXT), refusal)
+    assert finding.severity == "warning" and "--python" in finding.message
+
+
+def test_a_plan_holds_only_what_a_build_depends_on(project, library):
+    def plan():
+        made = build_rules.plan_of(inspect(project.config, library, Overrides(), Progress()))
+        return made.config_text(), made.files
+
+    before = plan()
+    project.edit("batch_size: 8", "batch_size: 4 # smaller")
+    project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.01")
+    project.edit("_steps: 3000", "_steps: 5000")
+    project.edit("demo_train.record", str(project.train.rename(project.folder / "moved")))
+    assert plan() == before
+    project.edit("height: 128", "height: 160")
+    assert plan() != before

@@ -1,0 +1,135 @@
+"""Fuzz targets for the readers behind `check`. Each takes a sound project and a seed.
+
+python -m tests.support.fuzz_inputs [SECONDS]
+"""
+
+import contextlib
+import faulthandler
+import itertools
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import cramjam
+
+from autotune.check import build_rules
+from autotune.check.overrides import Overrides
+from autotune.core.progress import Progress
+from autotune.data import checkpoint, table
+from autotune.data import example as ex
+from autotune.probe import building
+from autotune.probe.trainer import find_trainer
+from autotune.study import preflight
+from autotune.study.check import check
+from autotune.study.preflight import Source
+from tests.support.inputs import (
+    OBJECT_GRAPH,
+    Project,
+    image_bytes,
+    record,
+    table_bytes,
+    write_checkpoint,
+    write_records,
+)
+from tests.support.mutation import mutate_bytes, mutate_text
+
+HANG_SECONDS = 10
+OTHER_FILES = (
+    b"<!DOCTYPE html><html></html>",
+    b"<annotation><folder>a</folder></annotation>",
+    b'{"1": "disc"}',
+    b"disc\nsquare\n",
+    b"filename,xmin,ymin\n1,2,3\n",
+    b"0 0.5 0.5 0.1 0.1\n",
+    b"PK\x03\x04" + bytes(26) + b"archive/data.pkl",
+    image_bytes(size=(8, 8)),
+)
+
+
+@contextlib.contextmanager
+def restored(*paths):
+    originals = {path: path.read_bytes() for path in paths}
+    try:
+        yield
+    finally:
+        for path, content in originals.items():
+            path.write_bytes(content)
+
+
+def checkpoint_index(project, seed):
+    """Mostly inside the checksums, which would otherwise catch everything."""
+    prefix, compress = project.folder / "ckpt", cramjam.snappy.compress_raw
+    write_checkpoint(prefix, [OBJECT_GRAPH, b"model/_feature_extractor/x"], compress)
+    index = Path(f"{prefix}.index")
+    items = list(table.items(index.read_bytes()))
+    forms = (
+        lambda: mutate_bytes(index.read_bytes(), seed),
+        lambda: table_bytes([(key, mutate_bytes(value, seed)) for key, value in items]),
+        lambda: table_bytes([*items[:-1], (items[-1][0], mutate_bytes(items[-1][1], seed))]),
+        lambda: table_bytes(items, lambda block: compress(mutate_bytes(block, seed))),
+        lambda: table_bytes(items, lambda block: mutate_bytes(bytes(compress(block)), seed)),
+    )
+    index.write_bytes(forms[seed % len(forms)]())
+    checkpoint.read_checkpoint(str(prefix))
+    check(Source(project.config, overrides=Overrides(checkpoint=str(prefix))), Progress())
+
+
+def masks_and_keypoints(project, seed):
+    mask = image_bytes("PNG", (8, 8), "L")
+    features = {
+        ex.MASK: [mutate_bytes(mask, seed) if seed % 2 else mask],
+        **dict.fromkeys((ex.KEYPOINT_X, ex.KEYPOINT_Y), (0.25, 0.5)),
+        ex.KEYPOINT_VISIBILITY: [2, 0],
+        ex.WEIGHT: [1.0],
+        ex.IS_CROWD: [0],
+        ex.SOURCE_ID: [b"1"],
+    }
+    sound = record(features, image=image_bytes(size=(8, 8)))
+    with restored(project.config, project.train):
+        loads = "load_instance_masks: true mask_type: PNG_MASKS num_keypoints: 2"
+        project.edit("train_input_reader {", f"train_input_reader {{ {loads}")
+        write_records(project.train, [sound, mutate_bytes(sound, seed)])
+        check(Source(project.config), Progress())
+
+
+def other_kinds_of_file(project, seed):
+    path = (project.config, project.label_map, project.train)[seed % 3]
+    with restored(path):
+        path.write_bytes(mutate_bytes(OTHER_FILES[seed // 3 % len(OTHER_FILES)], seed))
+        check(Source(project.config), Progress())
+
+
+def build_plans_and_refusals(project, seed):
+    said = "unmatched_threshold, num_layers and aspect_ratios: Metric not found: feature maps"
+    refusal = build_rules.Refusal(("model",), "ValueError", mutate_text(said, seed))
+
+    def refusals(plan, *_):
+        plan.config_text()
+        return [refusal]
+
+    with restored(project.config), mock.patch.object(building, "refusals", refusals):
+        project.config.write_bytes(mutate_text(project.config.read_text(), seed).encode())
+        check(Source(project.config), Progress(), build=True)
+
+
+TARGETS = (checkpoint_index, masks_and_keypoints, other_kinds_of_file, build_plans_and_refusals)
+
+
+def main(seconds=60):
+    trainer = find_trainer(None, Progress())
+    preflight.find_trainer = lambda *arguments: trainer
+    with tempfile.TemporaryDirectory() as folder:
+        project, ends = Project(Path(folder), 2, 1), time.monotonic() + seconds
+        for seed in itertools.takewhile(lambda _: time.monotonic() < ends, itertools.count()):
+            for target in TARGETS:
+                print(f"\r{target.__name__:30} seed {seed}", end="", file=sys.stderr)
+                faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+                target(project, seed)
+    faulthandler.cancel_dump_traceback_later()
+    print(f"\n{(seed + 1) * len(TARGETS):,} damaged inputs, and no traceback or hang")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
