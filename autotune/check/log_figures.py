@@ -182,6 +182,9 @@ class Figures:
                     "The latest AP is 0. Unless the training is still very young, the labels do not match the label map, the boxes are misplaced, or batch norm's statistics have not settled.",
                     (line,),
                 )
+        if self._start and self._losses >= _FLAT_REPORTS and self._smoothed == 0:
+            meaning = "The loss is exactly 0 at every report. The records have no boxes, or labels that the label map lacks."
+            yield Symptom(meaning, (self._start[1], self._latest))
         # A resumed run may well be flat.
         if (
             self._start

@@ -59,7 +59,7 @@ def batches(texts: Iterable[str]) -> Iterator[Batch]:
     """Of a text that comes in pieces."""
     number, begun = 1, b""
     for text in texts:
-        block = begun + text.encode(errors="replace")
+        block = begun + text.replace("\N{NO-BREAK SPACE}", " ").encode(errors="replace")
         *lines, begun = _COLOURS.sub(b"", block).split(b"\n")
         if max(map(len, lines), default=0) <= _WINDOW_BYTES:
             yield range(number, number + len(lines)), lines

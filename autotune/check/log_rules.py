@@ -41,6 +41,7 @@ class Rule:
     cure: str = ""  # by default, the cause's
     under: str = ""  # some frame of the traceback must match this
     within: str = ""  # its innermost frame must match this
+    after: str = ""  # an earlier sign of the run must match this
     on_cpu: bool = False  # it shows a fall back to the CPU, which steps do not disprove
 
 
@@ -48,7 +49,7 @@ class Rule:
 HARMLESS = re.compile(
     r"not a failure|with freed_by_count|exceeds \d+% of (free )?system memory|Garbage collection: deallocate"
     r"|failed to allocate [\d.]+[KMG]i?B? .*from device: CUDA_ERROR_OUT_OF_MEMORY"
-    r"|Could not load dynamic library|Unresolved object in checkpoint"
+    r"|Could not load dynamic library (?!'\S*cu(dnn|blas|solver|sparse|fft|rand))|Unresolved object in checkpoint"
     r"|Value in checkpoint could not be found|A checkpoint was restored \(e\.g\."
     r"|Detecting that an object or model|authentication bearer token"
     r"|Hint: If you want to see a list of allocated tensors"

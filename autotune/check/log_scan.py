@@ -174,7 +174,7 @@ class Scan:
         if is_source or _SOURCE.match(text):
             return
         for rule in candidates:
-            if (found := _compiled()[rule][1].search(text)) and self._fits_the_traceback(rule):
+            if (found := _compiled()[rule][1].search(text)) and self._fits_its_context(rule):
                 quoted = found.groupdict().get("name") or found[0]
                 sign = self.run.signs.setdefault(rule, Sign(quoted, []))
                 sign.steps_since = 0
@@ -185,7 +185,10 @@ class Scan:
                     sign.lines.append((number, shown.encode()))
                 return
 
-    def _fits_the_traceback(self, rule: Rule) -> bool:
+    def _fits_its_context(self, rule: Rule) -> bool:
+        if rule.after:
+            earlier = (raw for sign in self.run.signs.values() for _, raw in sign.lines)
+            return any(re.search(rule.after.encode(), raw) for raw in earlier)
         frames = list(self._frames)[-1:] if rule.within else self._frames
         wanted = rule.within or rule.under
         return not wanted or any(re.search(wanted, frame) for frame in frames)

@@ -217,6 +217,7 @@ def test_a_cudnn_mismatch_is_not_called_a_lack_of_memory():
         ([steps(300, rate=0.0)], "rate is 0 at every report"),
         ([steps(400), steps(1500, 500, rate=0.0)], "rate is 0 at the last 11 reports"),
         ([steps(300, box=0.0)], "no anchor matches"),
+        ([steps(600, loss="0.0")], "loss is exactly 0"),
         ([steps(1500, loss=2.4)], "has not fallen in 1,500 steps"),
         ([steps(1000), ap(0), ap(-1, " small")], "AP is 0"),
         ([steps(1000), ap(-1)], "no labelled box"),
@@ -233,6 +234,7 @@ def test_a_training_that_learns_nothing(log, words):
     [
         [NOISE, steps(500)],
         [ON_CPU, steps(500)],
+        ["Could not load dynamic library 'libcudnn.so.8'; No such file or directory", steps(500)],
         [steps(200, rate=0.0), steps(500, 300)],
         [steps(1700), steps(1900, 1800, rate=0.0)],
         [steps(200, box=0.0)],
@@ -321,6 +323,10 @@ def test_a_sign_is_found_anywhere_in_a_line_of_any_length(before):
     found = of_text("a", "x" * before + " DataLossError: corrupted record at 0 " + "y" * 100_000)
     assert (found.cause, found.evidence[0].line) == ("bad_data", 2)
     assert "corrupted record" in found.evidence[0].text
+
+
+def test_a_log_pasted_from_a_web_page_reads_the_same():
+    assert of_text("corrupted record at 0".replace(" ", "\N{NO-BREAK SPACE}")).cause == "bad_data"
 
 
 def test_gzip_is_read_and_a_cut_off_one_is_said_to_be():
