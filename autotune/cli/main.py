@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import sys
 import traceback
 from collections.abc import Iterable
@@ -41,6 +42,13 @@ def _fail_in_json(message: str, findings: Iterable[Finding] = ()) -> None:
         write_line(json.dumps(document), sys.stdout)
 
 
+def _name_that_is_not_utf8(error: Exception) -> str | None:
+    """Python holds such a name's bytes as surrogates, which nothing that stores text takes."""
+    text = error.object if isinstance(error, UnicodeEncodeError) else ""
+    found = re.search(r'[^/"\n]{0,255}[\udc80-\udcff][^/"\n]*', text)
+    return found[0] if found else None
+
+
 def _exit_code() -> int:
     try:
         return int(autotune.main(prog_name="autotune", standalone_mode=False) or 0)
@@ -59,6 +67,11 @@ def _exit_code() -> int:
         _fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}")
         return ExitCode.FAULT
     except Exception as error:
+        if name := _name_that_is_not_utf8(error):
+            _fail(
+                f"the name `{name}` is not UTF-8, so no config or storage can hold its path. Rename it"
+            )
+            return ExitCode.BAD_INPUT
         write_line(traceback.format_exc().rstrip(), sys.stderr)
         _fail(f"a fault in autotune: {error!r}. Please report it with the traceback above")
         return ExitCode.FAULT

@@ -67,6 +67,8 @@ def _not_toml(said: str, text: str, path: Path) -> InputError:
     met = written[int(place[2]) - 1 :][:1] if place else ""
     if "\\" in written:
         cure = _BACKSLASH_CURE
+    elif written.startswith("```"):
+        cure = "Remove the ``` lines, which were copied with it from a page"
     elif met.isascii():
         cure = 'Text, durations and sizes need quotes, as in budget = "20m"'
     else:

@@ -1,6 +1,8 @@
 """What reaches standard output and the terminal, and what happens when it cannot."""
 
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -51,3 +53,9 @@ def test_nor_can_a_line_of_progress(capsys):
     ConsoleProgress().say("a\x07\x9b\u202eb\tc é")
     assert capsys.readouterr().err == "a\\x07\\x9b\\u202eb\tc é\n"
     assert str(Finding(Severity.NOTE, "\x1b")) == r"note: \x1b"
+
+
+def test_a_folder_whose_name_is_not_utf8_is_named_with_its_cure(autotune, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "store/run-1", tmp_path / "caf\udce9")
+    code, _, err = autotune("report", folder)
+    assert code == 2 and r"caf\udce9" in err and "not UTF-8" in err and "Rename" in err

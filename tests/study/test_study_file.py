@@ -24,6 +24,7 @@ def read(tmp_path):
         (r'pipeline = "data\new\train.config"', "forward slashes, or in single quotes", 2),
         (r"pipeline = 'C:\models\pipeline.config'", "is a Windows path", 2),
         (r"train_records = ['a.record', '\\server\b.record']", "is a Windows path", 2),
+        ("```", "Remove the ``` lines", 2),
         ('pipeline = ["a.config", "b.config"]', "a study file for each", 2),
         ('label_map = ["a.pbtxt", "b.pbtxt"]', "Give one value", 2),
     ],
