@@ -34,12 +34,12 @@ _OF_THE_TRAINER = (
 class Plan:
     """All that a build depends on, besides the trainer.
 
-    Whatever cannot change the outcome is gone from `config`, whose paths are names in `files`.
+    Whatever cannot change the outcome is gone from `config`, whose paths are bare names.
     """
 
     config: Any
     files: dict[str, bytes]
-    checkpoint_files: tuple[Path, ...]
+    checkpoint_files: dict[str, Path]  # by the name that a link to each is to have
     with_model: bool
 
     def config_text(self, folder: str = "") -> str:
@@ -49,6 +49,8 @@ class Plan:
             reader.label_map_path = reader.label_map_path and folder + reader.label_map_path
         records = config.train_input_reader.tf_record_input_reader.input_path
         records[:] = [folder + name for name in records]
+        if self.checkpoint_files:
+            config.train_config.fine_tune_checkpoint = folder + "ckpt"
         if "keypoints.pbtxt" in self.files:
             config.model.center_net.keypoint_label_map_path = folder + "keypoints.pbtxt"
         return str(text_format.MessageToString(config))
@@ -101,11 +103,11 @@ def plan_of(inspection: Inspection) -> Plan | None:
     training.batch_size, training.num_steps, training.fine_tune_checkpoint = 1, 1, ""
     optimizer = getattr(training.optimizer, training.optimizer.WhichOneof("optimizer"))
     optimizer.learning_rate.constant_learning_rate.learning_rate = 1
-    saved: tuple[Path, ...] = ()
+    saved: dict[str, Path] = {}
     for found in inspection.inputs:
         if found.role is paths.Role.CHECKPOINT and found.files:
-            training.fine_tune_checkpoint = found.resolved
-            saved = (found.files[0], *checkpoint.read_checkpoint(found.resolved).data_bytes)
+            for file in (found.files[0], *checkpoint.read_checkpoint(found.resolved).data_bytes):
+                saved["ckpt" + file.name.removeprefix(Path(found.resolved).name)] = file
     return Plan(config, files, saved, not downloads_weights(inspection.config))
 
 

@@ -36,6 +36,9 @@ def apply(
     folders: tuple[Path, ...],
     fetch: Fetch | None = None,
 ) -> Document:
+    given = (*overrides.train_records, *overrides.eval_records, overrides.label_map)
+    for path in filter(None, given):
+        paths.storable(path)
     if overrides.train_records:
         config = config.set_all((*TRAIN_READER, *INPUT_PATH), overrides.train_records)
     if overrides.eval_records:
@@ -87,5 +90,5 @@ def _with_checkpoint(
         places = (folder.absolute() / paths.expanded(written) for folder in folders)
         latest = (checkpoint.latest_under(place) for place in places if os.path.isdir(place))
         written = prefix = next(filter(None, latest), written)
-    config = config.set(CHECKPOINT, written)
+    config = config.set(CHECKPOINT, paths.storable(written))
     return checkpoint_rules.fitted_to(config, checkpoint.read_checkpoint(prefix))

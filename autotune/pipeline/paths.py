@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
+from autotune.core.errors import InputError
 from autotune.pipeline import family
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.knobs import TRAIN_READER
@@ -47,6 +48,16 @@ def is_remote(path: str) -> bool:
     return bool(re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+://", path))
 
 
+def storable(path: str) -> str:
+    """Raises InputError for a path that no config can hold. Python keeps its bytes as surrogates."""
+    if name := re.search(r"[^/]*[\udc80-\udcff][^/]*", path):
+        shown = os.fsencode(name[0]).decode(errors="backslashreplace")
+        raise InputError.of(
+            f"the name `{shown}` is not UTF-8, so no config can hold its path. Rename it"
+        )
+    return path
+
+
 def expanded(path: str) -> str:
     """The library itself expands neither `~` nor variables."""
     return os.path.expanduser(os.path.expandvars(path))
@@ -80,7 +91,9 @@ def inputs_of(config: Document, folders: tuple[Path, ...]) -> list[Input]:
 
 
 def with_resolved_paths(config: Document, inputs: list[Input]) -> Document:
-    return config.replace({found.field: found.resolved for found in inputs if found.files})
+    return config.replace(
+        {found.field: storable(found.resolved) for found in inputs if found.files}
+    )
 
 
 def resolve(written: str, role: Role, folders: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]]:

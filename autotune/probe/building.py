@@ -36,6 +36,8 @@ def refusals(
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
         for name, content in plan.files.items():
             Path(folder, name).write_bytes(content)
+        for name, file in plan.checkpoint_files.items():
+            Path(folder, name).symlink_to(file)
         config = Path(folder, "pipeline.config")
         config.write_bytes(plan.config_text(folder + os.sep).encode())
         job = messages.Build(str(config), plan.with_model)
@@ -56,8 +58,12 @@ def _refusal(entry: dict[str, Any]) -> Refusal:
 
 
 def _key(plan: Plan, trainer: trainers.Trainer, launch: Launch) -> str:
-    stamped = (*map(Path, trainer.description.source_files), _WORKER_CODE, *plan.checkpoint_files)
-    stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, stamped)]
+    stamped = (
+        *map(Path, trainer.description.source_files),
+        _WORKER_CODE,
+        *plan.checkpoint_files.values(),
+    )
+    stamps = [(stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, stamped)]
     about = (launch.python, sorted(launch.environment.items()), stamps, plan.config_text())
     digest = hashlib.sha256(repr(about).encode())
     for content in plan.files.values():

@@ -27,7 +27,7 @@ class SourceOptions(TypedDict, total=False):
     no_checkpoint: bool
 
 
-def check(
+def check_config(
     pipeline: _Path,
     *,
     quick: bool = False,

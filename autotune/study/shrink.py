@@ -55,7 +55,7 @@ class Shrunk:
 
 def shrink_records(request: ShrinkRequest, progress: Progress) -> Shrunk:
     """The config is written last, and a failure leaves no half-made copies behind."""
-    out = request.out.absolute()
+    out = Path(paths.storable(str(request.out.absolute())))
     if not 1 <= request.scale <= MOST_SCALE:
         raise InputError.of(f"--scale is {request.scale}. Give a number from 1 to {MOST_SCALE}")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):

@@ -13,10 +13,12 @@ from autotune.check import build_rules
 from autotune.check.build_rules import Refusal
 from autotune.check.inspection import inspect
 from autotune.check.overrides import Overrides
+from autotune.core.errors import InputError
 from autotune.core.finding import errors
 from autotune.core.progress import Progress
+from autotune.study.preflight import runnable
 from autotune.worker import offline
-from tests.support.inputs import DEMO_TEXT
+from tests.support.inputs import DEMO_TEXT, write_checkpoint
 
 ENVIRONMENT = dict(os.environ)  # with the cache that holds the built-in trainer
 FLIP = "random_horizontal_flip {} }"
@@ -77,6 +79,18 @@ def test_nothing_that_downloads_weights_is_built(project, library):
     project.with_model("center_net { ... feature_extractor { type: 'mobilenet_v2_fpn' } }")
     inspection = inspect(project.config, library, Overrides(), Progress())
     assert not build_rules.plan_of(inspection).with_model
+
+
+def test_a_folder_whose_name_is_not_utf8_is_checked_and_not_written_into_a_config(project, library):
+    write_checkpoint(project.folder / "model")
+    project.edit("batch_size: 8", "fine_tune_checkpoint: 'model' fine_tune_checkpoint_version: V2")
+    folder = project.folder.rename(project.folder.with_name(os.fsdecode(b"caf\xe9")))
+    inspection = inspect(folder / project.config.name, library, Overrides(), Progress())
+    plan = build_rules.plan_of(inspection)
+    assert 'fine_tune_checkpoint: "/tmp/ckpt"' in plan.config_text("/tmp/")
+    assert plan.checkpoint_files["ckpt.index"] == folder / "model.index"
+    with pytest.raises(InputError, match=r"`caf\\xe9` is not UTF-8"):
+        runnable(inspection, folder)
 
 
 def test_a_download_is_stopped(tmp_path):

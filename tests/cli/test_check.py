@@ -107,14 +107,14 @@ def test_a_silent_server_is_waited_for_once(trainer, fake_trainer, tmp_path, mon
 
 def test_the_python_api(project, tmp_path):
     write_records(project.val, [record(), record(boxes=[(0.5, 0, 0.1, 1)])])
-    checked = input_api.check(str(project.config), quick=True)
+    checked = input_api.check_config(str(project.config), quick=True)
     assert (checked.ok, checked.built, checked.findings[0].record) == (False, False, 1)
-    assert input_api.check(project.config, quick=True, eval_records=project.train).ok
+    assert input_api.check_config(project.config, quick=True, eval_records=project.train).ok
     with pytest.raises(InputError, match="no option `budget`"):
-        input_api.check(project.config, budget="5m")
+        input_api.check_config(project.config, budget="5m")
 
     lines = []
     shrunk = input_api.shrink(project.config, tmp_path / "small", drop_bad=True, log=lines.append)
     assert (shrunk.records, len(shrunk.dropped)) == (13, 1)
     assert "Shrinking demo_val.record" in lines
-    assert input_api.check(shrunk.config, quick=True).ok
+    assert input_api.check_config(shrunk.config, quick=True).ok
