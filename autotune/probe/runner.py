@@ -37,6 +37,11 @@ class Recording:
     done: messages.Done | None = None
     ending: Ending = (Outcome.OK, None)
 
+    def forget_all_but(self, steps: int) -> None:
+        """So that a training of days does not fill the driver's memory."""
+        for series in (self.steps, self.steady, self.memory):
+            del series[:-steps]
+
     def measurement(self) -> Measurement:
         steady_seconds = sum(step.seconds for _, step in self.steady)
         steady_steps = sum(count for count, _ in self.steady)

@@ -38,7 +38,11 @@ class ModelFolder:
         # The config and the label map behind the latest checkpoint.
         self.as_trained = self.logs / "as-trained.config"
         self.labels_as_trained = self.logs / "as-trained.pbtxt"
-        self.outputs = Outputs(self.path)
+
+    @property
+    def outputs(self) -> Outputs:
+        """Read afresh, as `report` may write here while a training runs."""
+        return Outputs(self.path)
 
     def claim(self) -> AbstractContextManager[object]:
         """Two trainings in one folder would delete each other's checkpoints."""

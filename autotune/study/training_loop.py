@@ -20,6 +20,7 @@ from autotune.worker import messages
 
 # Scoring between two workers costs about two start-ups, and may take a tenth of the time.
 _STARTS_BETWEEN_RESTARTS = 18
+_REMEMBERED_STEPS = 20_000
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,7 @@ class TrainingLoop:
             self._hooks.resumed(event.step)
         elif isinstance(event, messages.Step):
             self._has_unsaved_steps = True
+            self._trained.forget_all_but(_REMEMBERED_STEPS)
             record.see_loss(event.step, event.loss, held_bytes)
             self._status.step(event, record.rates.at(event.step))
         elif isinstance(event, messages.Saved):
@@ -161,6 +163,7 @@ class TrainingLoop:
             self._status.phase(f"Scoring step {event.step:,}")
         elif isinstance(event, messages.Scored):
             self._take_score(event)
+            self._has_unsaved_steps = not event.failure  # steps are reported with a delay
 
     def _take_score(self, event: messages.Scored) -> None:
         if event.failure:
