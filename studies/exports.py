@@ -9,11 +9,15 @@ That shows that the export is written, loads and runs, and nothing of its accura
 import argparse
 import functools
 import itertools
+import json
 import re
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from studies import metering, parts
+from studies import parts
 from studies.environments import TF_1_15, TF_2_10, Environment
 from studies.memory_cases import write_records
 from studies.model_matrix import _with_masks
@@ -22,8 +26,8 @@ _RECORDS = 4
 _SMALL = {
     r"\b(height|width|min_dimension|max_dimension|output_size): \d{3,}": r"\1: 128",
     r"(train_config:? {[^}]*?batch_size): \d+": r"\1: 1",
-    r"(first_stage_max_proposals|second_stage_batch_size|max_total_detections): \d+": r"\1: 4",
-    r"(max_detections_per_class): \d+": r"\1: 4",
+    r"(second_stage_batch_size|max_total_detections|max_detections_per_class): \d+": r"\1: 4",
+    r"(first_stage_max_proposals): \d+": r"\1: 4 second_stage_batch_size: 4",
     # Random weights under frozen batch norm diverge at any rate.
     r"(learning_rate_base|warmup_learning_rate): [\d.e-]+": r"\1: 1e-12",
 }
@@ -61,6 +65,12 @@ ROWS = {
 }
 
 
+def _autotune(log: Path, *arguments: object) -> Any:
+    command = [sys.executable, "-m", "autotune", *map(str, arguments), "--json"]
+    with log.open("w") as said:
+        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, stderr=said).stdout)
+
+
 def _run(row: Row, bccd: Path, zoo: Path, folder: Path) -> parts.Figures:
     text = next(zoo.glob(row.config)).read_text()
     for pattern, replacement in (*_SMALL.items(), *row.edits):
@@ -70,21 +80,21 @@ def _run(row: Row, bccd: Path, zoo: Path, folder: Path) -> parts.Figures:
     records = write_records(folder / "few.record", few)
     python = ("--python", row.environment.build(folder.parent)) if row.environment else ()
     # Scoring on the training records is left out by `train`, and only warned of by the export.
-    trained = metering.autotune(
+    trained = _autotune(
         folder / "train.log",
         *("train", config, "--model-dir", folder / "model", "--steps", 2, "--no-checkpoint"),
         *("--label-map", bccd / "label_map.pbtxt", *python),
         *("--train-records", records, "--eval-records", records),
     )
-    if trained.exit_code:
-        return {"failed": trained.document.get("reason") or trained.document["error"]}
+    if trained.get("outcome") != "ok":
+        return {"failed": trained.get("reason") or trained["error"]}
     figures = {}
     for form in row.formats:
-        export = metering.autotune(
+        export = _autotune(
             folder / f"{form}.log",
             *("export-model", folder / "model", "--out", folder / "export", "--format", form),
             *python,
-        ).document
+        )
         keys = ("error", "bytes", "ap", "checkpoint_ap", "seconds_per_image")
         figures[form] = {key: export[key] for key in keys if key in export}
     return figures
