@@ -2,7 +2,7 @@
 
 python -m studies.exports BCCD_FOLDER ZOO_FOLDER OUT_FOLDER [PART ...]
 
-Each part trains a zoo config for two steps at 128 px, and exports it in every format that it has.
+Each part trains a zoo config for two steps at a small size, and exports it in every format that it has.
 That shows that the export is written, loads and runs, and nothing of its accuracy.
 """
 
@@ -49,7 +49,9 @@ _FIXED_SHAPE = (
     "fixed_shape_resizer { height: 128 width: 128 }",
 )
 ROWS = {
-    "efficientdet": Row("tf2/ssd_efficientdet_d0_*"),
+    "efficientdet": Row(
+        "tf2/ssd_efficientdet_d0_*", edits=((r"(dimension|output_size): 128", r"\1: 256"),)
+    ),
     "faster-rcnn": Row("tf2/faster_rcnn_resnet50_v1_640*"),
     "mask-rcnn": Row(
         "tf2/mask_rcnn_inception_resnet_v2*",

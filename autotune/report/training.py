@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from autotune.core.finding import Finding, Severity
+from autotune.core.text import printable
 from autotune.core.training import INTERRUPTED, UNFINISHED, Training
 from autotune.core.trial import Outcome
 from autotune.core.units import GIB, format_size
@@ -85,6 +86,11 @@ def write_report(
     return written.get(PAGE)
 
 
+def _literal(label: str) -> str:
+    """A legend would read `$` as mathematics, and leave out a label that starts with `_`."""
+    return " " * label.startswith("_") + printable(label).replace("$", r"\$")
+
+
 def draw(trainings: Mapping[str, Training]) -> Figure:
     """The curves of one training, or of several by their labels."""
     alone = len(trainings) == 1
@@ -101,7 +107,9 @@ def draw(trainings: Mapping[str, Training]) -> Figure:
         rate.plot(steps, [point.learning_rate for point in curve], color=colour, linestyle=dashes)
         scored = [score.step for score in training.scores]
         aps = [score.ap for score in training.scores]
-        accuracy.plot(scored, aps, "o", ls=dashes, color=colour, ms=4, label=label or "AP")
+        accuracy.plot(
+            scored, aps, "o", ls=dashes, color=colour, ms=4, label=_literal(label) or "AP"
+        )
         if alone:
             aps = [score.ap50 for score in training.scores]
             accuracy.plot(scored, aps, "s--", color=style.SKY, markersize=4, label="AP50")

@@ -60,7 +60,7 @@ class Outputs:
                 raise InputError.of(message, self.folder / name)
 
     def write(self, name: str, content: bytes | str) -> Path:
-        data = content.encode() if isinstance(content, str) else content
+        data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
         self.claim([name])
         self._note(name, hashlib.sha256(data).hexdigest())
         with replacing(self.folder / name) as file:

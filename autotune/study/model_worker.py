@@ -36,6 +36,7 @@ class ModelWorker:
         limits, launch = limits_module.resolve(memory), trainer.launch
         if generation is not TF2:
             launch = launch.with_environment(**{messages.TF1_VARIABLE: "1"})
+        limits = limits_module.for_trainer(limits, launch)
         for finding in limits.findings:
             progress.finding(finding)
         self._folder = Path(tempfile.mkdtemp(prefix="autotune-"))

@@ -10,6 +10,7 @@ from unittest import mock
 
 import tensorflow as tf
 from object_detection import inputs, model_lib_v2
+from object_detection.builders import optimizer_builder
 
 from .. import messages, runtime, saved, worst_case
 from ..loop_watch import LoopWatch
@@ -19,6 +20,7 @@ from . import inference
 # In some releases `compat.v1.compat.v2`, which the loop calls, is a copy of `compat.v2`.
 _LOOPS_TF = model_lib_v2.tf.compat.v2
 _LIBRARY_SUMMARY_EVERY_STEPS = 100
+_build_optimizer = optimizer_builder.build
 
 
 class _Stop(Exception):
@@ -120,6 +122,18 @@ def train(job: messages.Train, emit: Callable[[messages.Event], None]) -> messag
     return messages.Done(watch.divergence, tf.train.latest_checkpoint(job.model_dir))
 
 
+def _optimizer_for_evaluation(*args: Any, **kwargs: Any) -> Any:
+    """Its own `swap_weights` refuses to run outside a distribution strategy, as evaluation does."""
+    optimizer, rates = _build_optimizer(*args, **kwargs)
+
+    def use_averages() -> None:
+        for weight, average in zip(optimizer._model_weights, optimizer._average_weights):
+            weight.assign(average)
+
+    optimizer.swap_weights = use_averages
+    return optimizer, rates
+
+
 def evaluate(job: messages.Evaluate) -> messages.Done:
     """COCO's metrics are added to whichever the config asks for."""
     metrics: dict[str, Any] = {}
@@ -137,7 +151,8 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
     )
     prefix = job.checkpoint or tf.train.latest_checkpoint(job.model_dir)
     chosen = mock.patch.object(model_lib_v2.tf.train, "checkpoints_iterator", return_value=[prefix])
-    with once, quick, chosen, contextlib.suppress(_Stop):
+    averages = mock.patch.object(optimizer_builder, "build", _optimizer_for_evaluation)
+    with once, quick, chosen, averages, contextlib.suppress(_Stop):
         model_lib_v2.eval_continuously(
             pipeline_config_path=job.config_path,
             # Figures for each class need a patched pycocotools, and are not shown.
