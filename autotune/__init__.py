@@ -3,19 +3,59 @@
 The command line and the names in `__all__` are public. Every module in this package is private.
 """
 
+import difflib
 import importlib
 from typing import TYPE_CHECKING, Any
 
 from autotune.core.errors import AutotuneError, InputError
+from autotune.core.plotting import import_matplotlib
 
 if TYPE_CHECKING:
-    from autotune.study.api import Options, Run, tune
+    from autotune.study.api import Run, export_config, load, tune, write_report
+    from autotune.study.input_api import check_config, shrink
+    from autotune.study.model_api import evaluate, export_model, predict, train
+    from autotune.study.options import Options
+    from autotune.study.review_api import compare, explain
 
-__all__ = ["AutotuneError", "InputError", "Options", "Run", "tune"]
+__all__ = [
+    "AutotuneError",
+    "InputError",
+    "Options",
+    "Run",
+    "check_config",
+    "compare",
+    "evaluate",
+    "explain",
+    "export_config",
+    "export_model",
+    "load",
+    "predict",
+    "shrink",
+    "train",
+    "tune",
+    "write_report",
+]
+
+_MODULES = {
+    "api": ("Run", "export_config", "load", "tune", "write_report"),
+    "input_api": ("check_config", "shrink"),
+    "model_api": ("evaluate", "export_model", "predict", "train"),
+    "options": ("Options",),
+    "review_api": ("compare", "explain"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    """The search is imported on first use, so that `autotune --help` answers at once."""
-    if name in __all__:
-        return getattr(importlib.import_module("autotune.study.api"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    """Each is imported on first use, so that `autotune --help` answers at once."""
+    for module, names in _MODULES.items():
+        if name in names:
+            import_matplotlib()
+            return getattr(importlib.import_module(f"autotune.study.{module}"), name)
+    guesses = "".join(
+        f". Did you mean `{one}`?" for one in difflib.get_close_matches(name, __all__, 1)
+    )
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}{guesses}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -29,6 +29,7 @@ def _train(config: Path, folder: Path, steps: int, *options: str) -> metering.Me
     return metering.autotune(
         folder / "train.log",
         *("train", config, "--model-dir", folder / "model", "--steps", steps, *options),
+        *("--eval-every", 0, "--watch-every", 100),
         stop=lambda run: (
             run.seconds > _MOST_TRAINING_SECONDS
             or "Evaluating" in (folder / "train.log").read_text()

@@ -131,6 +131,7 @@ def _run(row: Row, bccd: Path, zoo: Path, folder: Path) -> parts.Figures:
         training = metering.autotune(
             folder / "train.log",
             *("train", emitted, "--model-dir", folder / "model", "--watch-every", 2),
+            *("--eval-every", 0),
             stop=lambda run: run.seconds > _TRAINING_SECONDS,
         )
         figures |= {

@@ -24,6 +24,7 @@ from autotune.study.check import check
 from autotune.study.preflight import Source
 from autotune.study.study_file import read_study
 from tests.check.test_explain import HEALTHY, START, ap, failure, steps
+from tests.support.fuzz_inputs import TARGETS
 from tests.support.inputs import Project, image_bytes, record, write_records
 from tests.support.mutation import mutate_bytes, mutate_text
 
@@ -47,6 +48,7 @@ def fuzz(project, seed):
         path.write_bytes(mutate_bytes(originals[path], seed))
     check(Source(project.config), Progress())
     path.write_bytes(originals[path])
+    TARGETS[seed % len(TARGETS)](project, seed)
     fuzz_log(seed)
     fuzz_study_file(project.folder / "study.toml", seed)
 

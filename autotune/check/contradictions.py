@@ -16,7 +16,7 @@ from autotune.core.units import significant
 from autotune.pipeline import family, schedule
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.knobs import BATCH_SIZE
-from autotune.pipeline.schedule import CHECKPOINT_EVERY_STEPS, NUM_STEPS
+from autotune.pipeline.schedule import NUM_STEPS
 
 # The batch that each of the zoo's momentum schedules was set for, by its peak and warm-up rates.
 # The pair is what shows where a config came from, so rates that anyone might choose are left out.
@@ -37,7 +37,7 @@ _SMALL_DATA_RECORDS = 10_000  # the zoo itself passes over COCO up to 3,500 time
 _ENOUGH_EPOCHS, _ENOUGH_STEPS = 300, 2000
 _TOO_LONG = 2.5  # times enough
 _MOST_WARMUP_SHARE, _WARMUP_SHARE = 0.2, 0.1
-_COMPLETE_SHARE = 0.6  # of a cosine, where a third of its rate is left
+_COMPLETE_SHARE = 0.8  # of a cosine, where a tenth of its rate is left
 _MOST_IDLE_SHARE = 0.05
 _LAST_BOUNDARY_SHARE = 0.9
 _EPOCHS_BEFORE_COOLING = 5  # the zoo's TF1 Faster R-CNNs stop at full rate, after two
@@ -100,17 +100,22 @@ def rate_of_a_larger_batch(config: Document, _context: Context) -> Contradiction
     )
 
 
+def sensible_steps(steps: int, batch_size: int, records: int | None) -> int:
+    """`steps`, unless that is absurd for so few records."""
+    if not records or records >= _SMALL_DATA_RECORDS or batch_size < 1:
+        return steps
+    enough = max(_ENOUGH_STEPS, _ENOUGH_EPOCHS * records / batch_size)
+    return schedule.at_a_checkpoint(enough) if steps > _TOO_LONG * enough else steps
+
+
 def absurd_length(config: Document, context: Context) -> Contradiction | None:
-    steps, epochs = config.get(NUM_STEPS), _epochs(config, context)
-    if epochs <= 0 or (context.records or 0) >= _SMALL_DATA_RECORDS:
-        return None
-    wanted = max(_ENOUGH_STEPS, steps * _ENOUGH_EPOCHS / epochs)
-    if steps <= _TOO_LONG * wanted:
+    steps = config.get(NUM_STEPS)
+    if (sensible := sensible_steps(steps, config.get(BATCH_SIZE), context.records)) == steps:
         return None
     return Contradiction(
         "num_steps",
-        f"{steps:,} steps pass over these {context.records:,} records {epochs:,.0f} times, long after there is anything to learn from them",
-        {NUM_STEPS: math.ceil(wanted / CHECKPOINT_EVERY_STEPS) * CHECKPOINT_EVERY_STEPS},
+        f"{steps:,} steps pass over these {context.records:,} records {_epochs(config, context):,.0f} times, which takes far longer than it pays",
+        {NUM_STEPS: sensible},
     )
 
 

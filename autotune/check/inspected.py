@@ -6,7 +6,7 @@ from pathlib import Path
 
 from autotune.check import model_rules
 from autotune.core.finding import Finding, Severity
-from autotune.core.generation import TF1, TF2, Generation
+from autotune.core.generation import TF2, Generation
 from autotune.data.faults import Expectations
 from autotune.data.label_map import LabelMap
 from autotune.data.scan import Scan
@@ -70,10 +70,6 @@ class Inspection:
     def stops_training(self, finding: Finding) -> bool:
         late = finding in self.evaluation_gaps or finding in self.late_findings
         return finding.severity is Severity.ERROR and not late
-
-    @property
-    def tf1(self) -> bool:
-        return self.generation is TF1
 
     @property
     def train(self) -> Reader | None:

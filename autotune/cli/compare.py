@@ -9,10 +9,14 @@ from autotune.cli.exit_codes import ExitCode
 from autotune.core.units import format_size
 from autotune.report.comparison import HELD_COLUMNS, Comparison
 from autotune.report.words import speed
-from autotune.study import comparing
+from autotune.store.run_folder import RunFolder
+from autotune.study import comparing, model_reports
 
 
 def run(run_dirs: tuple[Path, ...], out: Path, as_json: bool) -> ExitCode:
+    if not RunFolder(run_dirs[0]).holds_a_run and model_reports.is_model_folder(run_dirs[0]):
+        print_result(as_json, *model_reports.compare_models(run_dirs, out))
+        return ExitCode.DONE
     comparison = comparing.compare(run_dirs, out)
     print_result(as_json, dataclasses.asdict(comparison), _lines(comparison, out))
     return ExitCode.REGRESSION if comparison.regressions else ExitCode.DONE

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from autotune.cli.console import write_line
 from autotune.cli.exit_codes import ExitCode
+from autotune.cli.output import write_line
 from autotune.core.errors import InputError
 from autotune.core.files import write_text
 from autotune.core.trial import Stage

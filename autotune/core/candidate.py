@@ -1,7 +1,11 @@
 """One point of the search space."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any, Generic, NamedTuple, TypeVar
+
+_T = TypeVar("_T")
 
 
 class Optimizer(StrEnum):
@@ -30,11 +34,9 @@ class QueuedBuffers(Buffers):
     prefetch_queue_capacity: int
 
 
-@dataclass(frozen=True)
-class Shape:
-    """What a traced training step is fixed to. The size is None where the resizer has none."""
+class Size(NamedTuple):
+    """The model's input. Both are None where the resizer has no size."""
 
-    batch_size: int
     height: int | None
     width: int | None
 
@@ -42,44 +44,121 @@ class Shape:
     def pixels(self) -> int:
         return (self.height or 1) * (self.width or 1)
 
+    def __str__(self) -> str:
+        return f"{self.height}x{self.width}" if self.height else "stored size"
+
+
+class Shape(NamedTuple):
+    """What a traced training step is fixed to."""
+
+    batch_size: int
+    height: int | None
+    width: int | None
+
+    @property
+    def size(self) -> Size:
+        return Size(self.height, self.width)
+
+    @property
+    def pixels(self) -> int:
+        return self.size.pixels
+
     @property
     def resolution(self) -> str:
-        return f"{self.height}x{self.width}" if self.height else "stored size"
+        return str(self.size)
+
+    def at_batch(self, batch_size: int) -> "Shape":
+        return Shape(batch_size, *self.size)
 
     def __str__(self) -> str:
         return f"batch {self.batch_size} at {self.resolution}"
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """`learning_rate` is the schedule's peak. `decay` is RMSProp's, and 0 for other optimizers."""
+class _Typed(Generic[_T]):
+    """A knob that other code reasons about, as an attribute of a candidate."""
 
-    batch_size: int
-    height: int | None
-    width: int | None
-    augmentations: tuple[str, ...]
-    learning_rate: float
-    epsilon: float | None
-    optimizer: Optimizer
-    decay: float
-    buffers: Buffers
-    padded: bool = False  # the aspect-keeping resizer's pad_to_max_dimension
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, candidate: "Candidate", _owner: type) -> _T:
+        value: _T = candidate[self._name]
+        return value
+
+
+class Candidate(Mapping[str, Any]):
+    """A value for each knob, by its name. Values are hashable, and JSON can hold them."""
+
+    batch_size = _Typed[int]()
+    resolution = _Typed[Size]()
+    pad_to_max_dimension = _Typed[bool]()
+    augmentations = _Typed[tuple[str, ...]]()
+    optimizer = _Typed[Optimizer]()
+    learning_rate = _Typed[float]()  # the schedule's peak
+    epsilon = _Typed[float | None]()
+    decay = _Typed[float]()  # RMSProp's, and 0 for other optimizers
+    buffers = _Typed[Buffers]()
+
+    def __init__(self, **values: Any) -> None:
+        self._values = values
+        self._hash = hash(frozenset(values.items()))
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Candidate) and self._values == other._values
+
+    def but(self, **changes: Any) -> "Candidate":
+        return Candidate(**self._values | changes)
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.batch_size, self.height, self.width)
+        return Shape(self.batch_size, *self.resolution)
 
     def with_shape(self, shape: Shape) -> "Candidate":
-        return replace(self, batch_size=shape.batch_size, height=shape.height, width=shape.width)
+        return self.but(batch_size=shape.batch_size, resolution=shape.size)
 
     def learns_like(self, other: "Candidate") -> bool:
         """Buffers change what a training holds, and not what it learns."""
-        return replace(self, buffers=other.buffers) == other
+        return self._values | {"buffers": other.buffers} == other._values
+
+    @property
+    def others(self) -> dict[str, Any]:
+        """The knobs that have no attribute."""
+        return {name: value for name, value in self.items() if name not in vars(Candidate)}
+
+    def settings(self) -> dict[str, str]:
+        """Each setting that a change can name, with its value in words."""
+        own = {name: value for name, value in self.items() if name != "buffers"}
+        return {name: in_words(value) for name, value in (own | vars(self.buffers)).items()}
+
+    def __repr__(self) -> str:
+        return f"Candidate({self})"
 
     def __str__(self) -> str:
-        parts = [f"{self.shape}{' padded' * self.padded}", f"rate {self.learning_rate:g}"]
+        padded = " padded" * self.pad_to_max_dimension
+        parts = [f"{self.shape}{padded}", f"rate {self.learning_rate:g}"]
         if self.epsilon is not None:
             parts.append(f"epsilon {self.epsilon:g}")
         if self.decay:
             parts.append(f"decay {self.decay:g}")
-        return ", ".join([*parts, "+".join(self.augmentations) or "no augmentation"])
+        parts.append("+".join(self.augmentations) or "no augmentation")
+        parts += (f"{name} {in_words(value)}" for name, value in self.others.items())
+        return ", ".join(parts)
+
+
+def in_words(value: object) -> str:
+    if type(value) is tuple:
+        return ", ".join(map(in_words, value)) or "none"
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

@@ -28,15 +28,15 @@ class Basis(StrEnum):
     RULE = "rule"  # the config contradicts itself, its data or what was asked
 
 
-class Decision(StrEnum):
+class HistoryOutcome(StrEnum):
     FIRST = "first"
     KEPT = "kept"
     REPLACED = "replaced"
 
 
 @dataclass(frozen=True)
-class Champion:
-    """A study's reigning winner. `reasons` says, by setting, why it differs from the user's."""
+class PreviousBest:
+    """The winner of a study's earlier runs. `reasons` says, by setting, why it differs from the user's."""
 
     candidate: Candidate
     reasons: Mapping[str, str]
@@ -46,9 +46,9 @@ class Champion:
 
 @dataclass(frozen=True)
 class Succession:
-    """What became of the study's reigning winner, and how much of earlier runs still counted."""
+    """What became of the study's previous best, and how much of earlier runs still counted."""
 
-    decision: Decision
+    decision: HistoryOutcome
     reason: str
     earlier_trials: int
 

@@ -1,4 +1,4 @@
-"""What one probe or confirmation of a candidate showed. What was not measured is None."""
+"""What is asked of a probe or a confirmation, and what it showed. What was not measured is None."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -26,7 +26,7 @@ class Outcome(StrEnum):
 
     @property
     def accidental(self) -> bool:
-        """It says little of the candidate, and is worth a second try."""
+        """It says little of the candidate, and is worth one more try."""
         return self in (Outcome.CRASHED, Outcome.TIMEOUT)
 
 
@@ -42,6 +42,39 @@ class Stage(StrEnum):
     MARGIN = "margin"
     REPEAT = "repeat"
     CONFIRM = "confirm"
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """A probe is scored after each rung of training images, on so many held-out ones."""
+
+    rungs: tuple[int, ...]
+    held_out_images: int
+
+
+@dataclass(frozen=True)
+class TrainingLength:
+    """Of the config that a candidate would be emitted as. No steps means that they stay unset."""
+
+    steps: int
+    stretch: float = 1.0  # of the user's schedule
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A trial to run. Without a fidelity it is not scored, and ends after `steps` or `train_seconds`."""
+
+    candidate: Candidate
+    stage: Stage
+    seed: int
+    length: TrainingLength
+    planned_steps: int  # as the length, once the rules have mended it
+    max_seconds: float  # after which it has hung, or has to give way
+    fidelity: Fidelity | None = None
+    against: int | None = None  # the trial that it must keep up with from rung to rung
+    steps: int = 0
+    train_seconds: float = 0.0
+    evaluation_seconds: float = 0.0  # for the library's own evaluation, after a confirmation
 
 
 @dataclass(frozen=True)
@@ -73,6 +106,10 @@ class Measurement:
     loss_curve: tuple[tuple[int, float | None], ...] = ()
     memory_curve: tuple[tuple[int, int], ...] = ()
     scores: tuple[Score, ...] = ()
+    # Of a confirmation: where a leak leads by the planned last step, and the library's evaluation.
+    projected_bytes: int | None = None
+    evaluation_bytes: int | None = None
+    evaluation_failure: str | None = None
 
     @property
     def ok(self) -> bool:

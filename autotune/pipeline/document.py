@@ -239,5 +239,5 @@ def _spell(value: Value, quote: str = '"') -> str:
     if isinstance(value, float):
         return f"{value:.7g}"
     if isinstance(value, str) and not isinstance(value, Symbol):
-        return quote + str(text_encoding.CEscape(value, as_utf8=True)) + quote
+        return quote + str(text_encoding.CEscape(value.encode().decode(), as_utf8=True)) + quote
     return str(value)

@@ -4,8 +4,6 @@ import codecs
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
-
 from autotune.core.errors import InputError
 from autotune.core.units import MIB, format_size
 
@@ -67,6 +65,8 @@ def codec_of(raw: bytes) -> str:
         not wide and raw.decode(errors="ignore").encode() == raw
     ):
         return "utf_8"
+    import charset_normalizer  # slow to import, and seldom needed
+
     # Pages of ASCII would drown the few comments that tell one code page from another.
     telling = raw if wide else b"".join(line for line in raw.splitlines(True) if not line.isascii())
     allowed = _UNICODE if wide else _CODE_PAGES

@@ -1,5 +1,6 @@
 """The optimizer and its learning-rate schedule: read them, scale the rates, stretch the steps."""
 
+import math
 from dataclasses import dataclass
 
 from autotune.core.candidate import Optimizer
@@ -82,6 +83,11 @@ def known_schedule(config: Document) -> Schedule:
     rates = schedule_of(config)
     assert rates is not None
     return rates
+
+
+def at_a_checkpoint(steps: float) -> int:
+    """Rounded up to a step at which the library saves."""
+    return math.ceil(round(steps, 6) / CHECKPOINT_EVERY_STEPS) * CHECKPOINT_EVERY_STEPS
 
 
 def peak_rate(config: Document, schedule: Schedule) -> float:

@@ -35,7 +35,7 @@ def size_rule(config: Document) -> SizeRule:
         return SizeRule(32, _ONLY[name], _ONLY[name])
     if "bifpn" in name:
         step = 2 ** family.extractor(config).bifpn.max_level
-        return SizeRule(step, smallest=step)
+        return SizeRule(step, smallest=2 * step)  # the library refuses a single cell at the top
     step = next((step for word, step in _STEPS.items() if word in name), 32)
     smallest = next((side for word, side in _SMALLEST.items() if word in name), 64)
     return SizeRule(step, max(smallest, step, _room_for_anchors(config)))

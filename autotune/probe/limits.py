@@ -7,21 +7,15 @@ from pathlib import Path
 
 from autotune.core.errors import InputError, TrainerError
 from autotune.core.finding import Finding, Severity
-from autotune.core.trial import Measurement
+from autotune.core.limits import GPU_CONTEXT_BYTES, MemoryLimits
 from autotune.core.units import MIB, Share, format_size
 from autotune.probe import gpu, host
 from autotune.probe.gpu import Gpu
 from autotune.probe.worker_process import Launch, Worker
 from autotune.worker import messages
 
-HEADROOM = 0.1
 # What the machine must keep free. A worker is stopped before the kernel has to choose.
 MACHINE_RESERVE_BYTES = 192 * MIB
-# These two are allowances, not measurements: the CUDA context with cuDNN's and cuBLAS's kernels,
-# where NVML cannot show it, and the pool's loss to fragmentation.
-GPU_CONTEXT_BYTES = 768 * MIB
-_GPU_FRAGMENTATION = 1.1
-
 _DRIVER_GROWTH_BYTES = 128 * MIB
 _IMPORT_SECONDS = 120.0
 
@@ -34,19 +28,13 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Limits:
-    """The host limit covers all workers together. The GPU limit is for each card."""
+class Limits(MemoryLimits):
+    """With the cards that they are for."""
 
-    host_bytes: int
-    gpu_bytes: int | None = None
     gpus: tuple[Gpu, ...] = ()
     cpu: bool = False
     findings: tuple[Finding, ...] = ()
     request: Request = Request()
-
-    @property
-    def usable_host_bytes(self) -> int:
-        return int(self.host_bytes * (1 - HEADROOM))
 
     @property
     def gpu_pool_bytes(self) -> int | None:
@@ -60,16 +48,6 @@ class Limits:
     def hardware(self) -> str:
         cards = [card.name for card in self.gpus]
         return ", ".join([host.description(), *(cards or ["no GPU"])])
-
-    def gpu_load(self, peak_bytes: float | None) -> float:
-        """Above 1, a peak leaves too little headroom."""
-        if not peak_bytes or not self.gpu_bytes:
-            return 0.0
-        return peak_bytes * _GPU_FRAGMENTATION / (self.gpu_bytes * (1 - HEADROOM))
-
-    def load(self, measured: Measurement) -> float:
-        host_load = (measured.peak_host_bytes or 0) / self.usable_host_bytes
-        return max(host_load, self.gpu_load(measured.peak_gpu_bytes))
 
     def on_one_gpu(self) -> "Limits":
         if len(self.gpus) < 2:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from autotune.core.errors import TrainerError
+from autotune.core.limits import GPU_CONTEXT_BYTES
 from autotune.core.trial import Measurement, Outcome
 from autotune.probe import gpu, host, outcomes
-from autotune.probe.limits import GPU_CONTEXT_BYTES
 from autotune.probe.meter import POLL_SECONDS, Meter
 from autotune.probe.pool import Pool
 from autotune.worker import messages

@@ -49,7 +49,8 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env={**os.environ, **launch.environment},
+                # A notebook names a backend that the trainer may lack.
+                env={**os.environ, "MPLBACKEND": "agg", **launch.environment},
                 start_new_session=True,  # Ctrl-C is the driver's to handle
             )
         self.pid = self._process.pid

@@ -10,11 +10,10 @@ import numpy as np
 
 from autotune.core.candidate import Shape
 from autotune.core.result import Result, Status
+from autotune.core.statistics import TWO_SIDED_95, seed_noise
 from autotune.core.trial import Measurement, Outcome, Score, Stage, Trial
 from autotune.core.units import MIB, counted, format_size
 from autotune.report.words import speed
-from autotune.search import evidence
-from autotune.search.standing import settings
 
 # From run to run on one idle machine, a shape's throughput has differed by up to 15%, and the
 # peak of a confirmation by up to 4%.
@@ -135,7 +134,7 @@ def _run(name: str, result: Result, since: str | None, before: Result | None) ->
         winner=str(winner.candidate) if winner else None,
         ap=winner.ap if winner else None,
         ap_images=scores[-1].images if scores else None,
-        ap_noise=evidence.TWO_SIDED_95 * evidence.seed_noise(scores) if scores else None,
+        ap_noise=TWO_SIDED_95 * seed_noise(scores) if scores else None,
         images_per_second=winner.measured.images_per_second if winner else None,
         peak_bytes=result.peak_bytes(winner) if winner else None,
         limit_bytes=result.machine.gpu_limit_bytes or result.machine.host_limit_bytes or None,
@@ -189,7 +188,7 @@ def _changes(before: Result, after: Result) -> Iterator[str]:
         if had and has and not math.isclose(had, has, rel_tol=_LIMIT_NOISE):
             yield f"{what}: {format_size(had)} -> {format_size(has)}"
     if before.winner and after.winner:
-        theirs, ours = settings(before.winner.candidate), settings(after.winner.candidate)
+        theirs, ours = before.winner.candidate.settings(), after.winner.candidate.settings()
         yield from (f"{k}: {theirs[k]} -> {v}" for k, v in ours.items() if theirs.get(k, v) != v)
         if before.winner.score and _ap_change(before.winner, after.winner) is None:
             yield "the APs do not compare, as the probes were too far apart in length"
@@ -257,7 +256,7 @@ def _ap_change(old: Trial, new: Trial) -> _ApChange | None:
     if images < max(curve[0].images for curve in curves):
         return None
     was, now = (_ap_after(images, curve) for curve in curves)
-    noise = evidence.TWO_SIDED_95 * math.hypot(*map(evidence.seed_noise, curves))
+    noise = TWO_SIDED_95 * math.hypot(*map(seed_noise, curves))
     return _ApChange(images, was, now, noise)
 
 

@@ -3,18 +3,27 @@
 import json
 
 from autotune.core.files import replacing, write_text
+from autotune.core.finding import Finding, Severity
+from autotune.core.progress import Progress
 from autotune.report import pages, style
 from autotune.report.plots import PLOTS
 from autotune.report.table import write_table
 from autotune.store.formats import result_json
-from autotune.store.ledger import Stored
 from autotune.store.run_folder import RunFolder
+from autotune.store.trial_store import Stored
 
 
-def write_files(folder: RunFolder, stored: Stored) -> None:
+def is_edited(folder: RunFolder, stored: Stored) -> bool:
+    return folder.config.is_file() and not stored.has_emitted(folder.config.read_bytes())
+
+
+def write_files(folder: RunFolder, stored: Stored, progress: Progress) -> None:
     """What matters most comes first, should the disk fill up."""
     result = stored.result
-    if stored.emitted_config is None:
+    if is_edited(folder, stored):
+        message = "this has been edited since it was emitted, and is left as it is. The report is of the emitted one: move this away to get that back"
+        progress.finding(Finding(Severity.WARNING, message, str(folder.config)))
+    elif stored.emitted_config is None:
         folder.config.unlink(missing_ok=True)  # of an interrupt, before the run was resumed
     else:
         write_text(folder.config, stored.emitted_config)

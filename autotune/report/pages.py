@@ -13,8 +13,9 @@ from autotune.core.trial import Outcome
 from autotune.core.units import format_duration, format_size
 from autotune.report import words
 from autotune.report.finalists import finalists
+from autotune.report.pictures import KEY
 from autotune.report.plots import PLOTS
-from autotune.store.ledger import Stored
+from autotune.store.trial_store import Stored
 
 UNMEASURED = "\N{EN DASH}"
 
@@ -78,6 +79,9 @@ def run_page(stored: Stored, pictures: Mapping[str, bytes]) -> str:
         finalists=finalists(result),
         plots=[(plot, pictures[plot.name]) for plot in PLOTS],
         failures=failures,
+        detections=stored.pictures,
+        key=KEY,
+        other_knobs=list(dict.fromkeys(n for t in result.trials for n in t.candidate.others)),
     )
 
 

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 from autotune.core.candidate import Candidate
@@ -132,7 +132,7 @@ def rates(result: Result) -> list[Rate]:
     """The probes that differ in rate and epsilon alone, every divergence, baseline and winner."""
 
     def rest(trial: Trial) -> Candidate:
-        return replace(trial.candidate, learning_rate=0.0, epsilon=None)
+        return trial.candidate.but(learning_rate=0.0, epsilon=None)
 
     def rate(mark: Mark, trial: Trial) -> Rate:
         early = trial.measured.scores[0].ap if trial.score else None

@@ -18,8 +18,14 @@ _COLUMNS = (
 )
 
 
+def trials_table(trials: Sequence[Trial]) -> pandas.DataFrame:
+    others = dict.fromkeys(name for trial in trials for name in trial.candidate.others)
+    rows = [trial_json(trial) | trial.candidate.others for trial in trials]
+    return pandas.DataFrame(rows, columns=[*_COLUMNS, *others])
+
+
 def write_table(trials: Sequence[Trial], path: Path) -> None:
-    table = pandas.DataFrame([trial_json(trial) for trial in trials], columns=list(_COLUMNS))
+    table = trials_table(trials)
     table["augmentations"] = table["augmentations"].map(" ".join)
     write_csv(table, _WHOLE_NUMBERS, path)
 

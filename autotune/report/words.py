@@ -35,7 +35,10 @@ def result_lines(result: Result) -> Iterator[str]:
     yield ""
     yield "Changes:" if result.changes else "No setting was changed."
     for change in result.changes:
-        yield f"  {change.setting}: {change.before} -> {change.after}"
+        yield (
+            f"  {change.setting}: {change.before} -> {change.after}"
+            + f" ({change.basis})" * bool(change.basis)
+        )
         yield f"      {change.reason}"
     yield ""
     yield from fact_lines(result)

@@ -1,1 +1,1 @@
-"""Space, memory model, budget, stages and the choice of the winner."""
+"""The policy, which decides and does nothing: it reads no clock or storage, and starts no process."""

@@ -1,12 +1,12 @@
-"""One sentence on how the winner compares with the user's config, claiming no more than was seen."""
+"""How the winner compares with the user's config, claiming no more than was seen."""
 
-from autotune.core.candidate import Candidate
-from autotune.core.result import Objective
-from autotune.core.trial import Outcome, Stage, Trial
+from collections.abc import Sequence
+
+from autotune.core.result import Basis, Change, Objective
+from autotune.core.trial import Outcome, Stage
 from autotune.core.units import counted, significant
-from autotune.search.space import Space
-from autotune.search.speed import timing_of
-from autotune.search.standing import Standing
+from autotune.search.phases.throughput import timing_of
+from autotune.search.view import View
 
 _FAILED = {
     Outcome.HOST_OOM: "ran out of memory",
@@ -15,13 +15,20 @@ _FAILED = {
 }
 
 
-def verdict(standing: Standing, space: Space, trials: list[Trial], hardware: str) -> str:
-    user = space.user
-    choice, baseline, gain = standing.choice, standing.baseline, standing.gain
-    ours = choice.trial.score if choice.trial else None
+def verdict(view: View, changes: Sequence[Change], hardware: str) -> str:
+    settings = view.best.settings()
+    unseen = [c.setting for c in changes if c.basis is Basis.RULE and c.setting not in settings]
+    by_rule = f" Changed by rule, which probes cannot weigh: {', '.join(unseen)}." * bool(unseen)
+    return _measured(view, hardware, unchanged=not changes) + by_rule
+
+
+def _measured(view: View, hardware: str, unchanged: bool) -> str:
+    state, user, trials = view.state, view.space.user, view.trials
+    incumbent, baseline, gain = state.incumbent, state.baseline, state.gain
+    ours = incumbent.trial.score if incumbent.trial else None
     theirs = baseline.score if baseline and baseline.scored_in_full else None
     if baseline is None:
-        yours = f"yours was not run, as {standing.no_baseline}"
+        yours = f"yours was not run, as {state.no_baseline}"
     elif not baseline.measured.ok:
         yours = (
             f"yours {_FAILED.get(baseline.measured.outcome, 'failed')} ({baseline.measured.reason})"
@@ -30,27 +37,24 @@ def verdict(standing: Standing, space: Space, trials: list[Trial], hardware: str
         yours = f"yours reached AP {theirs.ap:.3f}" if theirs else "yours was not scored"
 
     steps = max(
-        (
-            t.measured.steps or 0
-            for t in trials
-            if t.candidate == choice.candidate and t.measured.ok
-        ),
+        (t.measured.steps or 0 for t in trials if t.candidate == view.best and t.measured.ok),
         default=0,
     )
     stable = f" and did not diverge in {counted(steps, 'step')}" if steps else ""
     also = "" if baseline and baseline.measured.ok else f", while {yours}"
-    if space.objective is Objective.THROUGHPUT:
-        speed = _speed(trials, choice.candidate, user)
+    if view.problem.objective is Objective.THROUGHPUT:
+        speed = _speed(view)
         return f"On {hardware}, this config {speed}{stable}{also}; accuracy was not measured."
-    if standing.unresolved or ours is None:
-        why = standing.unresolved or "these very values were not scored"
+    if state.unresolved or ours is None:
+        why = state.unresolved or "these very values were not scored"
         return f"On {hardware}, this config is sized to fit{stable}{also}; accuracy unresolved, as {why}."
     reached = f"AP {ours.ap:.3f} after {ours.images:,} images"
-    if choice.candidate == user:
+    if view.best == user:
         others = {t.candidate for t in trials if t.stage in (Stage.RATE, Stage.CHALLENGE)} - {user}
         if not others:
             return f"On {hardware}, your config fits and reached {reached}; no other candidate was tried."
-        return f"On {hardware}, your config is already good: it reached {reached}, and none of {counted(len(others), 'other candidate')} beat it by more than noise."
+        good = "is already good: it " * unchanged
+        return f"On {hardware}, your config {good}reached {reached}, and none of {counted(len(others), 'other candidate')} beat it by more than noise."
     if gain is None or theirs is None:
         return f"On {hardware}, the tuned config reached {reached}, while {yours}."
     interval = f"{gain.ap:+.3f}, 95% interval {gain.low:+.3f} to {gain.high:+.3f}"
@@ -64,10 +68,11 @@ def verdict(standing: Standing, space: Space, trials: list[Trial], hardware: str
     return f"On {hardware}, the tuned config {relation}: {reached}, against {theirs.ap:.3f} ({interval})."
 
 
-def _speed(trials: list[Trial], winner: Candidate, user: Candidate) -> str:
-    ours, theirs = (timing_of(trials, candidate.shape) for candidate in (winner, user))
+def _speed(view: View) -> str:
+    winner, user = view.best, view.space.user
+    ours, theirs = (timing_of(view, candidate.shape) for candidate in (winner, user))
     if ours is None:
         return "is sized to fit, though there was no time to find the fastest batch,"
-    timed = len({trial.candidate.shape for trial in trials if trial.stage is Stage.SPEED})
+    timed = len({trial.candidate.shape for trial in view.of_stage(Stage.SPEED)})
     yours = f", {ours / theirs:.2f} times yours" if theirs and winner.shape != user.shape else ""
     return f"trains {significant(ours, 3):g} images/s (the fastest, within noise, of {counted(timed, 'batch size')}{yours})"

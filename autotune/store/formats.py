@@ -4,30 +4,53 @@ A key that is added needs a default, so that what was stored without it still op
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import cattrs
 
-from autotune.core.candidate import Buffers, QueuedBuffers
+from autotune.core.candidate import Buffers, Candidate, Optimizer, QueuedBuffers, Size
 from autotune.core.errors import InputError
 from autotune.core.result import Result
 from autotune.core.trial import Trial
 
 FORMAT = 1
 
+_OWN_KEYS = ("augmentations", "learning_rate", "epsilon", "optimizer", "decay")
 _TRIAL_OWN = [f.name for f in dataclasses.fields(Trial) if f.name not in ("candidate", "measured")]
 
 
-def converter() -> cattrs.Converter:
-    """Between records and JSON. A candidate's buffers are of its generation's kind."""
+def candidate_json(candidate: Candidate) -> dict[str, Any]:
+    """The main knobs have keys of their own, and `settings` has every knob by its name."""
+    buffers = dataclasses.asdict(candidate.buffers)
+    settings = {name: list(v) if isinstance(v, tuple) else v for name, v in candidate.items()}
+    return {
+        **candidate.shape._asdict(),
+        **{name: settings[name] for name in _OWN_KEYS},
+        "buffers": buffers,
+        "padded": candidate.pad_to_max_dimension,
+        "settings": settings | {"buffers": buffers},
+    }
+
+
+def candidate_of(document: dict[str, Any]) -> Candidate:
+    buffers = QueuedBuffers if "batch_queue_capacity" in document["buffers"] else Buffers
+    values = {
+        **document.get("settings", {}),
+        **{name: document[name] for name in ("batch_size", *_OWN_KEYS)},
+        "resolution": Size(document["height"], document["width"]),
+        "pad_to_max_dimension": document.get("padded", False),
+        "optimizer": Optimizer(document["optimizer"]),
+        "buffers": buffers(**document["buffers"]),
+    }
+    return Candidate(**{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()})
+
+
+def converter(completed: Callable[[Candidate], Candidate] = lambda same: same) -> cattrs.Converter:
+    """Between records and JSON. `completed` gives a stored candidate the knobs that it lacks."""
     made = cattrs.Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
-    made.register_unstructure_hook(Buffers, dataclasses.asdict)
-    made.register_structure_hook(
-        Buffers,
-        lambda fields, _: (QueuedBuffers if "batch_queue_capacity" in fields else Buffers)(
-            **fields
-        ),
-    )
+    made.register_unstructure_hook(Candidate, candidate_json)
+    made.register_structure_hook(Candidate, lambda fields, _: completed(candidate_of(fields)))
     return made
 
 
@@ -54,7 +77,7 @@ def trial_json(trial: Trial, with_resamples: bool = False) -> dict[str, Any]:
         "stage": trial.stage,
         "outcome": measured.pop("outcome"),
         "reason": measured.pop("reason"),
-        **dataclasses.asdict(trial.candidate),
+        **candidate_json(trial.candidate),
         "ap": trial.ap,
         "ap50": trial.score.ap50 if trial.score else None,
         **{name: getattr(trial, name) for name in _TRIAL_OWN},

@@ -1,11 +1,11 @@
-"""A study's history: its runs, its reigning winner, and the stable path of that winner's config.
+"""A study's history: its runs, its best so far, and the stable path of that winner's config.
 
 Runs may overlap, so every change is made under a lock, to what the folder holds at that moment.
 """
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,9 +13,10 @@ import filelock
 
 from autotune.core.candidate import Candidate
 from autotune.core.errors import AutotuneError, InputError
-from autotune.core.files import write_text
-from autotune.core.result import Champion, Result, Status
+from autotune.core.files import replacing, write_text
+from autotune.core.result import PreviousBest, Result, Status
 from autotune.store import formats
+from autotune.store.edits import digest, set_aside
 from autotune.store.run_folder import RunFolder, damage_of
 
 FORMAT = 1
@@ -29,13 +30,14 @@ class _Index:
 
     format: int = FORMAT
     runs: list[str] = field(default_factory=list)  # in the order in which they began
-    champion: Champion | None = None
+    champion: PreviousBest | None = None
     published_by: str | None = None
+    published_digest: str | None = None
 
 
 class History:
     def __init__(self, path: Path) -> None:
-        self.path = path.absolute()
+        self.path = path.resolve()
         self.config = self.path / "pipeline.config"
         self._index = self.path / "history.json"
 
@@ -71,28 +73,34 @@ class History:
         return str(run.path.relative_to(self.path) if inside else run.path)
 
     @property
-    def champion(self) -> Champion | None:
+    def previous_best(self) -> PreviousBest | None:
         return self._read().champion
 
     @property
     def runs(self) -> list[RunFolder]:
         """Those that are still there, the oldest first."""
-        folders = (RunFolder(self.path / name) for name in self._read().runs)
+        paths = dict.fromkeys((self.path / name).resolve() for name in self._read().runs)
+        folders = map(RunFolder, paths)
         return [folder for folder in folders if folder.holds_a_run]
 
-    def results(self, most: int) -> list[tuple[RunFolder, Result]]:
-        """Of the latest searches that are over and can be read, the oldest first.
+    def results(
+        self, most: int, on_damage: Callable[[AutotuneError], None]
+    ) -> list[tuple[RunFolder, Result]]:
+        """Of the latest searches that are over, the oldest first.
 
         The drivers of a shared study have a folder each, and count once.
         """
         found: dict[object, tuple[RunFolder, Result]] = {}
         for run in reversed(self.runs):
             if len(found) < most and not run.is_running:
-                with contextlib.suppress(AutotuneError):
+                try:
                     result = run.published()
-                    twin = found.get(result.started_at)
-                    if twin is None or twin[1].status is Status.INTERRUPTED:
-                        found[result.started_at] = run, result
+                except AutotuneError as error:
+                    on_damage(error)
+                    continue
+                twin = found.get(result.started_at)
+                if twin is None or twin[1].status is Status.INTERRUPTED:
+                    found[result.started_at] = run, result
         return list(reversed(found.values()))
 
     def enrol(self, run: RunFolder) -> None:
@@ -101,17 +109,40 @@ class History:
                 index.runs.append(self._name(run))
 
     def publish(
-        self, run: RunFolder, champion: Champion, config_text: str, faced: Candidate | None
-    ) -> bool:
-        """False if an overlapping run got there first, with a winner that this one has not faced."""
+        self, run: RunFolder, best: PreviousBest, config_text: str, faced: Candidate | None
+    ) -> tuple[bool, Path | None]:
+        """Whether it was written, and where the user's edit of the last one went, if there was one.
+
+        It is not if an overlapping run got there first, with a winner that this one has not faced.
+        """
         with self._changing() as index:
-            reigning, name = index.champion and index.champion.candidate, self._name(run)
+            name, theirs = self._name(run), index.champion and index.champion.candidate
+            known = (c for c in (faced, best.candidate) if c)
+            unfaced = theirs and not any(theirs.items() <= c.items() for c in known)
             later = index.runs[index.runs.index(name) + 1 :] if name in index.runs else []
-            if reigning not in (None, faced, champion.candidate) or index.published_by in later:
-                return False
+            if unfaced or index.published_by in later:
+                return False, None
+            kept = None
+            if self.config.is_file() and not self._is_as_published(index):
+                kept = set_aside(self.config)
             write_text(self.config, config_text)
-            index.champion, index.published_by = champion, name
-        return True
+            index.champion, index.published_by = best, name
+            index.published_digest = digest(config_text.encode())
+        return True, kept
+
+    def _is_as_published(self, index: _Index) -> bool:
+        """Where the digest was not kept, the run that published it may still have its own copy."""
+        original = RunFolder(self.path / (index.published_by or "-")).config
+        expected = index.published_digest or (original.is_file() and digest(original.read_bytes()))
+        return digest(self.config.read_bytes()) == expected
+
+    def keep(self, path: Path) -> Path:
+        """A copy of a run's file that the stable config names, since runs may be deleted."""
+        content = path.read_bytes()
+        copy = self.path / f"label_map-{digest(content)[:8]}{path.suffix}"
+        with replacing(copy) as file:
+            file.write(content)
+        return copy
 
     def tidy(self) -> None:
         """Remove the logs of all but the last few runs, and any probe weights that were left."""

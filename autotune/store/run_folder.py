@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import json
+import re
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,11 +18,13 @@ from autotune.core.files import FULL_DISK, write_text
 from autotune.core.result import Result
 from autotune.store import formats
 from autotune.store.database import Address, connected
-from autotune.store.ledger import Ledger, Stored
+from autotune.store.trial_store import Stored, TrialStore
 
 STUDY_NAME = "autotune"
-SCRATCH_PREFIX = "scratch-"
+WORST_RECORDS = "worst.record"  # every scratch folder has this, which shows it to be ours
 
+_SCRATCH_PREFIX = "scratch-"
+_MADE_WHEN_NEEDED = ("label_map.utf8-*.pbtxt",)
 _OWN_NAMES = (
     *("pipeline.config", "result.json", "trials.csv", "report.html", "report.md"),
     *("study.db", "shared-study.json", "plots", "logs"),
@@ -31,20 +35,22 @@ class RunFolder:
     """A driver of a shared study keeps its address in `pointer`, and a copy of it once it ends."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path.absolute()
+        self.path = path.resolve()
         self.config, self.result, self.table, self.page, self.summary, *rest = (
             self.path / name for name in _OWN_NAMES
         )
         self.storage, self.pointer, self.plots, self.logs = rest
+        self.demo = self.path / "demo"
 
     @classmethod
-    def refuse_if_used(cls, path: Path | None) -> None:
+    def refuse_if_used(cls, path: Path | None, for_demo: bool = False) -> None:
         """Neither an earlier run nor the user's own pipeline.config is ever overwritten."""
         if path and path.exists() and not path.is_dir():
             raise InputError.of(
                 "--out must be a folder, and this is a file. Name a new folder", path
             )
-        if path and (taken := [name for name in _OWN_NAMES if (path / name).exists()]):
+        names = (*_OWN_NAMES, *_MADE_WHEN_NEEDED, *["demo"] * for_demo)
+        if path and (taken := [found.name for name in names for found in path.glob(name)]):
             cure = ", or go on with its run by --resume" * cls(path).holds_a_run
             raise InputError.of(
                 f"--out already holds {taken[0]}, which a search would overwrite. Name a new folder{cure}",
@@ -58,6 +64,11 @@ class RunFolder:
         for attempt in itertools.count(1):
             cls.refuse_if_used(path)
             folder = cls(path or parent / (stamp if attempt == 1 else f"{stamp}-{attempt}"))
+            if re.search("[\ud800-\udfff]", str(folder.path)):
+                raise InputError.of(
+                    "this path is not UTF-8, and TensorFlow takes no other. Rename the folder, or name another with --out",
+                    folder.path,
+                )
             try:
                 folder.path.mkdir(parents=True, exist_ok=True)
                 if folder._claim():
@@ -101,10 +112,18 @@ class RunFolder:
         except filelock.Timeout:
             return True
 
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """For probe weights and checkpoints."""
+        self.remove_scratch()
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=self.path) as name:
+            Path(name, WORST_RECORDS).touch()
+            yield Path(name)
+
     def remove_scratch(self) -> None:
-        """Probe weights and checkpoints that a killed driver left."""
-        for left in self.path.glob(f"{SCRATCH_PREFIX}*"):
-            shutil.rmtree(left, ignore_errors=True)
+        """What a killed driver left."""
+        for left in self.path.glob(f"{_SCRATCH_PREFIX}{'?' * 8}/{WORST_RECORDS}"):
+            shutil.rmtree(left.parent, ignore_errors=True)
 
     def point_to(self, address: Address, name: str) -> None:
         pointer = {"format": formats.FORMAT, "storage": str(address), "study": name}
@@ -128,7 +147,7 @@ class RunFolder:
         return Address.of_file(self.storage), STUDY_NAME
 
     @contextlib.contextmanager
-    def opened(self, with_password: Address | None = None) -> Iterator[Ledger]:
+    def opened(self, with_password: Address | None = None) -> Iterator[TrialStore]:
         address, name = self.study_at(with_password)
         with connected(address) as database:
             if name not in optuna.get_all_study_names(database.storage):
@@ -136,11 +155,11 @@ class RunFolder:
                     f"the storage {address} has no study `{name}`: the search died before it began. Start a new one",
                     self.path,
                 )
-            yield Ledger(database, name)
+            yield TrialStore(database, name)
 
     def stored(self, with_password: Address | None = None) -> Stored:
-        with self.opened(with_password) as ledger, damage_of(self.storage):
-            return ledger.stored()
+        with self.opened(with_password) as store, damage_of(self.storage):
+            return store.stored()
 
     def published(self) -> Result:
         """From result.json, or from the storage where a crash left none."""
@@ -151,13 +170,13 @@ class RunFolder:
             formats.refuse_if_newer(document["format"], formats.FORMAT, self.result)
             return formats.result_of(document)
 
-    def keep_copy(self, ledger: Ledger) -> None:
+    def keep_copy(self, store: TrialStore) -> None:
         """Of a shared study. If that is finished, the folder then stands without the server."""
         partial = self.path / f".{self.storage.name}.partial"
         partial.unlink(missing_ok=True)
-        finished = ledger.finished  # before the copy, as another driver may finish it meanwhile
+        finished = store.finished  # before the copy, as another driver may finish it meanwhile
         with connected(Address.of_file(partial)) as own:
-            ledger.copy_to(own, STUDY_NAME)
+            store.copy_to(own, STUDY_NAME)
         partial.replace(self.storage)
         if finished:
             self.pointer.unlink()

@@ -1,56 +1,29 @@
-"""The Python API: the same search as the command's."""
+"""The Python API of a search and its runs."""
 
 import json
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Unpack
 
-from autotune.core.finding import Finding
-from autotune.core.progress import Progress
-from autotune.core.trial import Trial
-from autotune.report.words import trial_line
-from autotune.study import settings
+import pandas
+
+from autotune.core.result import Result
+from autotune.report import pages, words
+from autotune.report.table import trials_table
+from autotune.store import formats
+from autotune.store.run_folder import RunFolder
+from autotune.study import reporting, settings
+from autotune.study.log_progress import Log, LogProgress
+from autotune.study.options import Options
 from autotune.study.request import request_of
 from autotune.study.search import search
 
 _Path = str | os.PathLike[str]
 
 
-class Options(TypedDict, total=False):
-    """A study file's keys. A number pins a knob, and a pair or "LOW:HIGH" bounds it."""
-
-    name: str
-    budget: str
-    objective: Literal["accuracy", "throughput"]
-    seed: int
-    history: _Path
-    storage: str
-    python: _Path
-    train_records: _Path | Sequence[_Path]
-    eval_records: _Path | Sequence[_Path]
-    label_map: _Path
-    checkpoint: _Path
-    no_checkpoint: bool
-    train_steps: int
-    train_time: str
-    keep_paths: bool
-    host_memory: str
-    gpu_memory: str
-    cpu: bool
-    batch_size: int | tuple[int, int] | str
-    resolution: int | str
-    learning_rate: float | tuple[float, float] | str
-    epsilon: float | tuple[float, float] | str
-    optimizer: Literal["rmsprop"]
-    augmentations: str | Sequence[str]
-    allow_augmentations: str | Sequence[str]
-    augmentation_sets: Mapping[str, Sequence[str]]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Run:
     """A finished search. `config` is None if nothing could be emitted; `result` is result.json."""
 
@@ -61,6 +34,30 @@ class Run:
     report: Path
     result: dict[str, Any]
 
+    @property
+    def trials(self) -> pandas.DataFrame:
+        """The columns of trials.csv, by the trials' numbers."""
+        return trials_table(formats.result_of(self.result).trials).set_index("number")
+
+    def __repr__(self) -> str:
+        return f"<autotune.Run {self.status} in {self.folder}: {self.verdict}>"
+
+    def _repr_html_(self) -> str:
+        result = formats.result_of(self.result)
+        facts = list(words.fact_lines(result))
+        return pages.render("run_view.html", result=result, facts=facts, run=self)
+
+
+def _run(folder: RunFolder, result: Result) -> Run:
+    return Run(
+        status=result.status.value,
+        verdict=result.verdict,
+        folder=folder.path,
+        config=folder.config if result.winner and folder.config.is_file() else None,
+        report=folder.page,
+        result=json.loads(json.dumps(formats.result_json(result))),
+    )
+
 
 def tune(
     pipeline: _Path | None = None,
@@ -68,7 +65,7 @@ def tune(
     study: _Path | None = None,
     out: _Path | None = None,
     resume: bool = False,
-    log: Callable[[str], object] | None = None,
+    log: Log = None,
     **options: Unpack[Options],
 ) -> Run:
     """Search as `autotune search` does. `options` override the `study` file.
@@ -79,32 +76,28 @@ def tune(
     started = time.monotonic()
     given = settings.checked({"pipeline": pipeline, **options}, spelt=str)
     request = request_of(given, Path(study) if study else None, Path(out) if out else None, resume)
-    finished = search(request, _Log(log) if log else Progress(), started)
+    finished = search(request, LogProgress(log), started)
     if finished.interrupted_by:
         raise KeyboardInterrupt
-    result, folder = finished.result, finished.folder
-    return Run(
-        status=result.status.value,
-        verdict=result.verdict,
-        folder=folder.path,
-        config=folder.config if result.winner else None,
-        report=folder.page,
-        result=json.loads(folder.result.read_bytes()),
-    )
+    return _run(finished.folder, finished.result)
 
 
-class _Log(Progress):
-    def __init__(self, log: Callable[[str], object]) -> None:
-        self._log = log
+def load(run_dir: _Path) -> Run:
+    """A stored run, finished or not. Nothing is written."""
+    folder = RunFolder(Path(run_dir))
+    return _run(folder, folder.published())
 
-    def say(self, line: str) -> None:
-        self._log(line)
 
-    def stage(self, description: str) -> None:
-        self._log(description)
+def write_report(run_dir: _Path, *, storage: str | None = None, log: Log = None) -> Run:
+    """Write a run's files again from its storage, as `autotune report` does."""
+    folder = RunFolder(Path(run_dir))
+    return _run(folder, reporting.rebuild(folder, _address(storage), LogProgress(log)))
 
-    def finding(self, finding: Finding) -> None:
-        self._log(str(finding))
 
-    def trial(self, trial: Trial) -> None:
-        self._log(trial_line(trial))
+def export_config(run_dir: _Path, trial: int, *, storage: str | None = None) -> str:
+    """The config of a trial's candidate, as `autotune export` gives it."""
+    return reporting.export(RunFolder(Path(run_dir)), trial, _address(storage))[1]
+
+
+def _address(storage: str | None) -> Any:
+    return settings.read(settings.checked({"storage": storage}, spelt=str), "storage")

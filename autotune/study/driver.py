@@ -1,41 +1,41 @@
-"""One driver's part in a study: run its stages, keep its storage current, and write its folder."""
+"""One driver's part in a study: set the loop up, keep the stored result current, write its folder."""
 
 import contextlib
-import shlex
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from autotune.backend.trainer import TrainerBackend, TrialInputs
 from autotune.check.inspected import Inspection
 from autotune.core import interrupts
 from autotune.core.finding import Finding
 from autotune.core.progress import Progress
 from autotune.core.result import Fingerprint, Machine, Result
 from autotune.core.units import format_size
-from autotune.probe import limits as limits_module
+from autotune.pipeline.document import Document
+from autotune.pipeline.knobs import TRAIN_READER
+from autotune.probe.limits import Limits
 from autotune.probe.pool import Pool
 from autotune.probe.runner import Runner
 from autotune.probe.trainer import Trainer
 from autotune.probe.worker_process import Launch
-from autotune.report.files import write_files
-from autotune.search import loops
-from autotune.search.conclusion import conclude
-from autotune.search.costs import Budget, Costs
-from autotune.search.earlier import Earlier
-from autotune.search.emit import Emitter
-from autotune.search.lab import Lab
-from autotune.search.proposals import Proposals
-from autotune.search.reign import succession
-from autotune.search.space import Space
-from autotune.search.stages import run_stages
-from autotune.search.standing import Standing
-from autotune.store.ledger import Key
-from autotune.store.run_folder import SCRATCH_PREFIX, RunFolder
-from autotune.study import nightly
-from autotune.study.joining import Membership
-from autotune.study.materials import materials_of
+from autotune.report.files import is_edited
+from autotune.search.policy import Policy
+from autotune.search.result import result_of, succession
+from autotune.search.state import Earlier, SearchState
+from autotune.search.view import Setup, View
+from autotune.space.emit import Emitter
+from autotune.space.space import Space
+from autotune.store import edits
+from autotune.store.run_folder import RunFolder
+from autotune.store.trial_store import Key
+from autotune.study import history, reporting
+from autotune.study.findings import still_true
+from autotune.study.loop import Loop
+from autotune.study.open_study import OpenStudy
 from autotune.study.request import SearchRequest
+from autotune.study.search_pictures import pictures_of
+from autotune.study.trial_inputs import trial_inputs
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,7 @@ class Inputs:
     trainer: Trainer
     inspection: Inspection
     launch: Launch
-    limits: limits_module.Limits
-    loop: loops.Loop
+    limits: Limits
     space: Space
     fingerprint: Fingerprint
     findings: list[Finding]
@@ -64,128 +63,128 @@ class Inputs:
 class Driver:
     request: SearchRequest
     inputs: Inputs
-    membership: Membership
+    study: OpenStudy
     folder: RunFolder
     progress: Progress
 
-    def run(self, budget: Budget) -> SearchRun:
-        folder, history, ledger = self.folder, self.request.history, self.membership.ledger
-        folder.remove_scratch()
-        earlier, standing = Earlier(), Standing()
-        if history:
-            history.enrol(folder)
-            history.tidy()
-            earlier = nightly.recall(history, folder, self.inputs.fingerprint, self.progress)
-            standing.champion = history.champion
-
-        interrupted_by = None
-        with self._lab(budget, earlier) as lab:
-            lab.on_checkpoint = lambda: self._store(lab, standing, interrupted=True)
+    def run(self, origin: float) -> SearchRun:
+        """`origin` is when the budget began, on the monotonic clock."""
+        store, interrupted_by = self.study.store, None
+        with self._loop(origin) as (loop, setup, made):
             try:
-                lab.checkpoint()
-                run_stages(lab, self.inputs.space, standing)
+                with store.keeping_time(loop.elapsed_seconds):
+                    loop.run()
             except interrupts.Interrupted as interrupt:
                 interrupted_by = interrupt.signal_number
             except KeyboardInterrupt:  # in a program that keeps its own signal handlers
                 interrupted_by = interrupts.CTRL_C
 
         with contextlib.suppress(interrupts.Interrupted), interrupts.deferred():
-            if ledger.leads and not ledger.finished:
-                self._store(lab, standing, interrupted=interrupted_by is not None)
-            if folder.pointer.exists():
-                folder.keep_copy(ledger)
-            result = self._write_files(budget)
-        return SearchRun(result, folder, interrupted_by)
+            with store.locked():
+                if not store.finished:
+                    self._conclude(View(setup, loop.snapshot()), made, over=False)
+            if self.folder.pointer.exists():
+                self.folder.keep_copy(store)
+            result = self._write_files(loop.elapsed_seconds())
+        return SearchRun(result, self.folder, interrupted_by)
 
     @contextlib.contextmanager
-    def _lab(self, budget: Budget, earlier: Earlier) -> Iterator[Lab]:
-        inputs, folder, ledger = self.inputs, self.folder, self.membership.ledger
-        seed = SearchRequest(self.membership.terms["settings"], "")["seed"] or 0
-        emitter = Emitter(self.request.length, inputs.loop.tf1)
-        with (
-            tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder.path) as scratch,
-            Pool(inputs.launch, inputs.limits, folder.logs) as pool,
-        ):
-            materials, findings = materials_of(
-                inputs.inspection, inputs.space, emitter, Path(scratch), self.request["keep_paths"]
-            )
+    def _loop(self, origin: float) -> Iterator[tuple[Loop, Setup, TrialInputs]]:
+        inputs, folder, progress = self.inputs, self.folder, self.progress
+        space, (earlier, state) = inputs.space, self._from_history()
+        with folder.scratch() as scratch, Pool(inputs.launch, inputs.limits, folder.logs) as pool:
+            made, findings = trial_inputs(inputs.inspection, space, scratch)
             inputs.findings.extend(findings)
             for finding in inputs.findings:
-                self.progress.finding(finding)
-            self.progress.say(
+                progress.finding(finding)
+            progress.say(
                 f"Host memory limit: {format_size(inputs.limits.host_bytes)}. Results go to {folder.path}"
             )
-            proposals, costs = Proposals(ledger, inputs.space, seed), Costs(budget, inputs.loop)
-            yield Lab(
-                Runner(pool),
-                ledger,
-                proposals,
-                materials,
-                emitter,
-                costs,
-                self.progress,
-                seed,
-                earlier,
+            base = self._to_emit(made)
+            evaluates, seed = (
+                inputs.inspection.evaluation is not None,
+                self.study.request["seed"] or 0,
             )
+            setup = Setup(
+                space, made.reader, inputs.limits, made.held_out_records, evaluates, seed, earlier
+            )
+            loop = Loop(
+                Policy(setup),
+                TrainerBackend(Runner(pool), space, made, progress),
+                *(self.study.store, progress, self.study.request.budget_seconds, origin, state),
+                config_of=lambda one: Emitter(space).config(base, one.candidate, one.length).text,
+                on_decision=lambda now, over: self._conclude(View(setup, now), made, over),
+            )
+            yield loop, setup, made
 
-    def _store(self, lab: Lab, standing: Standing, interrupted: bool) -> None:
-        """While the search runs, what is stored is what an interrupt would give."""
-        inputs, limits, terms = self.inputs, self.inputs.limits, self.membership.terms
+    def _to_emit(self, made: TrialInputs) -> Document:
+        return self.inputs.inspection.config if self.request["keep_paths"] else made.to_confirm
+
+    def _from_history(self) -> tuple[Earlier, SearchState]:
+        inputs, runs = self.inputs, self.request.history
+        if runs is None:
+            return Earlier(), SearchState()
+        runs.enrol(self.folder)
+        runs.tidy()
+        earlier = history.recall(runs, self.folder, inputs.fingerprint, inputs.space, self.progress)
+        if best := runs.previous_best:
+            best = replace(best, candidate=inputs.space.completed(best.candidate))
+        return earlier, SearchState(previous_best=best)
+
+    def _conclude(self, view: View, made: TrialInputs, over: bool) -> None:
+        """Until the search is over, what is stored is what an interrupt would give."""
+        inputs, limits, spec = self.inputs, self.inputs.limits, self.study.spec
         machine = Machine(
             *(limits.hardware, str(inputs.trainer), limits.host_bytes, limits.gpu_bytes),
-            inputs.loop.script,
+            inputs.inspection.generation.script,
         )
-        result, emitted = conclude(lab, inputs.space, standing, machine, interrupted)
-        config, history = emitted.text if emitted else None, self.request.history
-        if not interrupted:
-            for finding in result.findings:
-                self.progress.finding(finding)
+        result, config, findings = (
+            result_of(view, machine, interrupted=not over),
+            None,
+            inputs.findings,
+        )
+        if result.winner:
+            config = view.emitter.config(self._to_emit(made), view.best, view.length(view.best))
+            findings = still_true(findings, inputs.inspection, config)
         result = replace(
             result,
-            elapsed_seconds=round(result.elapsed_seconds, 1),
-            findings=(*inputs.findings, *result.findings),
-            train_command=_train_command(self.request, self.folder) if config else None,
-            search_command=terms["command"],
-            started_at=terms["started_at"],
+            findings=tuple(dict.fromkeys((*findings, *result.findings))),
+            train_command=self._train_command() if config else None,
+            search_command=spec["command"],
+            started_at=spec["started_at"],
             fingerprint=inputs.fingerprint,
         )
-        if history and config:
-            decided = succession(standing, len(lab.earlier.learnt), result.objective)
-            result = replace(result, succession=decided)
-            result = nightly.publish(history, self.folder, result, config, standing)
-        standing.users_batch_fits = lab.emitter.users_batch_fits
-        lab.ledger.put(Key.STANDING, standing.as_json())
-        lab.ledger.put(Key.SPENT_SECONDS, result.elapsed_seconds)
-        lab.ledger.put_result(result, config)
+        if (runs := self.request.history) and config:
+            result = replace(result, succession=succession(view))
+            result = history.publish(runs, self.folder, result, config, view.state)
+        for finding in result.findings if over else ():
+            if finding not in inputs.findings:
+                self.progress.finding(finding)
+        if over and (label_map := inputs.inspection.label_maps.get(TRAIN_READER)):
+            self.study.store.put(Key.PICTURES, pictures_of(result, made, label_map.names))
+        self.study.store.put(Key.SPENT_SECONDS, result.elapsed_seconds)
+        self.study.store.put_result(result, config.text if config else None)
 
-    def _write_files(self, budget: Budget) -> Result:
+    def _write_files(self, elapsed_seconds: float) -> Result:
         """From this folder's own storage, as `autotune report` would."""
-        with self.folder.opened(self.request.storage) as own:
+        folder = self.folder
+        with folder.opened(self.request.storage) as own:
             stored = own.stored()
-            result = stored.result
             if own.finished:  # and so this folder's alone
                 result = replace(
-                    result,
-                    elapsed_seconds=round(budget.elapsed, 1),
-                    train_command=_train_command(self.request, self.folder)
-                    if result.winner
-                    else None,
+                    stored.result,
+                    elapsed_seconds=round(elapsed_seconds, 1),
+                    train_command=self._train_command() if stored.result.winner else None,
                 )
                 own.put_result(result, stored.emitted_config)
-        write_files(self.folder, replace(stored, result=result))
-        return result
+                stored = replace(stored, result=result)
+        if is_edited(folder, stored):  # since an interrupt, and the search has gone on
+            kept = edits.set_aside(folder.config)
+            self.progress.finding(edits.set_aside_finding(folder.config, kept))
+        return reporting.write_report(folder, stored, self.progress)
 
-
-def _train_command(request: SearchRequest, folder: RunFolder) -> str:
-    here = Path.cwd()
-    shown = folder.path.relative_to(here) if folder.path.is_relative_to(here) else folder.path
-    words = [
-        "autotune",
-        "train",
-        str(shown / folder.config.name),
-        "--model-dir",
-        str(shown / "model"),
-    ]
-    if request["python"]:
-        words += ["--python", request["python"]]
-    return shlex.join([*words, *["--cpu"] * bool(request["cpu"])])
+    def _train_command(self) -> str:
+        python = ["--python", self.request["python"]] if self.request["python"] else []
+        return reporting.train_command(
+            self.folder, [*python, *["--cpu"] * bool(self.request["cpu"])]
+        )

@@ -1,15 +1,15 @@
 """The Python API of `check` and `shrink`."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict, Unpack
 
 from autotune.core.errors import InputError
-from autotune.core.progress import Progress
 from autotune.study import check as checking
 from autotune.study import settings
 from autotune.study.check import Checked
+from autotune.study.log_progress import Log, LogProgress
 from autotune.study.preflight import Source
 from autotune.study.shrink import ShrinkRequest, Shrunk, shrink_records
 
@@ -31,7 +31,7 @@ def check_config(
     pipeline: _Path,
     *,
     quick: bool = False,
-    log: Callable[[str], object] | None = None,
+    log: Log = None,
     **options: Unpack[SourceOptions],
 ) -> Checked:
     """Find the faults in a config and its files, as `autotune check` does.
@@ -39,7 +39,7 @@ def check_config(
     They are returned in `findings`, and `ok` says that none is an error. Only a bad option raises
     InputError. `log`, such as `print`, is given the lines of progress.
     """
-    return checking.check(_source(pipeline, options), _Log(log), build=not quick)
+    return checking.check(_source(pipeline, options), LogProgress(log), build=not quick)
 
 
 def shrink(
@@ -48,7 +48,7 @@ def shrink(
     *,
     scale: float = 2.0,
     drop_bad: bool = False,
-    log: Callable[[str], object] | None = None,
+    log: Log = None,
     **options: Unpack[SourceOptions],
 ) -> Shrunk:
     """Write smaller copies of a config's records into the new folder `out`, with a config for them.
@@ -56,7 +56,7 @@ def shrink(
     Bad input raises InputError.
     """
     request = ShrinkRequest(_source(pipeline, options), Path(out), scale, drop_bad)
-    return shrink_records(request, _Log(log))
+    return shrink_records(request, LogProgress(log))
 
 
 def _source(pipeline: _Path, options: SourceOptions) -> Source:
@@ -64,15 +64,3 @@ def _source(pipeline: _Path, options: SourceOptions) -> Source:
     for name in options.keys() - known.keys():
         raise InputError.of(f"there is no option `{name}` here. Choose from {', '.join(known)}")
     return settings.source_of(Path(pipeline), settings.checked(options, spelt=str))
-
-
-class _Log(Progress):
-    def __init__(self, log: Callable[[str], object] | None) -> None:
-        self._log = log
-
-    def say(self, line: str) -> None:
-        if self._log:
-            self._log(line)
-
-    def stage(self, description: str) -> None:
-        self.say(description)

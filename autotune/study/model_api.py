@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from autotune.core.errors import InputError
-from autotune.core.finding import Finding
 from autotune.core.model_results import Evaluation, Export, Prediction
-from autotune.core.progress import Progress
 from autotune.core.training import Training
 from autotune.pipeline.conformance import did_you_mean
 from autotune.study import evaluate as evaluating
@@ -20,10 +18,10 @@ from autotune.study import export_model as exporting
 from autotune.study import predict as predicting
 from autotune.study import settings, values
 from autotune.study import train as training
+from autotune.study.log_progress import Log, LogProgress
 from autotune.study.trained_model import ModelRequest, model_request
 
 _Path = str | os.PathLike[str]
-_Log = Callable[[str], object] | None
 _T = TypeVar("_T")
 
 
@@ -68,7 +66,7 @@ def train(
     patience: int | None = None,
     save_every: str = "10m",
     watch_every: int = 1,
-    log: _Log = None,
+    log: Log = None,
     **options: Unpack[TrainOptions],
 ) -> Training:
     """Train as `autotune train` does. Its `outcome` is "ok" unless it diverged or ran out of
@@ -85,7 +83,7 @@ def train(
         _read("patience", patience, counts),
         _read("save_every", save_every, values.duration) or training.SAVE_EVERY_SECONDS,
     )
-    trained, interrupted_by = training.train(request, _Lines(log))
+    trained, interrupted_by = training.train(request, LogProgress(log))
     if interrupted_by:
         raise KeyboardInterrupt
     return trained
@@ -95,12 +93,12 @@ def evaluate(
     model_dir: _Path,
     *,
     out: _Path | None = None,
-    log: _Log = None,
+    log: Log = None,
     **options: Unpack[EvaluateOptions],
 ) -> Evaluation:
     """Score the folder's best checkpoint, or else its latest, as `autotune evaluate` does."""
     request = _request(evaluate, model_dir, options, EvaluateOptions)
-    return evaluating.evaluate(request, Path(out) if out else None, _Lines(log))
+    return evaluating.evaluate(request, Path(out) if out else None, LogProgress(log))
 
 
 def export_model(
@@ -109,7 +107,7 @@ def export_model(
     *,
     format: Literal["saved-model", "tflite"] | None = None,
     quantize: Literal["float16", "int8"] | None = None,
-    log: _Log = None,
+    log: Log = None,
     **options: Unpack[ExportOptions],
 ) -> Export:
     """Write a SavedModel or a TFLite file and score it, as `autotune export-model` does."""
@@ -118,7 +116,7 @@ def export_model(
         Path(out),
         _read("format", format, values.one_of(*exporting.FORMS)),
         _read("quantize", quantize, values.one_of(*exporting.QUANTIZATIONS)),
-        _Lines(log),
+        LogProgress(log),
     )
 
 
@@ -128,7 +126,7 @@ def predict(
     out: _Path,
     *,
     threshold: float | None = None,
-    log: _Log = None,
+    log: Log = None,
     **options: Unpack[PredictOptions],
 ) -> Prediction:
     """Run a model folder or an export on photos and folders of them, as `autotune predict` does."""
@@ -138,7 +136,7 @@ def predict(
         [Path(path) for path in inputs],
         Path(out),
         _read("threshold", threshold, predicting.read_threshold),
-        _Lines(log),
+        LogProgress(log),
     )
 
 
@@ -158,17 +156,3 @@ def _read(name: str, value: object, read: Callable[[object], _T]) -> _T | None:
         return None if value is None else read(value)
     except ValueError as error:
         raise InputError.of(f"{name}: {error}") from None
-
-
-class _Lines(Progress):
-    def __init__(self, log: _Log) -> None:
-        self._log = log or (lambda _line: None)
-
-    def say(self, line: str) -> None:
-        self._log(line)
-
-    def stage(self, description: str) -> None:
-        self._log(description)
-
-    def finding(self, finding: Finding) -> None:
-        self._log(str(finding))

@@ -17,7 +17,7 @@ from autotune.core.generation import TF2
 from autotune.core.progress import Progress
 from autotune.pipeline import encoding, paths, schedule
 from autotune.pipeline.document import Document
-from autotune.probe.limits import Limits
+from autotune.probe.limits import Limits, for_trainer
 from autotune.probe.trainer import Trainer, find_trainer
 from autotune.probe.worker_process import Launch
 from autotune.worker import messages
@@ -83,7 +83,7 @@ def in_generation(
     inspection: Inspection, trainer: Trainer, limits: Limits
 ) -> tuple[Launch, Limits]:
     """How workers are started for this config, and the limits that they run under."""
-    launch = launch_for(inspection, trainer)
+    launch, limits = launch_for(inspection, trainer), for_trainer(limits, trainer.launch)
     return launch, limits if inspection.generation.uses_every_gpu else limits.on_one_gpu()
 
 

@@ -1,27 +1,48 @@
-"""The jobs that need only what runs have stored: rebuild a report, export a config, compare."""
+"""The jobs that need only what runs have stored: rebuild a report, and export a config."""
 
-import os
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from autotune.core.errors import InputError
+from autotune.core.progress import Progress
 from autotune.core.result import Result
 from autotune.core.trial import Trial
-from autotune.report import comparison
-from autotune.report.comparison import Comparison
-from autotune.report.comparison_files import write_comparison
 from autotune.report.files import write_files
 from autotune.store.database import Address
-from autotune.store.history import History
 from autotune.store.run_folder import RunFolder
+from autotune.store.trial_store import Stored
 
-_MOST_RUNS_OF_A_HISTORY = 30
+
+def rebuild(folder: RunFolder, storage: Address | None, progress: Progress) -> Result:
+    return write_report(folder, folder.stored(storage), progress)
 
 
-def rebuild(folder: RunFolder, storage: Address | None) -> Result:
-    stored = folder.stored(storage)
-    write_files(folder, stored)
-    return stored.result
+def write_report(folder: RunFolder, stored: Stored, progress: Progress) -> Result:
+    """The command to train names the folder as it lies now, wherever it was made."""
+    result = stored.result
+    if result.train_command:
+        options = shlex.split(result.train_command)[len(_train_words(folder)) :]
+        result = replace(result, train_command=train_command(folder, options))
+    write_files(folder, replace(stored, result=result), progress)
+    return result
+
+
+def train_command(folder: RunFolder, options: Sequence[str]) -> str:
+    return shlex.join([*_train_words(folder), *options])
+
+
+def _train_words(folder: RunFolder) -> list[str]:
+    here = Path.cwd()
+    shown = folder.path.relative_to(here) if folder.path.is_relative_to(here) else folder.path
+    return [
+        "autotune",
+        "train",
+        str(shown / folder.config.name),
+        "--model-dir",
+        str(shown / "model"),
+    ]
 
 
 def export(folder: RunFolder, number: int, storage: Address | None) -> tuple[Trial, str]:
@@ -31,25 +52,3 @@ def export(folder: RunFolder, number: int, storage: Address | None) -> tuple[Tri
         there = f"0 to {len(stored.configs) - 1}" if stored.configs else "none"
         raise InputError.of(f"this run has no trial {number}. It has {there}", folder.path)
     return stored.result.trials[number], stored.configs[number]
-
-
-def compare(paths: Sequence[Path], out: Path) -> Comparison:
-    """A study's history stands for its latest runs that are over."""
-    runs: list[tuple[RunFolder, Result]] = []
-    for path in paths:
-        history, folder = History(path), RunFolder(path)
-        runs += (
-            history.results(_MOST_RUNS_OF_A_HISTORY)
-            if history.exists
-            else [(folder, folder.published())]
-        )
-    if len(runs) < (1 if History(paths[0]).exists else 2):
-        raise InputError.of(
-            "compare needs two runs' folders, or a study's history with a run in it", paths[0]
-        )
-    common = os.path.commonpath([folder.path.parent for folder, _ in runs])
-    compared = comparison.compare(
-        [(str(run.path.relative_to(common)), result) for run, result in runs]
-    )
-    write_comparison(compared, out)
-    return compared

@@ -7,11 +7,11 @@ from typing import Any
 from autotune.core.candidate import Optimizer
 from autotune.core.errors import InputError
 from autotune.core.result import Objective
-from autotune.search.options import Bounds, Length, Range
+from autotune.space.bounds import Bounds, Length, Range
 from autotune.store.database import Address
 from autotune.store.history import History
-from autotune.store.ledger import Key
 from autotune.store.run_folder import RunFolder
+from autotune.store.trial_store import Key
 from autotune.study import settings as settings_module
 from autotune.study.settings import Settings, read
 from autotune.study.study_file import read_study
@@ -19,6 +19,7 @@ from autotune.study.study_file import read_study
 RESULTS = Path("results")
 
 _DEFAULT_BUDGET_SECONDS = 20 * 60.0
+_RUN_NAMES = "????-??-??-*"
 _DEFAULT_PIPELINE = "pipeline.config"
 
 
@@ -42,6 +43,10 @@ class SearchRequest:
     @property
     def objective(self) -> Objective:
         return Objective(self["objective"] or Objective.ACCURACY)
+
+    @property
+    def only_measured(self) -> bool:
+        return bool(self["only_measured"])
 
     @property
     def storage(self) -> Address | None:
@@ -86,15 +91,15 @@ def request_of(
     settings = settings_module.overridden(read_study(study) if study else {}, given)
     command = settings_module.command(given, study)
     if resume and (resumed := _run_to_resume(SearchRequest(settings, command, out))):
-        with resumed.opened(read(settings, "storage")) as ledger:
-            terms = ledger.get(Key.TERMS)
-        if terms is None:
+        with resumed.opened(read(settings, "storage")) as store:
+            spec = store.get(Key.SPEC)
+        if spec is None:
             raise InputError.of(
                 "this run was made by an autotune that did not store what it takes to resume. `autotune report` opens it; to go on, start a new search",
                 resumed.path,
             )
-        settings = settings_module.overridden(terms["settings"], settings)
-        return SearchRequest(settings, terms["command"], resumed.path, resume, resumed)
+        settings = settings_module.overridden(spec["settings"], settings)
+        return SearchRequest(settings, spec["command"], resumed.path, resume, resumed)
     if Path(_DEFAULT_PIPELINE).exists():
         settings.setdefault("pipeline", _DEFAULT_PIPELINE)
     return SearchRequest(settings, command, out, resume)
@@ -107,7 +112,9 @@ def _run_to_resume(request: SearchRequest) -> RunFolder | None:
     elif request.history:
         runs = request.history.runs
     else:
-        runs = [RunFolder(path) for path in sorted(RESULTS.glob("????-??-??-*"))]
+        # A study's runs lie one level down, in its history.
+        paths = [*RESULTS.glob(_RUN_NAMES), *RESULTS.glob(f"*/{_RUN_NAMES}")]
+        runs = [RunFolder(path) for path in sorted(paths, key=lambda path: path.name)]
     runs = [run for run in runs if run.holds_a_run]
     if request.storage:
         runs = [run for run in runs if run.pointer.exists() or request.out]

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from autotune.check.explain import Explanation, explain_log
 from autotune.core.errors import InputError
-from autotune.core.plotting import import_matplotlib
 
 if TYPE_CHECKING:
     from autotune.report.comparison import Comparison
@@ -32,7 +31,6 @@ def compare(*runs: _Path, out: _Path | None = None) -> "Comparison":
     The table, the plot and the page are written only if `out` is given. A regression raises nothing:
     it is in the result's `regressions`. Bad input raises InputError.
     """
-    import_matplotlib()
     from autotune.study import comparing  # slow to import, and `explain` has no use for it
 
     return comparing.compare([Path(run) for run in runs], None if out is None else Path(out))

@@ -9,21 +9,21 @@ from pathlib import Path
 from autotune.core.errors import InputError, StorageError, TrainerError
 from autotune.core.files import FULL_DISK
 from autotune.core.finding import Finding, Severity
+from autotune.core.generation import TF1
 from autotune.core.progress import Progress
 from autotune.core.result import Result
 from autotune.core.trial import Outcome
 from autotune.core.units import format_duration
 from autotune.data.demo import write_demo
 from autotune.probe import limits as limits_module
-from autotune.report.files import write_files
-from autotune.search import loops
-from autotune.search.costs import Budget
-from autotune.search.space import space_of
+from autotune.space.problem import Problem
+from autotune.space.space import Space
 from autotune.store.run_folder import RunFolder
 from autotune.study import preflight
 from autotune.study.driver import Driver, Inputs, SearchRun
 from autotune.study.fingerprint import fingerprint_of
-from autotune.study.joining import Admission, Membership, study_for
+from autotune.study.open_study import OpenStudy, open_study
+from autotune.study.reporting import write_report
 from autotune.study.request import RESULTS, SearchRequest
 from autotune.study.settings import memory_of, source_of
 
@@ -36,9 +36,13 @@ def search(request: SearchRequest, progress: Progress, started: float) -> Search
         if request.resumed and (finished := _finished(request.resumed, request, progress)):
             return finished
         if not request.resumed:
-            RunFolder.refuse_if_used(request.out)
+            RunFolder.refuse_if_used(request.out, for_demo=request["pipeline"] is None)
         if history := request.history:
             history.refuse_if_foreign()
+            if request["pipeline"] is None and not request.resumed:
+                raise InputError.of(
+                    f"there is no pipeline.config in {Path.cwd()}, and the demo is never tuned in a study's history. Name your config, as an argument or as `pipeline` in the study file"
+                )
         limits = limits_module.resolve(memory_of(request.settings))
 
         def own_folder() -> RunFolder:
@@ -53,19 +57,20 @@ def search(request: SearchRequest, progress: Progress, started: float) -> Search
                 "There is no pipeline.config here, so this tunes the built-in demo: a small SSD on generated images."
             )
             folder = own_folder()
-            pipeline = write_demo(folder.path / "demo")
+            pipeline = folder.demo / "pipeline.config"
+            if not pipeline.exists():
+                write_demo(folder.demo)
         fetched = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="autotune-")))
         inputs = _checked(request, Path(pipeline), limits, fetched, progress, started)
         if request.resumed or not request.storage:
             folder = folder or own_folder()
-        address, name = study_for(request, folder)
-        admission = Admission(request, inputs.fingerprint, inputs.inspection.config.text)
-        membership = stack.enter_context(admission.to(address, name))
+        source_config = inputs.inspection.config.text
+        study = stack.enter_context(open_study(request, inputs.fingerprint, source_config, folder))
         folder = folder or own_folder()
-        if address.shared:
-            folder.point_to(address, membership.ledger.study.study_name)
-        budget = _budget(membership, started + inputs.trainer.install_seconds, progress)
-        run = Driver(request, inputs, membership, folder, progress).run(budget)
+        if study.address.shared:
+            folder.point_to(study.address, study.store.study.study_name)
+        origin = _origin(study, started + inputs.trainer.install_seconds, progress)
+        run = Driver(request, inputs, study, folder, progress).run(origin)
     _raise_if_untrainable(run.result, inputs)
     return run
 
@@ -85,16 +90,15 @@ def _explaining_a_full_disk(request: SearchRequest) -> Iterator[None]:
 
 def _finished(folder: RunFolder, request: SearchRequest, progress: Progress) -> SearchRun | None:
     """Its files are written again, as it may have died while it wrote them."""
-    with folder.occupied(), folder.opened(request.storage) as ledger:
-        if not ledger.finished:
+    with folder.occupied(), folder.opened(request.storage) as store:
+        if not store.finished:
             return None
         progress.say("This run has finished, so there is nothing to resume.")
-        stored = ledger.stored()
+        stored = store.stored()
         if folder.pointer.exists():
-            folder.keep_copy(ledger)
+            folder.keep_copy(store)
         folder.remove_scratch()
-        write_files(folder, stored)
-    return SearchRun(stored.result, folder, None)
+        return SearchRun(write_report(folder, stored, progress), folder, None)
 
 
 def _checked(
@@ -107,43 +111,39 @@ def _checked(
 ) -> Inputs:
     source, seconds = source_of(pipeline, request.settings), request.budget_seconds
     trainer = preflight.trainer_for(source, progress, started + seconds)
-    budget = Budget(seconds, started + trainer.install_seconds)
+    deadline = started + trainer.install_seconds + seconds
     if not request.resume:
-        progress.deadline(budget.started + seconds)
+        progress.deadline(deadline)
     inspection = preflight.inspect_source(
-        source,
-        trainer,
-        fetched,
-        progress,
-        seconds * _SCANNING_SHARE,
-        time.monotonic() + budget.left,
+        source, trainer, fetched, progress, seconds * _SCANNING_SHARE, deadline
     )
     launch, limits = preflight.in_generation(inspection, trainer, limits)
     findings = [*limits.findings, *preflight.findings_for_training(inspection, trainer)]
     assert inspection.train is not None
-    data, loop = inspection.train.scanned.summary, loops.TF1 if inspection.tf1 else loops.TF2
-    space = space_of(
-        inspection.config, data, request.bounds, limits.replicas, loop.tf1, request.objective
+    problem = Problem(
+        *(inspection.config, inspection.train.scanned.summary, inspection.generation),
+        request.bounds,
+        request.length,
+        request.objective,
+        request.only_measured,
+        limits.replicas,
     )
+    space = Space(problem)
     findings += (Finding(Severity.NOTE, note) for note in space.notes)
     fingerprint = fingerprint_of(inspection, trainer, limits)
-    return Inputs(pipeline, trainer, inspection, launch, limits, loop, space, fingerprint, findings)
+    return Inputs(pipeline, trainer, inspection, launch, limits, space, fingerprint, findings)
 
 
-def _budget(membership: Membership, started: float, progress: Progress) -> Budget:
-    """The study's own clock, which stood still while no driver ran."""
-    spent, seconds = membership.spent_seconds, membership.budget_seconds
-    if spent is None:
-        budget = Budget(seconds, started)
-    else:
-        budget = Budget(
-            seconds, (time.monotonic() if membership.beside_others else started) - spent
-        )
-        doing = "Joining" if membership.beside_others else "Resuming"
-        left = format_duration(max(0, seconds - budget.elapsed))
-        progress.say(f"{doing} the study `{membership.ledger.study.study_name}`, with {left} left.")
-    progress.deadline(budget.started + seconds)
-    return budget
+def _origin(study: OpenStudy, started: float, progress: Progress) -> float:
+    """When the study's own clock read zero, which stood still while no driver ran."""
+    spent, seconds = study.spent_seconds, study.request.budget_seconds
+    origin = (time.monotonic() if study.beside_others else started) - (spent or 0)
+    if spent is not None:
+        doing = "Joining" if study.beside_others else "Resuming"
+        left = format_duration(max(0, origin + seconds - time.monotonic()))
+        progress.say(f"{doing} the study `{study.store.study.study_name}`, with {left} left.")
+    progress.deadline(origin + seconds)
+    return origin
 
 
 def _raise_if_untrainable(result: Result, inputs: Inputs) -> None:
@@ -154,5 +154,5 @@ def _raise_if_untrainable(result: Result, inputs: Inputs) -> None:
         raise InputError.of(f"the library refuses this config: {reason}", inputs.pipeline)
     if outcomes == {Outcome.CRASHED}:
         cure = ". This TF1 config may need TensorFlow 1.15: name that environment with --python"
-        tf1_on_built_in = inputs.loop.tf1 and inputs.trainer.built_in
+        tf1_on_built_in = inputs.inspection.generation is TF1 and inputs.trainer.built_in
         raise TrainerError(f"the trainer does not work: {reason}{cure * tf1_on_built_in}")

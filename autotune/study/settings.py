@@ -1,4 +1,4 @@
-"""The settings of a search, which flags, a study file and the Python API all spell alike.
+"""The values that a search's options are given, by flags, a study file or the Python API.
 
 They are kept as they were written, so that they can be merged, stored and shown as a command.
 """
@@ -7,67 +7,20 @@ import glob
 import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from autotune.check.overrides import Overrides
-from autotune.core.candidate import Optimizer
 from autotune.core.errors import InputError
-from autotune.core.result import Objective
 from autotune.pipeline.conformance import did_you_mean
 from autotune.pipeline.paths import expanded, is_remote
 from autotune.probe import limits
 from autotune.study import values
+from autotune.study.options import OPTIONS, flag
 from autotune.study.preflight import Source
 
 Settings = dict[str, Any]
 
-LIMITS, SPACE = "limits", "space"
-
-
-@dataclass(frozen=True)
-class Setting:
-    read: Callable[[object], Any]
-    table: str | None = None  # of a study file
-    is_path: bool = False
-
-
-def _address(value: object) -> object:
-    from autotune.store.database import Address  # slow to import, and `check` has no use for it
-
-    return Address.parse(values.text(value))
-
-
-SETTINGS = {
-    "name": Setting(values.name),
-    "pipeline": Setting(values.text, is_path=True),
-    "budget": Setting(values.duration),
-    "objective": Setting(values.one_of(*Objective)),
-    "seed": Setting(values.whole(0, values.MOST_SEED)),
-    "history": Setting(values.text, is_path=True),
-    "storage": Setting(_address),
-    "python": Setting(values.text, is_path=True),
-    "train_records": Setting(values.texts, is_path=True),
-    "eval_records": Setting(values.texts, is_path=True),
-    "label_map": Setting(values.text, is_path=True),
-    "checkpoint": Setting(values.text, is_path=True),
-    "no_checkpoint": Setting(values.switch),
-    "train_steps": Setting(values.whole(1, values.MOST_STEPS)),
-    "train_time": Setting(values.duration),
-    "keep_paths": Setting(values.switch),
-    "host_memory": Setting(values.size, LIMITS),
-    "gpu_memory": Setting(values.size, LIMITS),
-    "cpu": Setting(values.switch, LIMITS),
-    "batch_size": Setting(values.whole_range, SPACE),
-    "resolution": Setting(values.resolution, SPACE),
-    "learning_rate": Setting(values.real_range, SPACE),
-    "epsilon": Setting(values.real_range, SPACE),
-    "optimizer": Setting(values.one_of(Optimizer.RMSPROP), SPACE),
-    "augmentations": Setting(values.names, SPACE),
-    "allow_augmentations": Setting(values.names, SPACE),
-    "augmentation_sets": Setting(values.named_sets),
-}
 
 # Of each pair, only one can be given in one place. A flag overrides the other in a study file.
 RIVALS = {
@@ -75,10 +28,6 @@ RIVALS = {
     ("augmentations", "allow_augmentations"): "{} pins what {} bounds. Give one",
     ("checkpoint", "no_checkpoint"): "{} and {} contradict each other. Give one",
 }
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def contradiction(settings: Settings, spelt: Callable[[str], str]) -> tuple[str, str] | None:
@@ -93,10 +42,10 @@ def checked(given: Mapping[str, object], spelt: Callable[[str], str] = flag) -> 
     """Those that are set, in a form that JSON holds."""
     settings = {name: _plain(value) for name, value in given.items() if value is not None}
     for name, value in settings.items():
-        if name not in SETTINGS:
-            raise InputError.of(f"there is no setting `{name}`.{did_you_mean(name, SETTINGS)}")
+        if name not in OPTIONS:
+            raise InputError.of(f"there is no setting `{name}`.{did_you_mean(name, OPTIONS)}")
         try:
-            SETTINGS[name].read(value)
+            OPTIONS[name].read(value)
         except ValueError as error:
             raise InputError.of(f"{spelt(name)}: {error}") from None
     if clash := contradiction(settings, spelt):
@@ -113,7 +62,7 @@ def _plain(value: object) -> object:
 
 
 def read(settings: Settings, name: str, default: Any = None) -> Any:
-    return SETTINGS[name].read(settings[name]) if name in settings else default
+    return OPTIONS[name].read(settings[name]) if name in settings else default
 
 
 def source_of(pipeline: Path, settings: Settings) -> Source:
@@ -156,7 +105,7 @@ def anchored(settings: Settings, folder: Path, only_if_there: bool = False) -> S
         )
 
     return {
-        name: anchor(name, value) if SETTINGS[name].is_path else value
+        name: anchor(name, value) if OPTIONS[name].is_path else value
         for name, value in settings.items()
     }
 
@@ -175,8 +124,8 @@ def command(given: Settings, study: Path | None) -> str:
         if study:
             yield from ("--study", str(study))
         for name, value in without_password(given).items():
-            reader = SETTINGS[name].read
-            if name in ("pipeline", "name", "augmentation_sets") or value is False:
+            reader = OPTIONS[name].read
+            if not OPTIONS[name].help or value is False:
                 continue
             if reader is values.switch:
                 yield flag(name)

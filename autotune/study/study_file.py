@@ -15,7 +15,8 @@ from autotune.pipeline import encoding
 from autotune.pipeline.conformance import did_you_mean
 from autotune.store.formats import refuse_if_newer
 from autotune.study import settings, values
-from autotune.study.settings import LIMITS, SETTINGS, SPACE, Settings
+from autotune.study.options import LIMITS, OPTIONS, SPACE
+from autotune.study.settings import Settings
 
 FORMAT = 1
 
@@ -49,7 +50,7 @@ def _read(text: str, path: Path) -> Settings:
     for key, value in _entries(document):
         own = list(_faults(key, value))
         faults += own
-        is_path = not own and SETTINGS[key[-1]].is_path
+        is_path = not own and OPTIONS[key[-1]].is_path
         found[key[-1]] = _with_slashes(value, path.parent) if is_path else value
     if not faults and (clash := settings.contradiction(found, str)):
         faults.append((_home(clash[0]), clash[1]))
@@ -85,7 +86,7 @@ def _entries(document: dict[str, Any]) -> Iterator[tuple[_Key, Any]]:
 
 
 def _home(name: str) -> _Key:
-    table = SETTINGS[name].table
+    table = OPTIONS[name].table
     return (table, name) if table else (name,)
 
 
@@ -93,14 +94,14 @@ def _faults(key: _Key, value: Any) -> Iterator[tuple[_Key, str]]:
     name = key[-1]
     if key in [(table,) for table in _TABLES]:
         yield key, f"`{name}` is a table. Write [{name}], with its keys on the lines below"
-    elif name not in SETTINGS:
-        yield key, f"there is no key `{name}`.{did_you_mean(name, [*SETTINGS, *_TABLES])}"
+    elif name not in OPTIONS:
+        yield key, f"there is no key `{name}`.{did_you_mean(name, [*OPTIONS, *_TABLES])}"
     elif key != _home(name):
-        table = SETTINGS[name].table
+        table = OPTIONS[name].table
         yield key, f"`{name}` belongs {f'under [{table}]' if table else 'above the first table'}"
     elif name == "augmentation_sets" and isinstance(value, dict):
         for own, members in value.items():
-            if own in SETTINGS:
+            if own in OPTIONS:
                 yield from _faults((name, own), members)
             elif fault := _refusal(values.names, members):
                 yield (name, own), f"{own}: {fault}"
@@ -109,9 +110,9 @@ def _faults(key: _Key, value: Any) -> Iterator[tuple[_Key, str]]:
             key,
             "pipeline: a study tunes one config, and this is a list. Write a study file for each, or name the config on the command line",
         )
-    elif fault := _refusal(SETTINGS[name].read, value):
+    elif fault := _refusal(OPTIONS[name].read, value):
         yield key, f"{name}: {fault}"
-    elif SETTINGS[name].is_path:
+    elif OPTIONS[name].is_path:
         yield from ((key, f"{name}: {fault}") for fault in _path_faults(values.texts(value)))
 
 

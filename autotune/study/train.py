@@ -62,7 +62,6 @@ def train(request: TrainRequest, progress: Progress) -> tuple[Training, int | No
             request.source, trainer, Path(scratch), progress, _MAX_SCAN_SECONDS
         )
         launch, limits = preflight.in_generation(inspection, trainer, limits)
-        limits = limits_module.for_trainer(limits, launch)
         findings = [*limits.findings, *preflight.findings_for_training(inspection, trainer)]
         steps = _length(request, inspection)
         folder = ModelFolder(request.model_dir)

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from autotune.core import units
-from autotune.search.options import Range
+from autotune.space.bounds import Range
 
 MOST_SEED = 2**31 - 2
 MOST_STEPS = 2_000_000_000

@@ -10,13 +10,14 @@ import numpy as np
 from . import detections, messages, runtime
 from .batch_norm import Reestimator
 from .divergence import LossWatch
-from .warm_model import State, WarmModel, compacted
+from .warm_model import State, WarmModel, compacted, model_key
 
 # Weights are averaged over the last part of a probe before they are scored. At a held peak rate
 # the last step's weights are a noisy draw, and their mean stands in for the schedule's cooling.
 _AVERAGED_SHARE = 0.2
 _AVERAGED_SAMPLES = 8
 _BATCH_NORM_IMAGES = 64
+_FED = ("learning_rate", "epsilon")
 
 
 def rate_at(job: messages.Probe, step: int) -> float:
@@ -25,18 +26,23 @@ def rate_at(job: messages.Probe, step: int) -> float:
 
 
 class Prober:
-    """The first job fixes the shape and the optimizer. Later ones may differ in all else."""
+    """The first job fixes the model. Later ones may differ in the input, the rate and the seed."""
 
     def __init__(self, build: Callable[[dict[str, Any], messages.Probe], WarmModel]) -> None:
         self._build = build
         self._built: tuple[WarmModel, Reestimator] | None = None
+        self._built_from = b""
         self._initial: dict[int, State] = {}
 
     def run(self, job: messages.Probe, emit: Callable[[messages.Event], None]) -> messages.Done:
         configs = runtime.read_configs(job.config_path)
+        # In TF1 `decay` is the discount of RMSProp's average, which is part of the graph.
+        key = model_key(configs, _FED if runtime.is_tf1() else (*_FED, "decay"))
         if self._built is None:
             warm = self._build(configs, job)
-            self._built = warm, Reestimator(warm)
+            self._built, self._built_from = (warm, Reestimator(warm)), key
+        if key != self._built_from:
+            raise RuntimeError("this worker's model was built from another config")
         warm, batch_norm = self._built
         warm.select_input(configs, job.worst_case)
         if job.seed not in self._initial:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import copy
 from typing import Any, Iterable
 
 import numpy as np
@@ -48,6 +49,18 @@ class WarmModel(abc.ABC):
     @abc.abstractmethod
     def detect(self, configs: dict[str, Any], max_images: int) -> Iterable[Sighting]:
         """In inference mode, on the held-out images."""
+
+
+def model_key(configs: dict[str, Any], fed: Iterable[str]) -> bytes:
+    """All that a model is built from: the config, less its input and the optimizer's `fed` fields."""
+    train_config = copy.deepcopy(configs["train_config"])
+    train_config.ClearField("data_augmentation_options")
+    optimizer = getattr(train_config.optimizer, train_config.optimizer.WhichOneof("optimizer"))
+    for name in fed:
+        if name in optimizer.DESCRIPTOR.fields_by_name:
+            optimizer.ClearField(name)
+    parts = [configs["model"], train_config, configs["eval_config"], *configs["eval_input_configs"]]
+    return b"|".join(part.SerializeToString(deterministic=True) for part in parts)
 
 
 def input_key(configs: dict[str, Any], worst: messages.WorstCase | None) -> bytes:

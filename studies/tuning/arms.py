@@ -3,18 +3,19 @@
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import optuna
 
 from autotune.core.candidate import Candidate, Shape
 from autotune.core.units import significant
-from autotune.pipeline import knobs
 from autotune.pipeline.document import Document
-from autotune.search.emit import Emitter
-from autotune.search.options import Bounds, Length, Range
-from autotune.search.space import Space, space_of
+from autotune.pipeline.knobs import BATCH_SIZE
+from autotune.space import knobs
+from autotune.space.bounds import Bounds, Range
+from autotune.space.emit import Emitter
+from autotune.space.problem import Problem
+from autotune.space.space import Space
 from studies.parts import Figures
 from studies.tuning.bench import Bench, autotune, save
 
@@ -27,7 +28,7 @@ PROBE_STEPS = 400  # at the config's batch: the least that ranks rates well on B
 
 
 def _batches(bench: Bench) -> tuple[int, int]:
-    low, high = (max(1, round(bench.config.get(knobs.BATCH_SIZE) * r)) for r in _BATCH_RATIOS)
+    low, high = (max(1, round(bench.config.get(BATCH_SIZE) * r)) for r in _BATCH_RATIOS)
     return low, high
 
 
@@ -58,16 +59,20 @@ def with_optuna(bench: Bench, seed: int, folder: Path) -> Figures:
     ends = time.monotonic() + bench.budget_seconds
     assert bench.inspection.train is not None
     bounds = Bounds(batch_size=Range(*_batches(bench)))
-    space = space_of(bench.config, bench.inspection.train.scanned.summary, bounds, replicas=1)
+    space = Space(Problem(bench.config, bench.inspection.train.scanned.summary, bounds=bounds))
+    emitter = Emitter(space)
     configs: dict[int, Document] = {}
 
     def objective(trial: optuna.Trial) -> float:
         candidate, own = _suggested(trial, space), folder / f"probe-{trial.number}"
-        configs[trial.number] = Emitter(Length()).config(bench.config, candidate, None)
+        configs[trial.number] = emitter.config(
+            bench.config, candidate, emitter.length(candidate.batch_size)
+        )
         steps = PROBE_STEPS * space.user.batch_size // candidate.batch_size
         probe = autotune(
             folder / f"probe-{trial.number}.log",
             *("train", save(configs[trial.number], own), "--model-dir", own, "--steps", steps),
+            *("--eval-every", 0, "--watch-every", 100),
             timeout_seconds=ends - time.monotonic(),
         )
         shutil.rmtree(own)
@@ -83,12 +88,12 @@ def with_optuna(bench: Bench, seed: int, folder: Path) -> Figures:
 
 def _suggested(trial: optuna.Trial, space: Space) -> Candidate:
     """Sizes that autotune would not let compete are left out here too."""
-    sizes = [size for size in space.sizes if Shape(1, *size).pixels >= space.floor_pixels]
-    sets = {"+".join(names): names for names in space.augmentation_sets}
-    batch = space.batches[trial.suggest_int("batch", 0, len(space.batches) - 1)]
+    batches, resolution = space.knobs["batch_size"].domain, space.knobs["resolution"]
+    sizes = list(filter(resolution.competes, resolution.domain))
+    sets = {"+".join(names): names for names in space.knobs["augmentations"].domain}
+    batch = batches[trial.suggest_int("batch", 0, len(batches) - 1)]
     size = sizes[trial.suggest_int("size", 0, len(sizes) - 1)]
-    return replace(
-        space.reshaped(space.start, Shape(batch, *size)),
+    return space.problem.reshaped(space.start, Shape(batch, *size)).but(
         augmentations=sets[trial.suggest_categorical("augmentations", list(sets))],
         learning_rate=significant(trial.suggest_float("rate", *_RATES, log=True)),
         epsilon=space.start.epsilon
@@ -106,7 +111,7 @@ def _edited(edit: Callable[[Candidate], Candidate]) -> Callable[[Bench, int, Pat
 
 def _forum_advice(given: Candidate) -> Candidate:
     uncropped = tuple(name for name in given.augmentations if name != "ssd_random_crop")
-    return replace(given, augmentations=uncropped, epsilon=given.epsilon and 1e-6)
+    return given.but(augmentations=uncropped, epsilon=given.epsilon and 1e-6)
 
 
 ARMS: dict[str, Callable[[Bench, int, Path], Figures]] = {
@@ -114,5 +119,5 @@ ARMS: dict[str, Callable[[Bench, int, Path], Figures]] = {
     "optuna": with_optuna,
     "given": _edited(lambda given: given),
     "forum": _edited(_forum_advice),
-    "no-decay": _edited(lambda given: replace(given, decay=0.0)),
+    "no-decay": _edited(lambda given: given.but(decay=0.0)),
 }

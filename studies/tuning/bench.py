@@ -74,6 +74,7 @@ def train_to_the_end(bench: Bench, config: Path, folder: Path) -> Figures:
     training = autotune(
         folder / "train.log",
         *("train", config, "--model-dir", folder / "model", "--eval-records", bench.unseen),
+        *("--eval-every", 0, "--watch-every", 100),
     )
     if "error" in training:
         raise SystemExit(f"{config} could not be trained: {training['error']}")

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from scipy.stats import spearmanr
 
+from autotune.backend.trainer import WARMUP_STEPS
 from autotune.core.trial import EXPLOSION_FACTOR
-from autotune.pipeline import knobs
+from autotune.pipeline.knobs import BATCH_SIZE
 from autotune.probe import limits, scoring
 from autotune.probe.pool import Pool
 from autotune.probe.runner import Recording, Runner
-from autotune.search.lab import WARMUP_STEPS
+from autotune.space import knobs
 from autotune.worker import messages
 from studies.parts import Figures
 from studies.tuning.arms import ARMS, PROBE_STEPS
@@ -42,7 +43,7 @@ def probe(bench: Bench, config: Path, folder: Path) -> Figures:
     recording, aps = Recording(candidate.batch_size), [0.0] * len(_LENGTHS)
     with Pool(bench.trainer.launch, limits.resolve(limits.Request()), folder) as pool:
         for rung, steps in enumerate(_LENGTHS):
-            until = steps * bench.config.get(knobs.BATCH_SIZE) // candidate.batch_size
+            until = steps * bench.config.get(BATCH_SIZE) // candidate.batch_size
             Runner(pool).run("probe", replace(job, until_step=until), recording)
             if not recording.measurement().ok:
                 break

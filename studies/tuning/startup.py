@@ -7,15 +7,14 @@ TensorFlow needs, and a stop after the first step.
 import os
 import subprocess
 import time
-from dataclasses import replace
 from pathlib import Path
 
-from autotune.core.candidate import Candidate
+from autotune.core.candidate import Candidate, Size
 from autotune.core.trial import EXPLOSION_FACTOR
-from autotune.pipeline import knobs
 from autotune.probe import limits
 from autotune.probe.pool import Pool
 from autotune.probe.runner import Recording, Runner
+from autotune.space import knobs
 from autotune.worker import messages
 from studies.parts import Figures
 from studies.tuning.bench import Bench, save
@@ -43,16 +42,15 @@ _STEPS = 24
 
 def measure(bench: Bench, folder: Path) -> Figures:
     """Every probe is held against the script's time on the config as it is given."""
-    given = replace(knobs.candidate_of(bench.config), decay=0.0)
-    assert given.height and given.width
+    given = knobs.candidate_of(bench.config).but(decay=0.0)
     changes = {
         "the first probe": given,
-        "a new rate and epsilon": replace(
-            given, learning_rate=1e-4, epsilon=given.epsilon and 1e-6
+        "a new rate and epsilon": given.but(learning_rate=1e-4, epsilon=given.epsilon and 1e-6),
+        "a new augmentation set": given.but(augmentations=given.augmentations[:-1]),
+        "a new batch": given.but(batch_size=2 * given.batch_size),
+        "a new resolution": given.but(
+            resolution=Size(*(side and 2 * side for side in given.resolution))
         ),
-        "a new augmentation set": replace(given, augmentations=given.augmentations[:-1]),
-        "a new batch": replace(given, batch_size=2 * given.batch_size),
-        "a new resolution": replace(given, height=2 * given.height, width=2 * given.width),
     }
     library = _library_seconds(bench, folder)
     figures: Figures = {"the library's script": {"seconds": round(library, 1)}}

@@ -33,7 +33,7 @@ def test_a_sound_project_has_no_finding(findings):
         ),
         ("learning_rate_base: 0.004", "learning_rate_base: nan", "error", "positive"),
         ("epsilon: 1.0", "epsilon: 0", "error", "epsilon"),
-        ("num_steps: 3000", "num_steps: 1900", "warning", "last 900 steps would be lost"),
+        ("num_steps: 3000", "num_steps: 2900", "warning", "last 900 steps would be lost"),
         ("num_steps: 3000", "", "warning", "not set"),
         ("batch_size: 8", "batch_size: 0", "error", "at least 1"),
         ("batch_size: 8", "batch_size: 1", "warning", "batch norm"),

@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +22,23 @@ def test_the_api_runs_the_same_search_and_prints_nothing(tune, autotune, unscore
     assert run.verdict == run.result["verdict"] and run.report.exists()
     autotune("search", unscored.config, "--batch-size", "2:4", "--out", "cli")
     assert run.config.read_text() == (run.folder.parents[1] / "cli/pipeline.config").read_text()
+
+
+def test_a_stored_run_is_loaded_and_shows_itself_briefly(tmp_path):
+    run = package.load(shutil.copytree(Path(__file__).parents[1] / "store/run-1", tmp_path / "run"))
+    assert run.trials["learning_rate"].tolist() == [
+        t["learning_rate"] for t in run.result["trials"]
+    ]
+    assert run.status in repr(run) and len(repr(run)) < 500
+    assert run.result["changes"][0]["setting"] in run._repr_html_()
+    assert package.export_config(run.folder, run.trials.index[-1]) == run.config.read_text()
+
+
+def test_the_public_names_are_listed_and_a_misspelt_one_gets_a_suggestion():
+    assert dir(package) == sorted(package.__all__)
+    assert all(callable(getattr(package, name)) for name in dir(package))
+    with pytest.raises(AttributeError, match="Did you mean `export_model`"):
+        package.exportmodel  # noqa: B018
 
 
 def test_ctrl_c_in_a_program_keeps_the_best_so_far_and_goes_on_up(tune, tmp_path):

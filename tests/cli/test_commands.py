@@ -1,6 +1,7 @@
 """The commands as real processes, around a fake worker."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -20,7 +21,15 @@ def test_a_search_writes_its_folder_and_touches_nothing_of_the_users(autotune, p
     before = {path: path.read_bytes() for path in project.folder.iterdir()}
 
     code, document, err = autotune(
-        "search", project.config, "--out", "run", "--host-memory", "2GiB", worker={"creep_mib": 0.7}
+        "search",
+        project.config,
+        "--out",
+        "run",
+        "--host-memory",
+        "2GiB",
+        "--train-steps",
+        200_000,
+        worker={"creep_mib": 0.7},
     )
     run = tmp_path / "run"
     assert (code, document["status"]) == (0, "confirmed")
@@ -51,10 +60,31 @@ def test_a_search_writes_its_folder_and_touches_nothing_of_the_users(autotune, p
     assert autotune("search", project.config, "--out", "run")[0] == 2
 
 
+def test_the_report_shows_what_winner_and_baseline_found_also_when_rebuilt(
+    autotune, project, tmp_path
+):
+    project.edit("3000", "120")
+    pinned = ("--batch-size", 8, "--resolution", 128, "--augmentations", "keep", "--epsilon", 1)
+    assert (
+        autotune("search", project.config, *pinned, "--learning-rate", 0.07, "--out", "run")[0] == 0
+    )
+    page = (tmp_path / "run/report.html").read_text()
+    assert re.findall(r"<figcaption>([\w ]+), on val_", page) == ["The winner", "Your config"] * 2
+    (tmp_path / "run/report.html").unlink()
+    assert autotune("report", "run")[0] == 0 and (tmp_path / "run/report.html").read_text() == page
+
+
 def test_a_worker_that_really_leaks_is_not_confirmed(autotune, unscored):
     unscored.edit("3000", "200000")
     code, document, err = autotune(
-        "search", unscored.config, "--host-memory", "2GiB", "--keep-paths", worker={"leak_mib": 1}
+        "search",
+        unscored.config,
+        "--host-memory",
+        "2GiB",
+        "--keep-paths",
+        "--train-steps",
+        200_000,
+        worker={"leak_mib": 1},
     )
     assert (code, document["status"], document["trials"][-1]["outcome"]) == (
         0,

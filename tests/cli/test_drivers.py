@@ -74,14 +74,14 @@ def test_two_drivers_share_the_work_and_one_winner_and_never_the_password(
     assert autotune("report", "b")[1] == b  # from its own copy, with no server
 
 
-@pytest.mark.parametrize("victim", ["leader", "helper"])
+@pytest.mark.parametrize("victim", ["first", "second"])
 def test_a_killed_drivers_trial_is_reclaimed_and_the_other_finishes(
     launch, autotune, project, url, worker, tmp_path, victim
 ):
     (tmp_path / f"{victim}.toml").write_text("")
     search = ("search", project.config, "--study", f"{victim}.toml", "--storage", url, *SPACE)
     drivers = {}
-    for role in ("leader", "helper"):
+    for role in ("first", "second"):
         own = worker | ({"hang": "scored"} if role == victim else {})
         drivers[role] = launch(*search, "--out", role, "--json", worker=own)
         said(drivers[role], "Results go to")
@@ -92,12 +92,12 @@ def test_a_killed_drivers_trial_is_reclaimed_and_the_other_finishes(
     result, _ = ended(*drivers.values())
     (lost,) = (trial for trial in result["trials"] if trial["outcome"] == "crashed")
     assert result["status"] == "confirmed" and "its driver was stopped" in lost["reason"]
-    assert lost["driver"] == (victim == "helper")
+    assert lost["driver"] == (victim == "second")
     keys = ("learning_rate", "epsilon", "augmentations", "batch_size")
     again = [
         t for t in result["trials"] if t["ap"] is not None and all(t[k] == lost[k] for k in keys)
     ]
-    assert again or lost["stage"] == "challenge"  # the sampler's own proposals are not owed a rerun
+    assert again
     assert_nothing_was_repeated(result)
     study = optuna.load_study(study_name=f"{victim}-1", storage=url.replace(":", "+psycopg:", 1))
     assert all(trial.state.is_finished() for trial in study.trials)

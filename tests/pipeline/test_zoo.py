@@ -4,8 +4,8 @@ from autotune.core.generation import TF1
 from autotune.data.label_map import read_label_map
 from autotune.data.summary import Summary
 from autotune.pipeline import family, sizes
-from autotune.search.options import Bounds
-from autotune.search.space import space_of
+from autotune.space.knobs.resolution import Resolution
+from autotune.space.problem import Problem
 from tests.support.expected import assert_each_knob_changes_alone
 
 
@@ -37,7 +37,7 @@ def test_the_zoo_is_told_apart_by_generation_and_draws_no_false_error(shared, pa
 
 # Stated apart from the code: the multiple that each kind of extractor needs, and its least size.
 RULES = {
-    "bifpn": (128, 128),
+    "bifpn": (128, 129),
     "hourglass": (128, 128),
     "mnasfpn": (64, 64),
     "inception_v3": (32, 75),
@@ -51,7 +51,7 @@ def test_every_size_that_would_be_proposed_follows_its_familys_rule(shared, pars
         height, width = own = family.size_of(config)
         name = family.extractor_type(config)
         step, least = next(rule for word, rule in RULES.items() if word in name)
-        proposed = set(space_of(config, huge, Bounds(), replicas=1).sizes) - {own}
+        proposed = set(Resolution(Problem(config, huge)).domain) - {own}
         assert bool(proposed) == (name != "embedded_ssd_mobilenet_v1"), path
         for size in proposed:
             assert all(side % step == 0 and side >= least for side in size), (path, size)

@@ -74,13 +74,14 @@ def test_the_limit_covers_all_workers_and_idle_ones_go_first(start):
 
 def test_a_spare_imports_ahead_where_there_is_room_and_is_the_first_to_go(start, monkeypatch):
     monkeypatch.setattr(host, "usable_cores", lambda: 2)
-    runner = start(Limits(8 * GIB))
+    runner = start(Limits(8 * GIB), import_seconds=2)
     first = run(runner)
     (spare,) = {child.pid for child in psutil.Process().children()} - {runner.pool.take("a").pid}
     second = run(runner, "b")
     assert runner.pool.take("b").pid == spare and len(psutil.Process().children()) == 3
-    assert first.cold_start_seconds == pytest.approx(first.startup_seconds, abs=1)
-    assert second.cold_start_seconds > second.startup_seconds
+    # Only the spare had made its imports ahead.
+    ahead = [one.cold_start_seconds - one.startup_seconds for one in (first, second)]
+    assert 0 <= ahead[0] < ahead[1] and second.startup_seconds < first.startup_seconds
     assert run(runner, "b").cold_start_seconds is None
     assert runner.pool.evict_idle() and runner.pool.is_warm("a")
     assert len(psutil.Process().children()) == 2

@@ -20,7 +20,10 @@ def night(ap=0.4, speed=100.0, gib=2.0, images=4000, height=None, gpu_gib=None, 
         RUN.winner.measured, scores=scores, images_per_second=speed, peak_host_bytes=int(gib * GIB)
     )
     measured = replace(measured, peak_gpu_bytes=gpu_gib and gpu_gib * GIB)
-    candidate = replace(RUN.winner.candidate, height=height or RUN.winner.candidate.height)
+    candidate = RUN.winner.candidate
+    candidate = candidate.but(
+        resolution=candidate.resolution._replace(height=height or candidate.shape.height)
+    )
     return replace(RUN, winner=replace(RUN.winner, measured=measured, candidate=candidate), **more)
 
 

@@ -3,8 +3,10 @@ import json
 import pandas
 import pytest
 
+from autotune.core.units import MIB
 from autotune.report import table, words
 from autotune.store.formats import result_json
+from tests.support.inputs import record, write_records
 from tests.support.simulation import World, simulate
 
 TRIAL_KEYS = {
@@ -70,8 +72,12 @@ def test_the_words_give_the_verdict_each_reason_the_plan_and_the_memory(result):
     assert all(
         word in text for word in ("epochs", "hours", "reader buffers", "does not fit beside")
     )
-    memory = result.memory
-    assert (
-        memory.runtime_bytes + memory.model_bytes + memory.reader_bytes
-        == result.winner.measured.peak_host_bytes
-    )
+
+
+def test_the_memory_is_split_as_the_made_up_machine_holds_it(project, library):
+    write_records(project.train, [record({"padding": [bytes(200_000)]})] * 12)
+    memory = simulate(project, library, held_out=4).result.memory
+    model_bytes = (1000 - 700 + 500) * MIB + 8 * (12 * MIB + 128 * 128 * 900)
+    assert memory.runtime_bytes == 700 * MIB
+    assert memory.reader_bytes == pytest.approx(2048 * 200_000, rel=0.1)
+    assert memory.model_bytes == pytest.approx(model_bytes, rel=0.03)

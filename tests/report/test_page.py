@@ -1,6 +1,7 @@
 import itertools
 import random
 import re
+from collections import Counter
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -8,6 +9,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from autotune.core.finding import Finding, Severity
+from autotune.core.progress import Progress
 from autotune.core.trial import Outcome, Stage
 from autotune.report import pages, series, style
 from autotune.report.files import write_files
@@ -40,7 +42,7 @@ def with_trials(result, count):
             images_per_second=speed,
             scores=(replace(trial.score, ap=generator.uniform(0.9, 1) * (0.5 - speed / 500)),),
         )
-        candidate = replace(trial.candidate, batch_size=generator.randint(1, 300))
+        candidate = trial.candidate.but(batch_size=generator.randint(1, 300))
         return replace(trial, number=number, candidate=candidate, measured=measured)
 
     trials = (*result.trials, *map(varied, range(len(result.trials), count)))
@@ -63,10 +65,14 @@ def test_the_marks_and_the_front(stored):
 
 
 def test_the_timeline_accounts_for_each_trials_time(stored):
+    seconds = Counter()
+    for span in series.timeline(stored.result):
+        seconds[span.activity] += span.seconds
     trials = stored.result.trials
-    assert sum(span.seconds for span in series.timeline(stored.result)) == pytest.approx(
-        sum(trial.ended_seconds - trial.started_seconds for trial in trials), rel=0.01
-    )
+    # On the made-up machine a score takes 1.5 s, and the library's evaluation 2.2 starts of 14 s.
+    scorings = 1.5 * sum(len(trial.measured.scores) for trial in trials) + 2.2 * 14
+    assert seconds[series.Activity.SCORING] == pytest.approx(scorings, abs=0.5)
+    assert seconds.total() == pytest.approx(stored.result.elapsed_seconds, abs=0.5)
 
 
 def test_the_finalists_stand_beside_the_baseline_with_their_training_time(stored):
@@ -125,7 +131,7 @@ def test_the_page_is_self_contained_in_order_and_keeps_users_text_as_text(stored
         search_command=f"autotune search '{HOSTILE}'",
     )
     folder = RunFolder(tmp_path)
-    write_files(folder, replace(stored, result=result))
+    write_files(folder, replace(stored, result=result), Progress())
     page = Page(folder.page.read_text())
     assert "script" not in page.tags and page.text.count(HOSTILE) == 6
     assert len(page.links) == 6 and all(link.startswith("data:image/png") for link in page.links)
@@ -142,6 +148,10 @@ def test_the_page_is_self_contained_in_order_and_keeps_users_text_as_text(stored
     assert not re.search(r"^\S.*(?<!\\)<", folder.summary.read_text(), re.MULTILINE)
 
 
-def test_the_diff_has_only_what_changed(stored):
-    changed = [line for line in pages.config_diff(stored) if line[0] in "+-"]
-    assert f"+      decay: 0  # {HOSTILE}" in changed and len(changed) < 30
+def test_the_diff_has_only_what_changed(project, library):
+    project.edit("decay: 0\n", f"decay: 0.9  # {HOSTILE}\n")
+    stored = simulate(project, library, held_out=4).stored
+    assert [line for line in pages.config_diff(stored) if line[0] in "+-"] == [
+        f"-      decay: 0.9  # {HOSTILE}",
+        f"+      decay: 0  # {HOSTILE}",
+    ]

@@ -7,9 +7,9 @@ import pytest
 from autotune.core.candidate import Optimizer, Shape
 from autotune.core.errors import InputError
 from autotune.core.trial import Outcome
-from autotune.pipeline import knobs
-from autotune.search.framing import Framing
-from autotune.search.options import Range
+from autotune.space import knobs
+from autotune.space.bounds import Range
+from autotune.space.framing import Framing
 from tests.support.inputs import image_bytes, record, write_records
 from tests.support.simulation import World, simulate
 
@@ -71,14 +71,16 @@ def test_padding_is_weighed_against_batch_1(project, mixed_sizes, search):
     project.edit(FIXED, KEEPS_RATIO)
     project.edit("batch_size: 8", "batch_size: 1")
     run = search()
-    tried = {(t.candidate.batch_size > 1, t.candidate.padded) for t in run.result.trials}
+    tried = {
+        (t.candidate.batch_size > 1, t.candidate.pad_to_max_dimension) for t in run.result.trials
+    }
     assert tried == {(False, False), (True, True)}
 
 
 def test_images_of_one_size_stay_unpadded_and_get_no_crop(project, search):
     project.edit(FIXED, KEEPS_RATIO)
     for trial in search().result.trials:
-        assert not trial.candidate.padded
+        assert not trial.candidate.pad_to_max_dimension
         assert "random_crop_image" not in trial.candidate.augmentations
 
 
@@ -88,9 +90,13 @@ def test_a_resizer_without_a_size_is_pinned_and_the_rest_is_searched(
 ):
     project.edit(FIXED, resizer)
     run = search(World(resolution_gain=0))
-    assert (run.result.status, run.winner.batch_size, run.winner.height) == ("confirmed", 1, None)
+    assert (run.result.status, run.winner.batch_size, run.winner.shape.height) == (
+        "confirmed",
+        1,
+        None,
+    )
     assert len({trial.candidate.learning_rate for trial in run.result.trials}) > 3
-    assert "left as it is" in run.notes[0] and "the batch is 1" in run.notes[1]
+    assert "the batch is 1" in run.notes[0] and "left as it is" in run.notes[1]
     with pytest.raises(InputError, match="cannot be batched"):
         search(batch_size=Range(4, 4))
 
@@ -109,7 +115,7 @@ def test_an_unknown_family_is_pinned_and_the_rest_is_searched(project, search):
 def test_without_batch_norm_batch_1_comes_before_a_lower_resolution(project, search):
     project.edit("num_classes: 3", "num_classes: 3 freeze_batchnorm: true")
     run = search(World(bytes_per_pixel=30_000, resolution_gain=0), gib=2.5)
-    assert (run.winner.batch_size, run.winner.height) == (1, 128)
+    assert (run.winner.batch_size, run.winner.shape.height) == (1, 128)
     assert not any("single images" in finding.message for finding in run.result.findings)
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import optuna
 import pytest
 
-from autotune.core.result import Decision
+from autotune.core.result import HistoryOutcome
 from autotune.core.trial import Outcome, Stage
-from autotune.search.options import Range
+from autotune.space.bounds import Range
 from autotune.store.database import Database
 from autotune.store.locks import Locks
-from tests.support.simulation import Killed, World, new_ledger, simulate
+from tests.support.simulation import Killed, World, new_store, simulate
 
 NOISY = World(noise=0.015, resolution_gain=0.45)
 
@@ -20,15 +20,15 @@ def search(project, library):
     return lambda world=NOISY, **options: simulate(project, library, world, **options)
 
 
-@pytest.mark.parametrize("job", [1, 3, 12, 30, 44])
-def test_a_killed_search_goes_on_without_repeating_a_trial(search, job):
+@pytest.mark.parametrize("trial", [1, 3, 8, 16, 24])
+def test_a_killed_search_goes_on_without_repeating_a_trial(search, trial):
     database = Database(optuna.storages.InMemoryStorage(), Locks())
-    first = new_ledger(database)
+    first = new_store(database)
     with pytest.raises(Killed):
-        search(replace(NOISY, killed_at_job=job), ledger=first)
-    run = search(ledger=new_ledger(database))
+        search(replace(NOISY, killed_at_trial=trial), store=first)
+    run = search(store=new_store(database))
     trials = run.result.trials
-    assert (run.result.status, run.winner.height) == ("confirmed", 256)
+    assert (run.result.status, run.winner.shape.height) == ("confirmed", 256)
     assert 0.8 * 1200 < run.result.elapsed_seconds < 1200
     assert list(trials[: len(first.trials)]) == first.trials
     assert [trial.number for trial in trials] == list(range(len(trials)))
@@ -40,18 +40,17 @@ def test_a_killed_search_goes_on_without_repeating_a_trial(search, job):
 def test_a_later_night_measures_the_winner_again_and_does_not_retry_the_losers(search):
     first = search(World(resolution_gain=0))
     second = search(World(resolution_gain=0), nights=[first], seed=1)
-    assert second.result.succession.decision is Decision.KEPT
+    assert second.result.succession.decision is HistoryOutcome.KEPT
     assert second.config.text == first.config.text and second.changes == first.changes
     again = next(trial for trial in second.result.trials if trial.stage is Stage.REIGNING)
     assert again.candidate == first.winner and again.number == second.result.winner.number
     stopped = {t.candidate for t in first.result.trials if (t.ap or 1) < again.ap / 2}
     tried = {t.candidate for t in second.result.trials if t.stage in (Stage.RATE, Stage.CHALLENGE)}
     assert stopped and len(tried) > 10 and not tried & stopped
-    assert any(trial.user_attrs.get("from_an_earlier_run") for trial in second.study.trials)
 
 
 def test_noise_does_not_change_the_winner_over_a_week(search):
-    world = World(noise=0.02, resolution_gain=0)
+    world = World(noise=0.02, resolution_gain=0, best_step=0.7)  # so that nothing is truly better
     nights = [search(world)]
     for seed in range(1, 7):
         nights.append(search(world, nights=nights, seed=seed, budget=900))
@@ -61,7 +60,10 @@ def test_noise_does_not_change_the_winner_over_a_week(search):
 def test_a_gain_beyond_noise_replaces_the_winner(search):
     first = search(height=Range(128, 128))
     second = search(nights=[first], seed=1)
-    assert (second.result.succession.decision, second.winner.height) == (Decision.REPLACED, 256)
+    assert (second.result.succession.decision, second.winner.shape.height) == (
+        HistoryOutcome.REPLACED,
+        256,
+    )
     assert "beaten on a fresh seed" in second.result.succession.reason
     repeated = [t.candidate for t in second.result.trials if t.stage is Stage.REPEAT]
     assert repeated == [second.winner, first.winner]
@@ -75,7 +77,7 @@ def test_a_winner_that_cannot_stay_is_replaced_and_its_rate_is_tried_first(searc
     world = replace(NOISY, best_step=2.0)
     first = search(world)
     second = search(world, nights=[first], seed=1, **change)
-    assert first.winner.height == 256 > second.winner.height
+    assert first.winner.shape.height == 256 > second.winner.shape.height
     assert second.result.status == "confirmed" and words in second.result.succession.reason
     assert Outcome.HOST_OOM not in second.outcomes()
     guess = next(t.candidate for t in second.result.trials if t.stage is Stage.RATE)

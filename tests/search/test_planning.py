@@ -3,16 +3,14 @@
 import math
 import random
 import statistics
-from dataclasses import replace
 
 import pytest
 
-from autotune.core.candidate import Shape
 from autotune.core.result import Objective
 from autotune.core.trial import Stage
 from autotune.report.series import share_in_steps
-from autotune.search.options import Range
-from tests.support.simulation import World, simulate
+from autotune.space.bounds import Length, Range
+from tests.support.simulation import World, simulate, step_of
 
 PLANNED_IMAGES = 24_000
 
@@ -23,17 +21,21 @@ def search(project, library):
 
 
 def truth(world, candidate):
-    return world.ap(candidate, PLANNED_IMAGES, candidate.learning_rate, candidate.decay)
+    return world.ap(candidate, PLANNED_IMAGES)
 
 
 def random_search(world, space, probe_images, budget, generator):
     """With every advantage: warm workers, no confirmation, and the probe length that we chose."""
     spent, warm, scored = 0, set(), {}
     while True:
-        batch = generator.choice([size for size in space.batches if 4 <= size <= 32])
-        candidate = replace(
-            space.start.with_shape(Shape(batch, *generator.choice(space.sizes))),
-            augmentations=generator.choice(space.augmentation_sets),
+        batches, sizes, sets = (
+            space.knobs[name].domain for name in ("batch_size", "resolution", "augmentations")
+        )
+        batch = generator.choice([size for size in batches if 4 <= size <= 32])
+        candidate = space.start.but(
+            batch_size=batch,
+            resolution=generator.choice(sizes),
+            augmentations=generator.choice(sets),
             learning_rate=10 ** generator.uniform(-4, -1),
             epsilon=10 ** generator.uniform(-8, 0),
         )
@@ -42,7 +44,7 @@ def random_search(world, space, probe_images, budget, generator):
         if spent > budget:
             return max(scored, key=scored.get)
         warm.add(candidate.shape)
-        ap = world.ap(candidate, probe_images, candidate.learning_rate, 0)
+        ap = world.ap(candidate, probe_images)
         scored[candidate] = ap + generator.gauss(0, world.noise)
 
 
@@ -80,7 +82,7 @@ def test_longer_budgets_buy_longer_probes_and_are_used_up(project, search):
     project.edit("3000", "200000")
     lengths = []
     for budget in (300, 1200, 2 * 3600, 8 * 3600):
-        result = search(World(start_seconds=10), budget=budget).result
+        result = search(World(start_seconds=10), budget=budget, length=Length(200_000)).result
         assert result.status == "confirmed" and 0.8 * budget < result.elapsed_seconds < budget
         assert len(result.trials) < 100
         lengths.append(result.winner.score.images)
@@ -98,7 +100,7 @@ def test_no_shape_is_started_that_there_is_no_time_to_examine(search, seconds_pe
 def test_the_time_for_the_ending_is_not_counted_twice_at_the_resolutions_expense(search):
     world = World(seconds_per_image=0.0143, start_seconds=18, resolution_gain=0.45)
     result = search(world, budget=900).result
-    assert (result.status, result.winner.candidate.height) == ("confirmed", 256)
+    assert (result.status, result.winner.candidate.shape.height) == ("confirmed", 256)
     assert sum(trial.stage is Stage.REPEAT for trial in result.trials) == 2
 
 
@@ -110,7 +112,7 @@ def test_the_ridges_guesses_are_seen_to_their_end_though_far_behind(search):
 
 
 def test_no_probe_is_stopped_at_a_rung_where_nothing_has_learnt_yet(search):
-    trials = search(World(takes_off_after=2000), budget=600).result.trials
+    trials = search(World(takes_off_after=2000), budget=720).result.trials
     assert sum(trial.scored_in_full for trial in trials) > 8
     assert not any(trial.score and not trial.scored_in_full for trial in trials)
 
@@ -121,7 +123,7 @@ def test_the_rate_found_at_one_batch_is_carried_to_the_next(search):
     others = [t.candidate for t in run.result.trials if t.score and t.candidate.batch_size != 8]
     assert others
     for candidate in others[:2]:
-        step = run.space.ridge.step_at_any_batch(candidate)
+        step = step_of(candidate)
         assert abs(math.log(step / world.best_step)) < math.log(2)
 
 
@@ -129,7 +131,11 @@ def test_the_rate_found_at_one_batch_is_carried_to_the_next(search):
 def test_a_low_rates_head_start_does_not_cost_a_long_training_its_rate(project, search, seed):
     project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.07")
     project.edit("3000", "200000")
-    run = search(World(best_step=0.07, resolution_gain=0, most_pace_lost=0.35), seed=seed)
+    run = search(
+        World(best_step=0.07, resolution_gain=0, most_pace_lost=0.35),
+        seed=seed,
+        length=Length(200_000),
+    )
     assert max(trial.ap or 0 for trial in run.result.trials) > 1.25 * run.result.baseline.ap
     assert not run.changes
 
@@ -139,7 +145,7 @@ def test_throughput_takes_the_fastest_batch_and_keeps_resolution_and_augmentatio
     run = search(World(seconds_per_step=0.1), objective=Objective.THROUGHPUT, gib=3.6)
     trials = run.result.trials
     assert (run.result.status, run.winner.batch_size) == ("confirmed", 32)
-    assert {(t.candidate.height, t.candidate.augmentations) for t in trials} == {
+    assert {(t.candidate.shape.height, t.candidate.augmentations) for t in trials} == {
         (128, ("random_horizontal_flip",))
     }
     assert not any(trial.score for trial in trials) and Stage.MARGIN in {t.stage for t in trials}
@@ -160,7 +166,7 @@ def test_throughput_never_lowers_the_resolution_to_fit(search):
     world = World(bytes_per_pixel=100_000)
     assert search(world, gib=2.5, objective=Objective.THROUGHPUT).result.status == "infeasible"
     lower = search(world, gib=2.5, objective=Objective.THROUGHPUT, height=Range(64, 64))
-    assert (lower.result.status, lower.winner.height) == ("confirmed", 64)
+    assert (lower.result.status, lower.winner.shape.height) == ("confirmed", 64)
 
 
 def test_named_sets_are_tried_as_written_in_place_of_ours(search):

@@ -6,9 +6,9 @@ from optuna.trial import TrialState
 from autotune.core.candidate import Optimizer
 from autotune.core.trial import Outcome, Stage
 from autotune.core.units import GIB
-from autotune.pipeline import knobs
 from autotune.pipeline.schedule import NUM_STEPS
-from autotune.search.options import Range
+from autotune.space import knobs
+from autotune.space.bounds import Length, Range
 from tests.support.inputs import image_bytes, record, write_records
 from tests.support.simulation import World, simulate
 
@@ -31,10 +31,10 @@ def test_a_bad_config_is_cured_within_the_budget_with_every_knob_varied(project,
     result = run.result
     assert (result.status, result.gain.low > 0) == ("confirmed", True)
     assert 0.8 * 1200 < result.elapsed_seconds < 1200
-    assert run.winner.height > 128 and run.winner.decay == 0
+    assert run.winner.shape.height > 128 and run.winner.decay == 0
     assert "silently decays" in run.changes["decay"].reason
     assert knobs.candidate_of(run.config) == run.winner
-    for knob in ("batch_size", "height", "augmentations", "learning_rate", "epsilon"):
+    for knob in ("batch_size", "resolution", "augmentations", "learning_rate", "epsilon"):
         assert len({getattr(trial.candidate, knob) for trial in result.trials}) > 1, knob
     assert result.winner.seed == result.baseline.seed == seed + 1
     assert result.winner.score.images == result.baseline.score.images
@@ -49,7 +49,7 @@ def test_every_knob_is_tried_on_a_slower_machine_too(
     trials = search(
         World(seconds_per_image=seconds_per_image, start_seconds=start_seconds)
     ).result.trials
-    for knob in ("batch_size", "height", "augmentations", "learning_rate", "epsilon"):
+    for knob in ("batch_size", "resolution", "augmentations", "learning_rate", "epsilon"):
         assert len({getattr(trial.candidate, knob) for trial in trials if trial.score}) > 1, knob
 
 
@@ -66,7 +66,11 @@ def test_a_head_start_does_not_cost_a_training_its_augmentation(project, search,
     project.edit("learning_rate_base: 0.004", GOOD_RATE)
     project.edit("random_horizontal_flip", "ssd_random_crop")
     project.edit("3000", steps)
-    run = search(World(head_start_without="ssd_random_crop", resolution_gain=0), budget=budget)
+    run = search(
+        World(head_start_without="ssd_random_crop", resolution_gain=0),
+        budget=budget,
+        length=Length(int(steps)),
+    )
     without = next(trial for trial in run.result.trials if not trial.candidate.augmentations)
     assert without.ap > 1.2 * run.result.baseline.ap
     assert run.winner.augmentations == ("ssd_random_crop",)
@@ -115,7 +119,11 @@ def test_buffers_are_given_up_before_batch_and_resolution(project, search):
         [record({"padding": [bytes(3 << 20)]}, image=image_bytes(size=(3024, 4032)))] * 12,
     )
     run = search(World(resolution_gain=0), gib=3.3)
-    assert (run.winner.batch_size, run.winner.height, run.winner.buffers.shuffle_buffer_size) == (
+    assert (
+        run.winner.batch_size,
+        run.winner.shape.height,
+        run.winner.buffers.shuffle_buffer_size,
+    ) == (
         8,
         128,
         12,
@@ -136,9 +144,9 @@ def test_photos_are_the_bottleneck_only_of_a_quick_model(
 
 def test_resolution_goes_after_batch_and_batch_1_goes_last(search):
     kept = search(World(bytes_per_pixel=12_000, resolution_gain=0), gib=2.5).winner
-    assert kept.height == 128 and kept.batch_size < 8
+    assert kept.shape.height == 128 and kept.batch_size < 8
     lowered = search(World(bytes_per_pixel=30_000), gib=2.5)
-    assert lowered.winner.height < 128 and lowered.winner.batch_size > 1
+    assert lowered.winner.shape.height < 128 and lowered.winner.batch_size > 1
     assert lowered.changes["resolution"].reason.startswith("even batch 2 at 128x128")
     last = search(World(bytes_per_pixel=100_000), gib=2.5)
     assert last.winner.batch_size == 1
@@ -183,7 +191,7 @@ def test_short_budgets_are_kept(search, budget, status):
 
 @pytest.mark.parametrize("job", [1, 2, 5, 20])
 def test_a_hung_probe_costs_neither_the_budget_nor_the_result(search, job):
-    run = search(World(hangs_at_job=job))
+    run = search(World(hangs_at_trial=job))
     assert Outcome.TIMEOUT in run.outcomes()
     assert run.result.status == "confirmed" and run.result.elapsed_seconds < 1200
 
@@ -210,7 +218,7 @@ def test_pinned_and_bounded_knobs_hold_in_every_probe(search):
     assert {(c.batch_size, c.epsilon, c.augmentations) for c in ours} == {
         (4, 0.01, ("random_adjust_hue",))
     }
-    assert all(96 <= candidate.height <= 160 for candidate in ours) and run.winner in ours
+    assert all(96 <= candidate.shape.height <= 160 for candidate in ours) and run.winner in ours
     assert run.config.get(NUM_STEPS) == 6000
 
 

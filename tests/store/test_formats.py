@@ -8,6 +8,7 @@ import optuna
 import pytest
 
 from autotune.core.errors import InputError, StorageError
+from autotune.core.progress import Progress
 from autotune.store import formats
 from autotune.store.database import Address
 from autotune.store.history import History
@@ -41,10 +42,13 @@ def assert_holds(new, old):
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
 def test_a_committed_run_is_rebuilt_whole_from_its_storage(run, tmp_path):
     folder = storage_alone(run, tmp_path)
-    result = reporting.rebuild(folder, None)
-    assert_holds(
-        json.loads(folder.result.read_text()), json.loads((run / "result.json").read_text())
+    result = reporting.rebuild(folder, None, Progress())
+    rebuilt, stored = (
+        json.loads((path / "result.json").read_text()) for path in (folder.path, run)
     )
+    moved = f"autotune train {folder.config} --model-dir {folder.path}/model"
+    assert stored.pop("train_command") and rebuilt["train_command"].startswith(moved)
+    assert_holds(rebuilt, stored)
     assert folder.config.read_bytes() == (run / "pipeline.config").read_bytes()
     assert len(list(folder.plots.iterdir())) == 6 and result.verdict[:20] in folder.page.read_text()
     assert RunFolder(run).published().winner.candidate == result.winner.candidate
@@ -55,16 +59,16 @@ def test_a_run_that_died_with_no_result_stored_gives_its_trials(tmp_path):
     folder = storage_alone(RUNS[0], tmp_path)
     study = optuna.load_study(study_name="autotune", storage=f"sqlite:///{folder.storage}")
     study.set_user_attr("result", None)
-    result = reporting.rebuild(folder, None)
+    result = reporting.rebuild(folder, None, Progress())
     assert (result.status, result.winner) == ("interrupted", None)
     assert len(result.trials) == len(RunFolder(RUNS[0]).published().trials)
     assert folder.page.exists() and not folder.config.exists()
 
 
 def test_a_committed_history_opens():
-    champion = History(HERE / "history-1").champion
-    assert (champion.candidate.batch_size, champion.objective) == (2, "accuracy")
-    assert "decay" in champion.reasons
+    best = History(HERE / "history-1").previous_best
+    assert (best.candidate.batch_size, best.objective) == (2, "accuracy")
+    assert "decay" in best.reasons
 
 
 def test_a_result_survives_json(project, library):

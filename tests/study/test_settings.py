@@ -10,8 +10,9 @@ import autotune
 from autotune.cli.commands.searching import search as search_command
 from autotune.core.errors import InputError
 from autotune.core.units import GIB, Share
-from autotune.search.options import Length, Range
+from autotune.space.bounds import Length, Range
 from autotune.study import settings, values
+from autotune.study.options import OPTIONS
 from autotune.study.request import request_of
 from autotune.study.study_file import read_study
 
@@ -125,8 +126,8 @@ def test_the_flags_the_api_and_the_study_file_have_the_same_settings():
         "resume",
         "as_json",
     }
-    assert set(settings.SETTINGS) == flags | {"name", "augmentation_sets"}
-    assert set(settings.SETTINGS) == {"pipeline", *typing.get_type_hints(autotune.Options)}
+    assert set(OPTIONS) == flags | {"name", "augmentation_sets"}
+    assert set(OPTIONS) == {"pipeline", *typing.get_type_hints(autotune.Options)}
 
 
 def test_the_command_that_repeats_a_run_is_one_that_the_cli_reads():

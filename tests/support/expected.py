@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 from google.protobuf import text_format
 
-from autotune.pipeline import knobs
+from autotune.core.candidate import Size
 from autotune.pipeline.tokens import comments
+from autotune.space import knobs
 
 
 def merged(config):
@@ -36,7 +37,7 @@ def assert_each_knob_changes_alone(config):
     assert knobs.with_candidate(config, user).text == config.text
 
     def changed_by(**changes):
-        wanted = replace(user, **changes)
+        wanted = user.but(**changes)
         edited = knobs.with_candidate(config, wanted)
         assert knobs.candidate_of(edited) == wanted
         assert comments(edited.text) == comments(config.text)
@@ -58,8 +59,8 @@ def assert_each_knob_changes_alone(config):
     }
     if user.epsilon is not None:
         assert names(changed_by(epsilon=0.00025)) == {"epsilon"}
-    if user.height:
-        sizes = names(changed_by(height=user.height + 128, width=user.width + 128)) - {
+    if user.shape.height:
+        sizes = names(changed_by(resolution=Size(*(side + 128 for side in user.resolution)))) - {
             "output_size"
         }
         assert sizes in ({"height", "width"}, {"min_dimension", "max_dimension"})

@@ -87,6 +87,7 @@ def train(job):
 
 
 print("a greeting from some sitecustomize", flush=True)
+time.sleep(behaviour.get("import_seconds", 0))
 emit(messages.Ready(behaviour.get("gpus", 0)))
 inbox, model = queue.Queue(), fake_models.Model()
 threading.Thread(target=serve._read_jobs, args=(sys.stdin.buffer, inbox), daemon=True).start()

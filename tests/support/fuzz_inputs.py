@@ -1,14 +1,6 @@
-"""Fuzz targets for the readers behind `check`. Each takes a sound project and a seed.
-
-python -m tests.support.fuzz_inputs [SECONDS]
-"""
+"""Fuzz targets for the readers behind `check`. Each takes a sound project and a seed."""
 
 import contextlib
-import faulthandler
-import itertools
-import sys
-import tempfile
-import time
 from pathlib import Path
 from unittest import mock
 
@@ -20,13 +12,10 @@ from autotune.core.progress import Progress
 from autotune.data import checkpoint, table
 from autotune.data import example as ex
 from autotune.probe import building
-from autotune.probe.trainer import find_trainer
-from autotune.study import preflight
 from autotune.study.check import check
 from autotune.study.preflight import Source
 from tests.support.inputs import (
     OBJECT_GRAPH,
-    Project,
     image_bytes,
     record,
     table_bytes,
@@ -115,21 +104,3 @@ def build_plans_and_refusals(project, seed):
 
 
 TARGETS = (checkpoint_index, masks_and_keypoints, other_kinds_of_file, build_plans_and_refusals)
-
-
-def main(seconds=60):
-    trainer = find_trainer(None, Progress())
-    preflight.find_trainer = lambda *arguments: trainer
-    with tempfile.TemporaryDirectory() as folder:
-        project, ends = Project(Path(folder), 2, 1), time.monotonic() + seconds
-        for seed in itertools.takewhile(lambda _: time.monotonic() < ends, itertools.count()):
-            for target in TARGETS:
-                print(f"\r{target.__name__:30} seed {seed}", end="", file=sys.stderr)
-                faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-                target(project, seed)
-    faulthandler.cancel_dump_traceback_later()
-    print(f"\n{(seed + 1) * len(TARGETS):,} damaged inputs, and no traceback or hang")
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))

@@ -12,9 +12,10 @@ def gone(process):
 
 def until(condition, seconds=60):
     ends = time.monotonic() + seconds
-    while not condition():
+    while not (found := condition()):
         assert time.monotonic() < ends, "it did not happen in time"
         time.sleep(0.02)
+    return found
 
 
 def said(process, words):

@@ -56,6 +56,16 @@ def test_a_warm_probe_gives_the_librarys_own_losses_whatever_ran_before_it(train
     assert losses["afterwards"] == losses["promoted"] == losses["warm"]
 
 
+def test_a_warm_worker_takes_another_input_and_refuses_another_model(demo, prober):
+    probe = prober()
+    assert probe(0.004, 2)[0].ok
+    demo.edit("random_horizontal_flip", "random_adjust_hue")
+    assert probe(0.01, 2)[0].ok
+    demo.edit("epsilon: 1.0", "epsilon: 1.0 momentum_optimizer_value: 0.5")
+    refused, _ = probe(0.004, 2)
+    assert refused.outcome is Outcome.CRASHED and "built from another config" in refused.reason
+
+
 def test_a_real_probe_that_passes_the_limit_is_killed(demo, prober):
     demo.edit("height: 128 width: 128", "height: 2048 width: 2048")
     measured, _ = prober(limit_bytes=2 * GIB)(0.004, 5)

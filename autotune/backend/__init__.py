@@ -1,0 +1,1 @@
+"""What runs trials: the real trainer, or a replay of recorded ones. It decides nothing."""

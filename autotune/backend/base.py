@@ -1,0 +1,41 @@
+"""What the loop asks of a backend."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Protocol
+
+from autotune.core.trial import Measurement, Score, Suggestion
+
+
+@dataclass(frozen=True)
+class Scored:
+    """At a rung before the last. Unless the trial is stopped, it goes on with the next poll."""
+
+    trial_id: int
+    scores: tuple[Score, ...]
+
+
+@dataclass(frozen=True)
+class Ended:
+    trial_id: int
+    measured: Measurement
+
+
+class Backend(Protocol):
+    """No call blocks for longer than a moment."""
+
+    def now(self) -> float:
+        """In seconds, from any origin."""
+
+    def free_slots(self) -> int: ...
+
+    def warm(self) -> frozenset[Hashable]:
+        """The model keys that would need no new worker."""
+
+    def start(self, trial_id: int, suggestion: Suggestion) -> None: ...
+
+    def poll(self) -> list[Scored | Ended]:
+        """With no trial running, it lets a moment pass."""
+
+    def stop(self, trial_id: int, reason: str) -> None:
+        """Of a trial that has just been scored. It ends as pruned."""

@@ -1,0 +1,72 @@
+"""What a user should know of the emitted config, beyond its changes."""
+
+import statistics
+from collections.abc import Iterator
+
+from autotune.check.training_rules import BATCH_OF_ONE
+from autotune.core.finding import Finding, Severity
+from autotune.core.units import MIB, format_size
+from autotune.search.view import View
+from autotune.space.bounds import Length
+
+_LONGER = 1.5
+_STARVED_SHARE = 0.2
+# On a CPU, decoding takes its time from the model rather than making it wait. Decoding and
+# augmenting a 12-megapixel photo took a core 0.07 to 0.47 s, on two machines.
+_DECODING_SECONDS_PER_PIXEL = 10e-9
+_DECODING_SHARE = 0.4
+_SHRINKABLE = 6  # `shrink` keeps four times the input's pixels, so less than this gains little
+
+
+def warnings(view: View) -> Iterator[Finding]:
+    return (Finding(Severity.WARNING, message) for message in (*_of_config(view), *_of_input(view)))
+
+
+def _of_config(view: View) -> Iterator[str]:
+    best, reader, space, state = view.best, view.setup.reader, view.space, view.state
+    data, shape = reader.data, best.shape
+    if best.batch_size < view.problem.least_batch:
+        yield BATCH_OF_ONE
+    if not space.knobs["resolution"].competes(best.resolution):
+        yield f"at {shape.resolution}, {data.tiny_boxes(shape.pixels):,} of {data.boxes:,} boxes are tiny and hard to find. More memory would allow a higher resolution"
+    slots = best.buffers.shuffle_buffer_size
+    if slots < space.user.buffers.shuffle_buffer_size and reader.shuffles_poorly(best.buffers):
+        yield f"a shuffle buffer of {slots} records mixes little. Write the records in random order, or make them smaller with `autotune shrink`"
+    if inherited := max(trial.measured.inherited_steps or 0 for trial in view.trials):
+        yield f'with fine_tune_checkpoint_type "full", the library takes its step count from this checkpoint, so the schedule begins at step {inherited:,} and not at 0. Add that many to its steps, or use "detection"'
+    longer = view.planned_images(best) / view.planned_images(space.user)
+    if state.users_batch_fits and view.problem.length == Length() and longer > _LONGER:
+        yield f"with num_steps rounded up to a step at which the library saves, this config trains on {longer:.1f} times your images. Bound --batch-size to keep it shorter"
+    if state.confirmation and (held := state.confirmation.measured).ok:
+        if held.projected_bytes:
+            yield f"{held.reason}. That fits, but a longer training may not"
+        if held.evaluation_failure:
+            yield f"the library's own evaluation of this config ended as {held.evaluation_failure}"
+
+
+def _of_input(view: View) -> Iterator[str]:
+    reader, shape = view.setup.reader, view.best.shape
+    data = reader.data
+    waits = [
+        t.measured.input_wait_share
+        for t in view.trials
+        if t.candidate.shape == shape and t.measured.input_wait_share
+    ]
+    waited = statistics.median(waits) if waits else 0.0
+    speed = view.time.images_per_second(shape) or 0.0
+    decoding = speed * data.mean_pixels * _DECODING_SECONDS_PER_PIXEL / reader.cores
+    oversize = data.mean_pixels / reader.framing.tensor(shape).pixels
+    shrinkable = oversize > _SHRINKABLE
+    if waited > _STARVED_SHARE:
+        seen = f"the input is the bottleneck: steps waited {waited:.0%} of their time for data"
+    elif shrinkable and decoding > _DECODING_SHARE:
+        seen = "the input is the bottleneck: decoding takes much of the cores' time"
+    elif shrinkable and view.best.buffers != view.space.user.buffers:
+        seen = "the reader's buffers had to be cut"
+    else:
+        return
+    cure = "More cores or lighter augmentation would speed it up"
+    if shrinkable:
+        each = f" and {format_size(data.mean_record_bytes)} each"
+        cure = f"The stored images have {oversize:.0f} times the pixels that the model sees{each * (data.mean_record_bytes > MIB)}, so `autotune shrink` would pay"
+    yield f"{seen}. {cure}"

@@ -1,0 +1,105 @@
+"""Run the emitted file cold, by the library's own loop. If it fails, retreat and run the next."""
+
+from dataclasses import replace
+
+from autotune.core.candidate import Candidate
+from autotune.core.trial import Outcome, Stage, Trial
+from autotune.core.units import format_size
+from autotune.search.budget import Budget
+from autotune.search.phases.verify import stepped_down
+from autotune.search.state import Incumbent, SearchState, Step
+from autotune.search.view import View
+
+_WORTH_STARTING = 0.75  # of the estimate: with nothing else to spend the time on, it is tried
+_MOST_ATTEMPTS = 4
+_LONGER_WATCH = 4  # slow creep looks like a leak until it levels off
+
+
+def step(view: View) -> Step:
+    if view.snapshot.running:  # no other trial may change the speed that its length follows from
+        return Step(view.state, view.snapshot.running)
+    state, attempts = view.state, view.of_stage(Stage.CONFIRM)
+    own = [trial for trial in attempts if trial.candidate == view.best]
+    leaks = sum(bool(trial.measured.projected_bytes) for trial in own)
+    for last in own[-1:]:
+        outcome, reason = last.measured.outcome, last.measured.reason
+        if outcome is Outcome.OK:
+            return Step(replace(state, confirmation=last))
+        state = replace(state, unconfirmed=f"the last attempt ended as {outcome}: {reason}")
+        if last.measured.projected_bytes or outcome is Outcome.INVALID:
+            state = replace(state, confirmation=last)  # no other candidate cures these
+            if leaks != 1:
+                return Step(state)
+        elif not outcome.accidental:
+            state = _retreated(view.at(state), last)
+            return step(view.at(state)) if state.incumbents else Step(state)
+
+    budget, shape = Budget(view), view.best.shape
+    least = budget.least_confirmation(shape)
+    if len(attempts) >= _MOST_ATTEMPTS or view.seconds_left < _WORTH_STARTING * least:
+        return Step(state)
+    seconds = (_LONGER_WATCH if leaks else 1) * budget.affordable_confirming_steps(shape)
+    evaluation = budget.evaluation(shape) * view.setup.evaluates
+    wanted = view.suggestion(
+        *(view.best, Stage.CONFIRM, least + seconds + evaluation, view.seconds_left),
+        steps=round(seconds / (view.time.steps(shape, 1) or seconds)),
+        train_seconds=seconds,
+        evaluation_seconds=_WORTH_STARTING * evaluation,
+    )
+    return Step(state, (wanted,))
+
+
+def _retreated(view: View, failed: Trial) -> SearchState:
+    state, old, user, said = view.state, failed.candidate, view.space.user, failed.measured.reason
+    following = _following(view, failed)
+    if following is None:
+        why = f"Nothing is left to try after {old.shape} failed in the library's own loop: {said}. {_cure(view, failed)}"
+        return replace(state, incumbents=(), infeasible=why)
+    cut = old.batch_size == user.batch_size != following.candidate.batch_size
+    return replace(
+        state.led_by(following),
+        confirmation=None,
+        gain=state.gain if following.trial == state.incumbent.trial else None,
+        users_batch_fits=state.users_batch_fits
+        and not (cut and not following.trial and old.shape.pixels <= user.shape.pixels),
+        unconfirmed=f"{old.shape} failed there ({said}), and no time was left for this one",
+    )
+
+
+def _following(view: View, failed: Trial) -> Incumbent | None:
+    memory, incumbent, old = view.memory, view.state.incumbent, failed.candidate
+    reason = f"in the library's own loop at {old.shape}, {failed.measured.reason}"
+    if failed.measured.outcome is Outcome.DIVERGED:
+        return stepped_down(view, f"because {reason}")
+
+    def fits(option: Candidate) -> bool:
+        shape, buffers = option.shape, option.buffers
+        return not memory.known_too_large(shape, buffers) and memory.load(shape, buffers) <= 1
+
+    # Buffers do not change what is learnt, so the candidate's score stands.
+    leaner = (old.but(buffers=buffers) for buffers in memory.levels(old.shape))
+    if option := next(filter(fits, leaner), None):
+        return incumbent.changed(option, reason, incumbent.trial)
+    # Then an earlier incumbent at no higher a rate, which has been scored, before a new shape.
+    for earlier in reversed(view.state.incumbents):
+        theirs = earlier.candidate
+        rate = view.problem.reshaped(old, theirs.shape).learning_rate
+        alike = theirs.epsilon == old.epsilon and rate >= 0.9 * theirs.learning_rate
+        if earlier.trial and alike and fits(theirs):
+            return earlier
+    smaller = (
+        view.problem.reshaped(old, shape).but(buffers=buffers)
+        for shape in view.space.shrinking(old.shape)
+        for buffers in memory.levels(shape)
+    )
+    option = next(filter(fits, smaller), None)
+    return incumbent.changed(option, reason) if option else None
+
+
+def _cure(view: View, trial: Trial) -> str:
+    if trial.measured.outcome is Outcome.DIVERGED:
+        return "Allow a lower --learning-rate."
+    if trial.measured.outcome is Outcome.GPU_OOM:
+        return "It would take more GPU memory."
+    needed = view.memory.library_bytes(trial.candidate.shape, trial.candidate.buffers) * 1.2
+    return f"It would take a --host-memory of about {format_size(needed)}."

@@ -1,0 +1,136 @@
+"""Find where the search starts: the user's config, changed only as far as it takes to fit.
+
+What costs least is given up first: buffers, then batch, and resolution last.
+"""
+
+from dataclasses import replace
+
+from autotune.core.candidate import Shape
+from autotune.core.limits import HEADROOM
+from autotune.core.result import Objective
+from autotune.core.trial import Outcome, Suggestion
+from autotune.core.units import format_duration, format_size
+from autotune.search.budget import Budget
+from autotune.search.state import Incumbent, Step
+from autotune.search.view import View
+
+NEAR_BEST_THROUGHPUT = 0.85
+
+_SMALL_LOAD = 8 * 160 * 160  # batch times pixels of a first probe that any machine can hold
+_MOST_GROWTH = 4
+_ENOUGH_FOR_BATCH_NORM = 8
+_GROWING_SHARE = 0.35  # of the budget, at most, goes to growing the batch
+
+
+def step(view: View) -> Step:
+    found = _first(view)
+    if isinstance(found, Shape):
+        found = _grown(view, found)
+    if isinstance(found, Suggestion):
+        return Step(view.state, (found,))
+    if isinstance(found, str):
+        return Step(replace(view.state, infeasible=found))
+    users = view.space.user.shape
+    at_users_batch = found.at_batch(users.batch_size)
+    fits = any(map(view.memory.might_fit, (users, at_users_batch)))
+    state = replace(
+        view.state,
+        incumbents=(_with_reasons(view, found),),
+        users_batch_fits=fits or not view.memory.lacks_memory(at_users_batch),
+    )
+    timing = view.problem.objective is Objective.THROUGHPUT
+    return Step(state if timing else Budget(view.at(state)).with_fidelity())
+
+
+def _measure(view: View, shape: Shape, within: float) -> Suggestion | None:
+    return Budget(view).fit(view.problem.reshaped(view.space.start, shape), within)
+
+
+def _first(view: View) -> Shape | Suggestion | str:
+    """Begin small, as the user's own batch may be 1000. Text says why nothing runs."""
+    start, memory, left = view.space.start.shape, view.memory, view.seconds_left
+    problem, batches = view.problem, view.space.knobs["batch_size"].domain
+    pixels = problem.framing.tensor(start).pixels
+    small = max(problem.least_batch, _SMALL_LOAD // pixels) * problem.replicas
+    allowed = max((size for size in batches if size <= small), default=batches[0])
+    batch = start.batch_size if start.batch_size <= 2 * small else allowed
+    # Where every allowed batch is large, learn from one that is not.
+    if batch > 2 * _MOST_GROWTH * small and (wanted := _measure(view, start.at_batch(small), left)):
+        return wanted
+
+    shapes = list(view.space.shrinking(start.at_batch(batch)))
+    smallest = min(shapes, key=lambda shape: shape.batch_size * shape.pixels)
+    for shape in shapes:
+        if shape in memory.fitted:
+            return shape
+        if wanted := _measure(view, shape, left):
+            return wanted
+        if not memory.lacks_memory(shape):
+            break
+        # With nothing measured there is nothing to predict from, so see if anything fits at all.
+        if not memory.has_measured:
+            if wanted := _measure(view, smallest, left):
+                return wanted
+            if memory.lacks_memory(smallest):
+                break
+    fitted = (shape for shape in shapes if shape in memory.fitted)
+    return next(fitted, None) or _what_it_would_take(view, smallest)
+
+
+def _grown(view: View, first: Shape) -> Shape | Suggestion:
+    """Up to the user's batch if it fits, and otherwise for as long as throughput gains."""
+    memory, wanted = view.memory, first.at_batch(view.space.start.batch_size)
+    sizes = view.space.knobs["batch_size"].domain
+    larger = [first.at_batch(n) for n in sizes if first.batch_size <= n <= wanted.batch_size]
+    fitted = [shape for shape in larger if shape in memory.fitted]
+    last, reachable = fitted[-1], memory.might_fit(wanted)
+    enough_images = _ENOUGH_FOR_BATCH_NORM if view.problem.least_batch > 1 else 1
+
+    def speed(shape: Shape) -> float:
+        return view.time.images_per_second(shape) or 0.0
+
+    flat = len(fitted) > 1 and speed(fitted[-2]) > NEAR_BEST_THROUGHPUT * speed(last)
+    if reachable or not flat or last.batch_size < enough_images:
+        began = max(t.ended_seconds or 0 for t in view.trials if t.candidate.shape == first)
+        spent = view.snapshot.elapsed_seconds - began
+        left = _GROWING_SHARE * (view.seconds_left + spent) - spent
+        most = last.batch_size * (_MOST_GROWTH if reachable else 2)
+        for shape in (s for s in reversed(larger) if last.batch_size < s.batch_size <= most):
+            in_time = view.time.cold_start(shape) + view.time.steps(shape, 3) < left
+            if suggestion := _measure(view, shape, left * in_time):
+                return suggestion
+    if last == wanted:
+        return wanted
+    enough = [s for s in fitted if s.batch_size >= min(enough_images, last.batch_size)]
+    return next(s for s in enough if speed(s) >= NEAR_BEST_THROUGHPUT * max(map(speed, enough)))
+
+
+def _with_reasons(view: View, shape: Shape) -> Incumbent:
+    space, memory, wanted = view.space, view.memory, view.space.start.shape
+    found = Incumbent(space.user)
+    for move in space.moves:
+        found = found.changed(*move)
+    if shape.pixels < wanted.pixels:
+        at_own_size = (s for s in space.shrinking(wanted) if s.pixels == wanted.pixels)
+        least = [s for s in at_own_size if s.batch_size >= view.problem.least_batch] or [wanted]
+        lowered = found.candidate.but(resolution=shape.size)
+        found = found.changed(lowered, f"even {least[-1]} {memory.refusal(least[-1])}")
+    reshaped = view.problem.reshaped(space.start, shape)
+    found = found.changed(reshaped, f"{wanted} {memory.refusal(wanted)}")
+    return found.changed(reshaped.but(buffers=memory.fitted[shape]), memory.buffers_reason(shape))
+
+
+def _what_it_would_take(view: View, smallest: Shape) -> str:
+    last = view.trials[-1].measured if view.trials else None
+    limits, memory, snapshot = view.setup.limits, view.memory, view.snapshot
+    if last is None or last.outcome is Outcome.TIMEOUT or view.seconds_left < 1:
+        enough = format_duration(max(6 * 60, 8 * snapshot.elapsed_seconds))
+        return f"No probe finished within the budget of {format_duration(snapshot.budget_seconds)}. A search and its confirmation would take a --budget of about {enough} or more."
+    if not (last.ok or last.outcome.out_of_memory):
+        return f"The config cannot be trained: {last.reason}"
+    if last.outcome is Outcome.GPU_OOM or limits.gpu_load(memory.gpu_bytes(smallest)) > 1:
+        return f"Nothing fits: even {smallest} needs more GPU memory than {format_size(limits.gpu_bytes or 0)} with its headroom. Raise --gpu-memory, choose a smaller model, or pass --cpu."
+    leanest = memory.library_bytes(smallest, memory.levels(smallest)[-1])
+    needed = max(leanest, limits.host_bytes * 1.1) / (1 - HEADROOM)
+    sure = "about" if memory.has_measured else "at least"
+    return f"Nothing fits in {format_size(limits.host_bytes)}: even {smallest}, with the leanest reader, would take a --host-memory of {sure} {format_size(needed)}."

@@ -1,0 +1,170 @@
+"""Turn a snapshot into the search's result. At any moment, that is what an interrupt would give."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from autotune.core.candidate import Candidate
+from autotune.core.finding import Finding, Severity
+from autotune.core.result import (
+    AugmentationCost,
+    HistoryOutcome,
+    Machine,
+    MemoryUse,
+    Objective,
+    Plan,
+    Result,
+    Status,
+    Succession,
+)
+from autotune.core.trial import Measurement, Outcome, Stage, Trial
+from autotune.search import advice
+from autotune.search.phases.throughput import timing_of
+from autotune.search.verdict import verdict
+from autotune.search.view import View
+
+
+def result_of(view: View, machine: Machine, interrupted: bool) -> Result:
+    state = view.state
+    result = Result(
+        status=Status.INTERRUPTED if interrupted else Status.INFEASIBLE,
+        verdict=state.infeasible or "The search was interrupted before anything was found to fit.",
+        budget_seconds=view.snapshot.budget_seconds,
+        elapsed_seconds=round(view.snapshot.elapsed_seconds, 1),
+        seed=view.setup.seed,
+        machine=machine,
+        baseline=state.baseline,
+        winner=None,
+        trials=view.trials,
+        findings=state.findings,
+        objective=view.problem.objective,
+    )
+    if not state.incumbents:
+        return result
+
+    status, findings = Status.CONFIRMED, [*state.findings, *advice.warnings(view)]
+    if interrupted:
+        status = Status.INTERRUPTED
+    elif not (state.confirmation and state.confirmation.measured.ok):
+        status = Status.UNCONFIRMED
+        message = f"the library's own loop has not confirmed this config: {state.unconfirmed}"
+        findings.append(Finding(Severity.WARNING, message))
+    changes = view.emitter.changes(view.best, state.incumbent.reasons, view.length(view.best))
+    return replace(
+        result,
+        status=status,
+        verdict=verdict(view, changes, machine.description),
+        winner=_winner(view),
+        gain=state.gain,
+        changes=tuple(changes),
+        plan=_plan(view),
+        memory=_memory(view),
+        augmentation_costs=tuple(_augmentation_costs(view.trials)),
+        findings=tuple(dict.fromkeys(findings)),
+    )
+
+
+def succession(view: View) -> Succession:
+    """What became of the previous best, in a study that has a history."""
+    state, earlier = view.state, len(view.setup.earlier.learnt)
+    if state.previous_best is None:
+        return Succession(HistoryOutcome.FIRST, "This study had no previous best.", earlier)
+    whose = f"The previous best, of {state.previous_best.since},"
+    if state.previous_best_leads:
+        measured = state.incumbent.trial or view.problem.objective is Objective.THROUGHPUT
+        why = "nothing beat it by more than noise" if measured else "accuracy is unresolved"
+        return Succession(HistoryOutcome.KEPT, f"{whose} stays, as {why}.", earlier)
+    why = state.replaced or "did not hold in this run's checks of its memory and its margin"
+    return Succession(HistoryOutcome.REPLACED, f"{whose} {why}.", earlier)
+
+
+def _winner(view: View) -> Trial:
+    """The trial that scored the incumbent, with the memory of its confirmation."""
+    confirmation = view.state.confirmation
+    trial = view.state.incumbent.trial or confirmation or _nearest(view.trials, view.best)
+    restored = (t.measured.restored_variables for t in (trial, *view.trials))
+    measured = replace(trial.measured, restored_variables=next(filter(None, restored), None))
+    if timing := timing_of(view, view.best.shape):
+        measured = replace(measured, images_per_second=timing)
+    if confirmation:
+        held = confirmation.measured
+        measured = replace(
+            measured,
+            peak_host_bytes=held.peak_host_bytes,
+            runtime_host_bytes=held.runtime_host_bytes,
+            peak_gpu_bytes=held.peak_gpu_bytes,
+            memory_curve=held.memory_curve,
+        )
+    return replace(trial, candidate=view.best, measured=measured)
+
+
+def _nearest(trials: Sequence[Trial], candidate: Candidate) -> Trial:
+    """For an incumbent that was neither scored nor confirmed. Only what carries over is claimed."""
+    same_shape = [t for t in trials if t.measured.ok and t.candidate.shape == candidate.shape]
+    if exact := [trial for trial in same_shape if trial.candidate == candidate]:
+        return exact[-1]
+    measured = (
+        replace(same_shape[-1].measured, scores=(), loss_curve=())
+        if same_shape
+        else Measurement(Outcome.OK)
+    )
+    return replace(
+        (same_shape or trials)[-1],
+        measured=replace(measured, reason="these very values were not run"),
+    )
+
+
+def _plan(view: View) -> Plan:
+    best, confirmation, records = view.best, view.state.confirmation, view.problem.context.records
+    if not (steps := view.emitter.steps(view.length(best), best.batch_size)):
+        return Plan(None, None, None)
+    images, confirmed = (
+        steps * best.batch_size,
+        confirmation and confirmation.measured.images_per_second,
+    )
+    speed = confirmed or view.time.images_per_second(best.shape)
+    return Plan(
+        steps, images / records if records else None, images / speed / 3600 if speed else None
+    )
+
+
+def _memory(view: View) -> MemoryUse | None:
+    if view.state.confirmation is None:
+        return None
+    candidate, held = view.state.confirmation.candidate, view.state.confirmation.measured
+    peak, runtime, evaluation = held.peak_host_bytes, held.runtime_host_bytes, held.evaluation_bytes
+    if not peak or not runtime:
+        return None
+    reader = min(view.setup.reader.bytes(candidate.buffers, candidate.shape), peak - runtime)
+    beside = None if evaluation is None else peak + evaluation <= view.setup.limits.host_bytes
+    return MemoryUse(
+        runtime, peak - runtime - reader, reader, held.projected_bytes, evaluation, beside
+    )
+
+
+def _augmentation_costs(trials: Sequence[Trial]) -> Iterator[AugmentationCost]:
+    """From probes of one shape whose augmentations differ only by some more."""
+    groups: dict[tuple[object, frozenset[str]], list[tuple[int, float]]] = {}
+    for trial in trials:
+        measured, candidate = trial.measured, trial.candidate
+        if (
+            trial.stage is not Stage.REPEAT
+            and trial.score
+            and measured.peak_host_bytes
+            and measured.images_per_second
+        ):
+            key = (candidate.shape, candidate.buffers), frozenset(candidate.augmentations)
+            groups.setdefault(key, []).append(
+                (measured.peak_host_bytes, measured.images_per_second)
+            )
+    for (shape, more), having in groups.items():
+        for (other_shape, fewer), lacking in groups.items():
+            added = more - fewer
+            direct = not any(fewer < between < more for _, between in groups)
+            if shape == other_shape and fewer < more and direct:
+                speeds = [
+                    statistics.median(speed for _, speed in group) for group in (having, lacking)
+                ]
+                yield AugmentationCost(
+                    tuple(sorted(added)), having[-1][0] - lacking[-1][0], speeds[1] / speeds[0] - 1
+                )

@@ -1,0 +1,115 @@
+"""What the policy is given, and what it gives back."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from autotune.core.candidate import Candidate
+from autotune.core.finding import Finding, Severity
+from autotune.core.result import Gain, PreviousBest
+from autotune.core.trial import Fidelity, Suggestion, Trial
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """A candidate, why each of its settings is not the user's, and the trial that scored it."""
+
+    candidate: Candidate
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    trial: Trial | None = None
+
+    def changed(self, candidate: Candidate, reason: str, trial: Trial | None = None) -> "Incumbent":
+        before, after = self.candidate.settings(), candidate.settings()
+        reasons = {name: reason for name in after if after[name] != before[name]}
+        if "batch_size" in reasons and "learning_rate" in reasons:
+            earlier = self.reasons.get("learning_rate")
+            scaled = f"scaled from batch {before['batch_size']} to {after['batch_size']}"
+            reasons["learning_rate"] = f"{earlier}; then {scaled}" if earlier else scaled
+        if "pad_to_max_dimension" in reasons:
+            reasons["pad_to_max_dimension"] = "a batch needs images of one size"
+        return Incumbent(candidate, {**self.reasons, **reasons}, trial)
+
+
+@dataclass(frozen=True)
+class SearchState:
+    """What the trials alone cannot tell. It is stored, so a new field needs a default."""
+
+    phases_done: tuple[str, ...] = ()
+    # Every one so far, and none if nothing can be emitted. The first is the least change that fits.
+    incumbents: tuple[Incumbent, ...] = ()
+    settled: int = 1  # how many of them came before the rate was tuned
+    fidelity: Fidelity | None = None
+    users_batch_fits: bool = True
+    baseline: Trial | None = None
+    previous_best: PreviousBest | None = None  # of the study's earlier runs
+    remeasured: Incumbent | None = None  # the same, if it still fits, with its new trial
+    gain: Gain | None = None
+    confirmation: Trial | None = None
+    findings: tuple[Finding, ...] = ()
+    # Reasons, for the result.
+    no_baseline: str = "there was no time to run it"
+    replaced: str | None = None  # why the previous best was
+    unresolved: str | None = None  # why accuracy could not be told
+    unconfirmed: str = "there was no time left"
+    infeasible: str = ""
+
+    @property
+    def incumbent(self) -> Incumbent:
+        return self.incumbents[-1]
+
+    @property
+    def reference(self) -> Trial | None:
+        """What a new winner has to beat on a fresh seed."""
+        trial = self.remeasured.trial if self.remeasured else self.baseline
+        return trial if trial and trial.scored_in_full else None
+
+    @property
+    def previous_best_leads(self) -> bool:
+        best = self.previous_best
+        return bool(best and best.candidate.learns_like(self.incumbent.candidate))
+
+    def led_by(self, incumbent: Incumbent) -> Self:
+        return replace(self, incumbents=(*self.incumbents, incumbent))
+
+    def rescored(self, trial: Trial | None) -> Self:
+        last = replace(self.incumbent, trial=trial)
+        return replace(self, incumbents=(*self.incumbents[:-1], last))
+
+    def warned(self, message: str) -> Self:
+        return replace(self, findings=(*self.findings, Finding(Severity.WARNING, message)))
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What earlier runs of the study measured, as far as it still counts. The newest comes last."""
+
+    learnt: tuple[Trial, ...] = ()  # same data, model and trainer: scores and divergences count
+    sized: tuple[Trial, ...] = ()  # the same machine too: memory and speed count
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`trials` and `running` are every driver's. `warm` and `free_slots` are the asking one's."""
+
+    state: SearchState
+    trials: tuple[Trial, ...]
+    running: tuple[Suggestion, ...]
+    budget_seconds: float
+    elapsed_seconds: float
+    warm: frozenset[Hashable] = frozenset()
+    free_slots: int = 1
+
+
+@dataclass(frozen=True)
+class Step:
+    """Of one phase. `wanted` may hold trials that are running already."""
+
+    state: SearchState
+    wanted: tuple[Suggestion, ...] = ()
+
+
+@dataclass(frozen=True)
+class Decision:
+    state: SearchState
+    start: tuple[Suggestion, ...] = ()
+    activity: str | None = None  # for progress. None once the search is over

@@ -1,0 +1,65 @@
+"""What is to be tuned, and how the rate and the padding follow a shape."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from autotune.check.contradictions import Context
+from autotune.core.candidate import Candidate, Shape
+from autotune.core.generation import TF2, Generation
+from autotune.core.result import Objective
+from autotune.data.summary import Summary
+from autotune.pipeline import family, schedule
+from autotune.pipeline.document import Document
+from autotune.space.bounds import Bounds, Length
+from autotune.space.framing import Framing, framing_of
+from autotune.space.step_size import StepSize
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A config that has passed its checks, its training data, and what the user asked for."""
+
+    config: Document
+    data: Summary
+    generation: Generation = TF2
+    bounds: Bounds = field(default_factory=Bounds)
+    length: Length = field(default_factory=Length)
+    objective: Objective = Objective.ACCURACY
+    only_measured: bool = False
+    replicas: int = 1
+
+    @property
+    def context(self) -> Context:
+        return Context(self.generation, None if self.data.is_sample else self.data.total_records)
+
+    @cached_property
+    def framing(self) -> Framing:
+        return framing_of(self.config, self.data)
+
+    @cached_property
+    def step_size(self) -> StepSize:
+        optimizer = self.bounds.optimizer or schedule.optimizer_of(self.config)
+        assert optimizer is not None
+        own = self.config.get(schedule.optimizer_path(self.config))
+        return StepSize(optimizer, getattr(own, "momentum_optimizer_value", 0.9))
+
+    @cached_property
+    def least_batch(self) -> int:
+        """Short of a last resort. Batch norm cannot learn from single images."""
+        return 2 if family.trains_batch_norm(self.config) else 1
+
+    def with_rate(self, candidate: Candidate, rate: float, epsilon: float | None) -> Candidate:
+        epsilon = None if epsilon is None else self.bounds.epsilon.clamp(epsilon)
+        return candidate.but(learning_rate=self.bounds.learning_rate.clamp(rate), epsilon=epsilon)
+
+    def gentle(self, candidate: Candidate) -> Candidate:
+        """Memory and speed do not depend on the rate, and a low one cannot diverge."""
+        low = self.step_size.good_rate(candidate.epsilon, candidate.batch_size) / 10
+        return self.with_rate(candidate, min(candidate.learning_rate, low), candidate.epsilon)
+
+    def reshaped(self, candidate: Candidate, shape: Shape) -> Candidate:
+        rate = self.step_size.rate_for_batch(
+            candidate.learning_rate, candidate.batch_size, shape.batch_size
+        )
+        padded = candidate.but(pad_to_max_dimension=self.framing.padded(shape.batch_size))
+        return self.with_rate(padded.with_shape(shape), rate, candidate.epsilon)

@@ -1,0 +1,125 @@
+"""The one loop that joins policy, backend and store. Every driver of a study runs it, and none leads."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from autotune.backend.base import Backend, Scored
+from autotune.core import interrupts
+from autotune.core.progress import Progress
+from autotune.core.trial import Measurement, Outcome, Suggestion, Trial
+from autotune.search.policy import Policy
+from autotune.search.state import Decision, SearchState, Snapshot
+from autotune.space.parameters import Parameters, ending
+from autotune.store import formats
+from autotune.store.trial_store import TrialStore
+
+_ABANDONED = Measurement(Outcome.CRASHED, "its driver was stopped before it ended")
+
+
+class Loop:
+    """`origin` is when the budget began, on the backend's clock. `state` is a new study's.
+
+    `on_decision` is called under the lock with the new snapshot, and whether the search is over.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        backend: Backend,
+        store: TrialStore,
+        progress: Progress,
+        budget_seconds: float,
+        origin: float = 0.0,
+        state: SearchState | None = None,
+        config_of: Callable[[Suggestion], str] = lambda suggestion: "",
+        on_decision: Callable[[Snapshot, bool], None] = lambda snapshot, over: None,
+    ) -> None:
+        self._policy, self._backend, self._store, self._progress = policy, backend, store, progress
+        self._budget_seconds, self._origin = budget_seconds, origin
+        self._config_of, self._on_decision = config_of, on_decision
+        self._state = state or SearchState()
+        self._trials: list[Trial] = []  # every driver's
+        self._own: dict[int, tuple[Suggestion, Trial]] = {}  # under way, by their ids
+        self._activity: str | None = None
+        self._parameters = Parameters(policy.setup.space)
+        self._json = formats.converter(policy.setup.space.completed)
+        # A state names its trials by their numbers.
+        self._json.register_unstructure_hook(Trial, lambda trial: trial.number)
+        self._json.register_structure_hook(Trial, lambda number, _: self._trials[number])
+
+    def run(self) -> None:
+        backend, store = self._backend, self._store
+        while True:
+            if backend.free_slots():
+                with store.locked(), interrupts.deferred():
+                    if store.finished:
+                        return
+                    snapshot = self.snapshot()
+                    decision = self._policy.suggest(snapshot)
+                    self._keep(snapshot, decision)
+                    if decision.activity is None:
+                        return
+                    for suggestion in decision.start:
+                        backend.start(self._begin(suggestion), suggestion)
+            for event in backend.poll():
+                if not isinstance(event, Scored):
+                    self._end(event.trial_id, event.measured)
+                elif reason := self._should_stop(event):
+                    backend.stop(event.trial_id, reason)
+
+    def elapsed_seconds(self) -> float:
+        return round(self._backend.now() - self._origin, 2)
+
+    def snapshot(self) -> Snapshot:
+        """Under the lock."""
+        running = tuple(self._json.structure(one, Suggestion) for one in self._store.running())
+        self._store.sync()
+        for trial in self._store.trials[len(self._trials) :]:
+            completed = self._policy.setup.space.completed(trial.candidate)
+            self._trials.append(replace(trial, candidate=completed))
+            self._progress.trial(trial)
+        if stored := self._store.state:
+            self._state = self._json.structure(stored, SearchState)
+        return Snapshot(
+            *(self._state, tuple(self._trials), running),
+            *(self._budget_seconds, self.elapsed_seconds()),
+            *(self._backend.warm(), self._backend.free_slots()),
+        )
+
+    def _keep(self, snapshot: Snapshot, decision: Decision) -> None:
+        """Decisions are stored, because they depend on the time that was left."""
+        state, over = decision.state, decision.activity is None
+        if decision.start or over or state != snapshot.state:
+            self._store.put_state(self._json.unstructure(state))
+            self._on_decision(replace(snapshot, state=state), over)
+        if state.incumbents and (best := state.incumbent.trial):
+            self._progress.best(best)
+        if decision.activity and decision.activity != self._activity:
+            self._progress.stage(decision.activity)
+        self._activity = decision.activity
+
+    def _begin(self, suggestion: Suggestion) -> int:
+        trial = Trial(
+            *(0, suggestion.stage, suggestion.candidate, suggestion.seed),
+            *(self.elapsed_seconds(), _ABANDONED),
+            planned_steps=suggestion.planned_steps or None,
+            driver=self._store.driver,
+        )
+        trial_id = self._store.begin(
+            self._json.unstructure(suggestion),
+            self._config_of(suggestion),
+            trial if suggestion.fidelity else None,
+            self._parameters.of(suggestion.candidate),
+            self._parameters.distributions,
+        )
+        self._own[trial_id] = suggestion, trial
+        return trial_id
+
+    def _should_stop(self, event: Scored) -> str | None:
+        return self._policy.should_stop(self._trials, self._own[event.trial_id][0], event.scores)
+
+    def _end(self, trial_id: int, measured: Measurement) -> None:
+        _, begun = self._own.pop(trial_id)
+        trial = replace(begun, measured=measured, ended_seconds=self.elapsed_seconds())
+        with self._store.locked(), interrupts.deferred():
+            self._store.end(trial_id, trial, *ending(measured, self._policy.setup.limits))
