@@ -1,6 +1,6 @@
 """Whole trainings for and against each rule of autotune/check/contradictions.py.
 
-python -m studies.rules MATERIAL [PART...] [--out DIR]
+python -m studies.rules MATERIAL [PART...] [--task cards] [--seed 0] [--out DIR]
 
 Each part is the tutorial's config with every contradiction mended, and one put back.
 """
@@ -55,8 +55,8 @@ def _stepped(config: Document) -> Document:
     )
 
 
-def _slow_batch_norm(config: Document) -> Document:
-    text = config.text.replace("decay: 0.9940", "decay: 0.999")
+def _with_batch_norm_decay(config: Document, decay: float) -> Document:
+    text = config.text.replace("decay: 0.9940", f"decay: {decay}")
     return Document(text, type(config.message), config.file)
 
 
@@ -75,7 +75,8 @@ _PARTS: dict[str, Callable[[Document, Path], Document]] = {
     "zoo-rate": lambda config, _: _at_rate(config, 0.08),
     "incomplete-cosine": lambda config, _: _with(config, total_steps=25_000),
     "long-warmup": lambda config, _: _with(config, warmup_steps=500),
-    "slow-batch-norm": lambda config, _: _slow_batch_norm(config),
+    "slow-batch-norm": lambda config, _: _with_batch_norm_decay(config, 0.999),
+    "quick-batch-norm": lambda config, _: _with_batch_norm_decay(config, 0.98),
     "zero-tail": lambda config, _: _with(config, total_steps=400),
     "rate-in-proportion": lambda config, _: _at_rate(config, 0.0025),
     "boundaries-unreached": lambda config, _: _stepped(config),
@@ -89,21 +90,24 @@ _PARTS: dict[str, Callable[[Document, Path], Document]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("material", type=Path, help="holds cards/ and pretrained/")
+    parser.add_argument("material", type=Path, help="holds the task's folder and pretrained/")
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--out", type=Path, default=Path("results/rules"))
+    parser.add_argument("--task", choices=("cards", "chess", "bccd"), default="cards")
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    trainer, task = find_trainer(None, Progress()), tasks.TASKS["cards"]
+    trainer, task = find_trainer(None, Progress()), tasks.TASKS[arguments.task]
     schema = trainer.library(arguments.out).schema
     config = _mended(tasks.given_config(task, arguments.material, arguments.out, schema))
     held_out = arguments.material.absolute() / task.data / "val.record"
 
     def train(folder: Path) -> parts.Figures:
-        row, _ = record(trainer, _PARTS[folder.name](config, folder), held_out, seed=0)
+        row, _ = record(trainer, _PARTS[folder.name](config, folder), held_out, arguments.seed)
         score = row["final"]["unseen"] or {}
         return {"steps": row["steps"], "ap": score.get("ap"), "ap50": score.get("ap50")}
 
-    parts.run(dict.fromkeys(_PARTS, train), arguments.parts, arguments.out)
+    out = arguments.out / f"{task.name}-seed{arguments.seed}"
+    parts.run(dict.fromkeys(_PARTS, train), arguments.parts, out)
 
 
 if __name__ == "__main__":

@@ -18,11 +18,10 @@ from autotune.probe.trainer import Trainer, find_trainer
 from studies.curves import matches, tasks
 from studies.curves.recording import record
 from studies.curves.settings import GIVEN, REFERENCE, RMSPROP_SETTINGS, SETTINGS
+from studies.curves.table import TABLE
 from studies.curves.tasks import STEPS, TASKS
 
-TABLE = Path(__file__).with_name("table")
-
-_PROBE_STEPS = (50, 100, 200, 400)  # at the given batch; another batch sees as many images
+PROBE_STEPS = (50, 100, 200, 400)  # at the given batch; another batch sees as many images
 _LONG = 4
 _LONG_RUNS = {
     "cards": (GIVEN, REFERENCE, "momentum-0.02", "scale-jitter", "no-crop"),
@@ -73,7 +72,7 @@ class _Recorder:
             (SETTINGS | RMSPROP_SETTINGS)[run.setting](given),
             tasks.halves(task, self.material, self.work)[1],
             run.seed,
-            tuple(steps * batch_size for steps in _PROBE_STEPS if run.length == 1),
+            tuple(steps * batch_size for steps in PROBE_STEPS if run.length == 1),
             tasks.detector_of(run.task, self.work) if is_source else None,
         )
         if not run.path(self.table).exists():

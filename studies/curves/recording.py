@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.files import write_text
-from autotune.pipeline import knobs, schedule
+from autotune.pipeline import schedule
 from autotune.pipeline.document import Document
 from autotune.probe import host, scoring
 from autotune.probe.trainer import Trainer
+from autotune.space import knobs
+from autotune.store.formats import candidate_json
 from studies.curves.training import Order
 
 _ROOT = Path(__file__).parents[2]
@@ -49,7 +51,9 @@ def record(
         "seed": seed,
         "machine": host.description(),
         "steps": config.get(schedule.NUM_STEPS),
-        "candidate": {key: value for key, value in vars(candidate).items() if key != "buffers"},
+        "candidate": {
+            k: v for k, v in candidate_json(candidate).items() if k not in ("buffers", "settings")
+        },
     }
     return described | figures, matches
 

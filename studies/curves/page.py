@@ -1,0 +1,115 @@
+"""Write the page of what the recorded table shows.
+
+python -m studies.curves.page [--out docs/curves.md]
+"""
+
+import argparse
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from scipy.stats import spearmanr
+
+from autotune.core.files import write_text
+from studies.curves.record import PROBE_STEPS, planned
+from studies.curves.settings import GIVEN
+from studies.curves.table import TABLE, Row, rows_of
+from studies.curves.tasks import TASKS
+
+_BROKEN_SHARE = 0.5  # of the task's best final AP
+_FEWEST_TO_RANK = 5
+_NONE = "\N{EN DASH}"
+
+_HEAD = """\
+# What the recorded curves show
+
+`python -m studies.curves.page` writes this page from the [recorded table](replay.md), which holds
+**{recorded} of its {planned} planned runs**. A dash stands where it has too few. Final AP is on images that no
+probe sees, and is the mean of a setting's seeds.
+"""
+
+
+def _finals(rows: Iterable[Row], length: int = 1) -> dict[str, list[float]]:
+    finals: dict[str, list[float]] = {}
+    for row in rows:
+        if row.length == length:
+            finals.setdefault(row.setting, []).append(row.final_ap)
+    return finals
+
+
+def _mean(values: Sequence[float] | None) -> str:
+    return f"{statistics.mean(values):.3f}" if values else _NONE
+
+
+def summary(rows: Sequence[Row]) -> list[str]:
+    """The given setting, the best, and the standard deviation over seeds, pooled."""
+    finals = _finals(rows)
+    best = max(finals, key=lambda name: statistics.mean(finals[name]), default=None)
+    variances = [statistics.variance(aps) for aps in finals.values() if len(aps) > 1]
+    noise = f"{statistics.mean(variances) ** 0.5:.3f}" if variances else _NONE
+    return [
+        str(len(finals)),
+        _mean(finals.get(GIVEN)),
+        best or _NONE,
+        _mean(finals.get(best or "")),
+        noise,
+    ]
+
+
+def rank_correlations(rows: Sequence[Row]) -> list[str]:
+    """Of each probe length with the final AP, on the first seed, among settings that are not broken."""
+    first = [row for row in rows if (row.seed, row.length) == (0, 1)]
+    least = _BROKEN_SHARE * max((row.final_ap for row in first), default=0)
+    sound = [row for row in first if row.final_ap >= least and not row.diverged]
+    if len(sound) < _FEWEST_TO_RANK:
+        return [str(len(sound)), *[_NONE] * len(PROBE_STEPS)]
+    finals = [row.final_ap for row in sound]
+    probes = ([row.scores[rung].ap for row in sound] for rung in range(len(PROBE_STEPS)))
+    return [str(len(sound)), *(f"{spearmanr(aps, finals).statistic:.2f}" for aps in probes)]
+
+
+def _table(title: str, heads: Sequence[str], lines: Iterable[Sequence[str]]) -> Iterator[str]:
+    yield f"\n## {title}\n"
+    for cells in (heads, ["---"] * len(heads), *lines):
+        yield f"| {' | '.join(cells)} |"
+
+
+def page(table: Path = TABLE) -> str:
+    rows = {task: rows_of(task, table) for task in TASKS}
+    runs = list(planned())
+    settings = dict.fromkeys((run.setting, run.length) for run in runs if run.path(table).exists())
+    lines = [
+        _HEAD.format(recorded=sum(map(len, rows.values())), planned=len(runs)).rstrip(),
+        *_table(
+            "The given setting, the best, and the noise between seeds",
+            ["Task", "Settings", "Given", "Best setting", "Its AP", "Standard deviation"],
+            ([task, *summary(own)] for task, own in rows.items()),
+        ),
+        *_table(
+            "How well probes rank settings",
+            [
+                "Task",
+                "Settings with half the best AP or more",
+                *(f"Spearman at {n} steps" for n in PROBE_STEPS),
+            ],
+            ([task, *rank_correlations(own)] for task, own in rows.items()),
+        ),
+        *_table(
+            "Final AP of each setting",
+            ["Setting", *rows],
+            (
+                [
+                    name + f", {length} times as long" * (length > 1),
+                    *(_mean(_finals(own, length).get(name)) for own in rows.values()),
+                ]
+                for name, length in settings
+            ),
+        ),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("docs/curves.md"))
+    write_text(parser.parse_args().out, page())
