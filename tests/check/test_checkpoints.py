@@ -78,7 +78,7 @@ def test_a_damaged_checkpoint(project, findings, suffix, damage, words):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (gzip.compress(b"model"), "Unpack it"),
+        (gzip.compress(b"model", mtime=0), "Unpack it"),
         (b"\x89HDF\r\n\x1a\n", "Keras"),
         (b"PK\x03\x04" + bytes(26) + b"archive/data.pkl", "PyTorch"),
         (b"\x1c\0\0\0TFL3", "TFLite"),

@@ -346,7 +346,7 @@ def test_zeros_in_a_log_hide_nothing(zeros):
     [
         (b"", "is empty"),
         (b" \r\n\n", "is empty"),
-        (gzip.compress(b""), "is empty"),
+        (gzip.compress(b"", mtime=0), "is empty"),
         (DEMO_TEXT.encode(), "but a pipeline config"),
         (image_bytes(), "but a binary file"),
         (random.Random(0).randbytes(100_000), "but a binary file"),
