@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -48,6 +49,8 @@ def launch(fake_trainer, tmp_path):
         trainer = {**with_trainer, "check": trains[:2]}.get(arguments[0], [])
         command = map(str, (*within, sys.executable, "-m", "autotune", *arguments, *trainer))
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
+        # A shell starts its background jobs, these tests among them, with Ctrl-C ignored.
+        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         started.append(
             subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, **pipes | options)
         )
