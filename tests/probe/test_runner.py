@@ -23,8 +23,16 @@ JOB = messages.Probe("", 0, 0.1, None, 0, 0, 10, 10, 10)
 CARD = gpu.Gpu("GPU-a", "Card", 8 * GIB, 8 * GIB, ())
 
 
+_others = set()  # what other tests keep running in this process
+
+
+def workers():
+    return set(psutil.Process().children()) - _others
+
+
 @pytest.fixture
 def start(tmp_path):
+    _others.update(psutil.Process().children())
     pools = []
 
     def start(limits=Limits(GIB), machine=None, **behaviour):  # noqa: B008
@@ -39,7 +47,7 @@ def start(tmp_path):
     yield start
     for pool in pools:
         pool.close()
-    assert not psutil.Process().children()
+    assert not workers()
 
 
 def run(runner, key="a", seconds=30):
@@ -62,7 +70,7 @@ def test_a_worker_that_passes_the_limit_is_killed_and_the_next_one_runs(start):
     measured = run(runner)
     assert measured.outcome is Outcome.HOST_OOM and "over the limit of 300 MiB" in measured.reason
     assert 300 * MIB < measured.peak_host_bytes < 2 * GIB
-    assert not psutil.Process().children()
+    assert not workers()
     assert run(start()).ok
 
 
@@ -76,15 +84,15 @@ def test_a_spare_imports_ahead_where_there_is_room_and_is_the_first_to_go(start,
     monkeypatch.setattr(host, "usable_cores", lambda: 2)
     runner = start(Limits(8 * GIB), import_seconds=2)
     first = run(runner)
-    (spare,) = {child.pid for child in psutil.Process().children()} - {runner.pool.take("a").pid}
+    (spare,) = {child.pid for child in workers()} - {runner.pool.take("a").pid}
     second = run(runner, "b")
-    assert runner.pool.take("b").pid == spare and len(psutil.Process().children()) == 3
+    assert runner.pool.take("b").pid == spare and len(workers()) == 3
     # Only the spare had made its imports ahead.
     ahead = [one.cold_start_seconds - one.startup_seconds for one in (first, second)]
     assert 0 <= ahead[0] < ahead[1] and second.startup_seconds < first.startup_seconds
     assert run(runner, "b").cold_start_seconds is None
     assert runner.pool.evict_idle() and runner.pool.is_warm("a")
-    assert len(psutil.Process().children()) == 2
+    assert len(workers()) == 2
 
 
 def test_a_worker_is_stopped_when_other_programs_take_the_memory(start):
@@ -103,7 +111,7 @@ def test_a_hung_worker_is_killed_at_its_deadline(start):
         None,
         None,
     )
-    assert not psutil.Process().children()
+    assert not workers()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="oom_score_adj is Linux's")
