@@ -62,7 +62,7 @@ def test_a_program_that_a_notebook_starts_can_plot_and_keeps_its_backend(
 ):
     run = ROOT / "tests/store/run-1"
     program = (
-        f"import os; from autotune.study.review_api import compare; compare('{run}', '{run}', out='.')\n"
+        f"import os, autotune; autotune.compare('{run}', '{run}', out='.')\n"
         "import matplotlib; print(os.environ['MPLBACKEND'], matplotlib.get_backend(auto_select=False))"
     )
     said = subprocess.check_output(
