@@ -8,7 +8,7 @@ os.environ["TF_USE_LEGACY_KERAS"] = "1"
 
 import tensorflow as tf
 
-from autotune.worker import messages
+from autotune import worker
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
@@ -18,4 +18,4 @@ tf.distribute.MirroredStrategy = functools.partial(
     tf.distribute.MirroredStrategy, ["CPU:0", "CPU:1"]
 )
 del tf.config.experimental.get_memory_info, tf.config.experimental.reset_memory_stats
-runpy.run_path(os.path.join(os.path.dirname(messages.__file__), "main.py"), run_name="__main__")
+runpy.run_path(os.path.join(worker.__path__[0], "main.py"), run_name="__main__")

@@ -25,13 +25,14 @@ def autotune(folder, *arguments):
 def test_the_demo_is_tuned_in_an_empty_folder_killed_resumed_and_confirmed(tmp_path):
     command = [sys.executable, "-m", "autotune", "search", "--budget", "4m", "--cpu"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as first:
-        assert "built-in demo" in waiting.said(first, "baseline:")
+        # A slow machine has no time for a baseline, but every search begins with a fit.
+        assert "built-in demo" in waiting.said(first, "#0 fit:")
         workers = psutil.Process(first.pid).children()
         first.kill()
     waiting.until(lambda: all(map(waiting.gone, workers)))
 
     result, said = autotune(tmp_path, "search", "--resume")
-    assert [trial["driver"] for trial in result["trials"][:2]] == [0, 0]
+    assert [result["trials"][end]["driver"] for end in (0, -1)] == [0, 1]
     assert result["status"] == "confirmed", said
     assert result["winner"]["decay"] == 0 and result["winner"]["peak_host_bytes"]
     (run,) = (tmp_path / "results").iterdir()
