@@ -21,7 +21,7 @@ from studies.tuning.bench import Bench, save
 
 _SCRIPT = f"""
 import functools, os, runpy, sys
-sys.path.insert(0, {str(Path(messages.__file__).parent)!r})
+sys.path.insert(0, {str(Path(messages.__file__).parents[1])!r})
 import compat
 del sys.path[0]
 compat.choose_keras()
