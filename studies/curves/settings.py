@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from autotune.pipeline import family, schedule
+from autotune.pipeline import anchors, family, schedule
 from autotune.pipeline.document import Document
 
 Edit = Callable[[Document], Document]
@@ -78,12 +78,13 @@ def _scale_jitter(config: Document) -> Document:
     )
 
 
-def _half_anchors(config: Document) -> Document:
-    generator = ("model", "ssd", "anchor_generator")
-    kind = config.get(generator).WhichOneof("anchor_generator_oneof")
-    for name in ("anchor_scale",) if "multiscale" in kind else ("min_scale", "max_scale"):
-        config = config.set((*generator, kind, name), config.get((*generator, kind, name)) / 2)
-    return _reference(config)
+def _anchors(factor: float) -> Edit:
+    def edit(config: Document) -> Document:
+        for path in anchors.scale_paths(config):
+            config = config.set(path, config.get(path) * factor)
+        return _reference(config)
+
+    return edit
 
 
 # In the order of recording, so that a table that is not complete has what tells most.
@@ -98,7 +99,8 @@ SETTINGS: dict[str, Edit] = {
     "double-batch": _double_batch,
     "adam-0.003": _adam(0.003),
     "momentum-0.005": _momentum(0.005),
-    "half-anchors": _half_anchors,
+    "half-anchors": _anchors(0.5),
+    "larger-anchors": _anchors(1.4),
     "scale-jitter": _scale_jitter,
     "adam-0.0001": _adam(0.0001),
     "frozen-batch-norm": lambda config: _reference(config).set(
