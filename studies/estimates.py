@@ -37,7 +37,6 @@ from studies.parts import Figures
 _LOOP_STEPS = 12  # the heap jumps in the first few, when another thread runs the step
 _STRIDE = 1.15  # of the first steps away from the projection
 _BRACKET = 1.05  # the bisection ends when a pool that runs is this near to one that does not
-_SEARCH_POOL_MIB = 400
 # On a CPU the reader's images lie in the pool too. On a GPU they do not.
 _LEAN_READER = {(*TRAIN_READER, n): 1 for n in ("num_parallel_batches", "num_prefetch_batches")}
 # High-water marks need few polls, and on one core the polls take time from what is timed.
@@ -46,7 +45,10 @@ _autotune = functools.partial(metering.autotune, poll_seconds=0.5)
 
 @dataclass(frozen=True)
 class Case:
-    """`host_memory` bounds the estimate's own probes, to keep them at half of what it projects."""
+    """`config` begins with the folder that holds it.
+
+    `host_memory` bounds the estimate's own probes, to keep them at half of what it projects.
+    """
 
     config: str
     side: int
@@ -55,21 +57,25 @@ class Case:
     edits: tuple[tuple[FieldPath, int], ...] = ()
 
 
+_FPNLITE = "zoo/tf2/ssd_mobilenet_v2_fpnlite_320*"
+_EFFICIENTDET = Case("zoo/tf2/ssd_efficientdet_d0_*", 512, 4, "2.5GiB")
+# An eighth of the zoo's proposals, which are most of a step's time on a CPU.
+_PROPOSALS = ("model", "faster_rcnn", "second_stage_batch_size"), 8
+_FASTER_RCNN = Case("zoo/tf2/faster_rcnn_resnet50_v1_640*", 384, 10, "2.5GiB", (_PROPOSALS,))
 CASES = {
     # With no bound, so that its time is that of the command's defaults.
-    "ssd": Case("tf2/ssd_mobilenet_v2_fpnlite_320*", 320, 20),
-    "efficientdet": Case("tf2/ssd_efficientdet_d0_*", 512, 4, "2.5GiB"),
-    # An eighth of the zoo's proposals, which are most of a step's time on a CPU.
-    "faster-rcnn": Case(
-        "tf2/faster_rcnn_resnet50_v1_640*",
-        384,
-        10,
-        "2.5GiB",
-        ((("model", "faster_rcnn", "second_stage_batch_size"), 8),),
-    ),
-    # The estimate's allowance for the heap was fitted on the three above, and not on those below.
-    "ssd-large": Case("tf2/ssd_mobilenet_v2_fpnlite_320*", 320, 40),
-    "tf1-ssd": Case("tf1/ssd_mobilenet_v1_pets.*", 300, 24, "2GiB"),
+    "ssd": Case(_FPNLITE, 320, 20),
+    "efficientdet": _EFFICIENTDET,
+    "faster-rcnn": _FASTER_RCNN,
+    "ssd-large": Case(_FPNLITE, 320, 40),
+    "faster-rcnn-large": replace(_FASTER_RCNN, side=256, batch_size=16),
+    "tf1-ssd": Case("zoo/tf1/ssd_mobilenet_v1_pets.*", 300, 24, "2GiB"),
+}
+# Each with a pool, in MiB, that cannot hold its batch.
+SEARCHES = {
+    "ssd": (Case("bccd/pipeline.config", 128, 32), 400),
+    "efficientdet": (replace(_EFFICIENTDET, side=256, batch_size=4), 640),
+    "faster-rcnn": (replace(_FASTER_RCNN, side=192, batch_size=8), 768),
 }
 
 
@@ -87,7 +93,8 @@ class Bench:
             for name in ("train.record", "val.record", "label_map.pbtxt")
         )
         overrides = Overrides((train,), (held_out,), labels, "")
-        source = preflight.Source(next(self.zoo.glob(case.config)), None, overrides)
+        place, _, pattern = case.config.partition("/")
+        source = preflight.Source(next(getattr(self, place).glob(pattern)), None, overrides)
         trainer = preflight.trainer_for(source, Progress())
         inspection = preflight.inspect_source(source, trainer, folder, Progress())
         config = family.with_size(preflight.runnable(inspection, folder), case.side, case.side)
@@ -139,13 +146,11 @@ class Bench:
             mib = round(math.sqrt(fails * runs) if fails and runs < math.inf else outwards)
         return {"fails_bytes": fails * MIB, "runs_bytes": runs * MIB}
 
-    def search(self, folder: Path) -> Figures:
-        """BCCD's own small SSD, at a batch that the pool cannot hold."""
-        config, launch = replace(self, zoo=self.bccd).written(
-            Case("pipeline.config", 128, 32), folder
-        )
-        options = "--budget", "6m", "--cpu", "--resolution", 128, "--out", folder / "run"
-        with mock.patch.dict(os.environ, _pool(_SEARCH_POOL_MIB)):
+    def search(self, name: str, folder: Path) -> Figures:
+        case, pool_mib = SEARCHES[name]
+        config, launch = self.written(case, folder, _LEAN_READER)
+        options = "--budget", "6m", "--cpu", "--resolution", case.side, "--out", folder / "run"
+        with mock.patch.dict(os.environ, _pool(pool_mib)):
             result = _autotune(folder / "search.log", "search", config, *options).document
             trials = result["trials"]
             figures = {
@@ -169,7 +174,7 @@ class Bench:
             for name in CASES
             for kind, part in kinds.items()
         }
-        every["search"] = self.search
+        every |= {f"{name}-search": functools.partial(self.search, name) for name in SEARCHES}
         return {name: functools.partial(_timed, part) for name, part in every.items()}
 
 

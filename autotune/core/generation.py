@@ -16,12 +16,12 @@ class ScriptOverhead:
     starts: float  # to its first step
     evaluation_starts: float  # to the evaluation's end
     more_bytes: int
-    more_bytes_per_image: int
-    more_share_of_model: float
+    more_bytes_per_operation: int  # of those that the batch adds to the step's graph
+    more_share_of_model: float  # mostly freed tensors that malloc keeps
 
-    def bytes(self, batch_size: int, model_bytes: float) -> float:
-        per_batch = self.more_bytes_per_image * batch_size
-        return self.more_bytes + per_batch + self.more_share_of_model * model_bytes
+    def bytes(self, batch_operations: float, model_bytes: float) -> float:
+        graphs = self.more_bytes_per_operation * batch_operations
+        return self.more_bytes + graphs + self.more_share_of_model * model_bytes
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ TF1 = Generation(
     "legacy/train.py",
     # It runs a probe's very graph, with summaries, moving averages and a saver. On SSD and Faster
     # R-CNN it took 1 to 1.9 starts, and held 0.2 GiB more at batch 1 and 0.8 GiB more at batch 24.
-    ScriptOverhead(2.5, 1.5, 250 * MIB, 10 * MIB, 0.15),
+    ScriptOverhead(2.5, 1.5, 250 * MIB, 40 << 10, 0.15),
     QueuedBuffers,
     object_checkpoints=False,
     decay_lowers_rate=False,
@@ -62,7 +62,8 @@ TF2 = Generation(
     "model_main_tf2.py",
     # It traces the step several times and writes summaries. On SSD MobileNetV2 it took 2.7 to 4.9
     # starts. With FPNLite and EfficientDet-D0 too, at batches 1 to 16, it held 315 to 834 MiB more.
-    ScriptOverhead(5.0, 2.5, 350 * MIB, 20 * MIB, 0.12),
+    # The bytes of an operation were fitted on those, and hold for a Faster R-CNN at batches 2 and 10.
+    ScriptOverhead(5.0, 2.5, 350 * MIB, 80 << 10, 0.12),
     Buffers,
     object_checkpoints=True,
     decay_lowers_rate=True,

@@ -105,6 +105,7 @@ class Measurement:
     runtime_host_bytes: int | None = None
     peak_gpu_bytes: int | None = None
     weight_bytes: int | None = None
+    graph_operations: int | None = None
     restored_variables: int | None = None
     inherited_steps: int | None = None  # the count that the fine-tuning checkpoint brings with it
     loss_curve: tuple[tuple[int, float | None], ...] = ()

@@ -30,6 +30,9 @@ class MemoryEstimate:
     ) -> None:
         self._space, self._reader, self._limits = space, reader, limits
         self._correction_bytes = 0.0
+        self._operations_per_image = peaks.operations_per_image(
+            (trial.candidate.batch_size, trial.measured.graph_operations) for trial in trials
+        )
         self._host: dict[Shape, float] = {}  # a probe's peak, the reader aside
         self._gpu: dict[Shape, float] = {}
         self._runtime_bytes = 0
@@ -65,8 +68,9 @@ class MemoryEstimate:
     def library_bytes(self, shape: Shape, buffers: Buffers) -> float:
         probe = self.probe_bytes(shape, buffers) - self._copied_bytes
         model = max(0, probe - self._reader.bytes(buffers, shape) - self._runtime_bytes)
+        operations = shape.batch_size * self._operations_per_image
         script = self._space.problem.generation.overhead
-        return probe + script.bytes(shape.batch_size, model) + self._correction_bytes
+        return probe + script.bytes(operations, model) + self._correction_bytes
 
     def gpu_bytes(self, shape: Shape) -> float | None:
         return self._predict(self._gpu, GPU_CONTEXT_BYTES, shape)

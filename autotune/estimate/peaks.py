@@ -1,6 +1,6 @@
 """Predict a shape's peak memory from the shapes that were measured."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from scipy.optimize import nnls
@@ -10,6 +10,18 @@ from autotune.core.candidate import Shape
 # Of what the first small probe holds beyond the runtime, the part that grows with the shape. It
 # was 0.3 to 0.6 for SSD MobileNetV2 at 128 to 256 pixels; the rest is the graph and the weights.
 _GROWING_SHARE = 0.4
+_USUAL_OPERATIONS_PER_IMAGE = 254  # an SSD's. A Faster R-CNN has six times as many
+
+
+def operations_per_image(counts: Iterable[tuple[int, int | None]]) -> float:
+    """From pairs of a batch size and the operations in its step's graph.
+
+    The library repeats its code for each image, so a graph and its memory grow with the batch.
+    """
+    known = {batch_size: count for batch_size, count in counts if count}
+    if len(known) < 2:
+        return _USUAL_OPERATIONS_PER_IMAGE
+    return max(known[max(known)] - known[min(known)], 0) / (max(known) - min(known))
 
 
 def predict(measured: Mapping[Shape, float], runtime_bytes: float, shape: Shape) -> float:

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 
 from autotune.core.candidate import Buffers, Shape
 from autotune.core.generation import ScriptOverhead
-from autotune.core.units import GIB
+from autotune.estimate.peaks import operations_per_image
 from autotune.estimate.reader import ReaderModel
 
-# Each thread that runs a step keeps the tensors that it freed in a malloc arena of its own. Fitted on
-# the first three cases of studies/estimates.py. It levels off, as a tensor of 32 MiB or more is mapped
-# by itself and given back.
-_ARENA_SHARE, _MOST_ARENA_BYTES = 0.25, 1.5 * GIB
+# Of a probe's one graph. Fitted on a Faster R-CNN at batches 2 and 10.
+_BYTES_PER_OPERATION = 40 << 10
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,7 @@ class Footprint:
     host_bytes: int
     reader_bytes: int  # of those, by `ReaderModel`
     seconds: float
+    graph_operations: int | None = None
 
     @property
     def shape(self) -> Shape:
@@ -41,12 +40,7 @@ def allocator_peak(footprints: Sequence[Footprint], batch_size: int, pixels: int
     that can fix it. What they cannot tell is taken to grow, which errs high.
     """
     largest, *others = sorted(footprints, key=lambda one: -one.allocator_bytes)
-    fixed: float = largest.state_bytes
-    for second in others[:1]:
-        more_images = largest.batch_size - second.batch_size
-        if second.pixels == largest.pixels and more_images > 0:
-            slope = (largest.allocator_bytes - second.allocator_bytes) / more_images
-            fixed = max(fixed, largest.allocator_bytes - slope * largest.batch_size)
+    fixed = largest.state_bytes + largest.weight_bytes  # the second is the gradients' size
 
     def image_bytes(one: Footprint) -> float:
         return max(one.allocator_bytes - fixed, 0) / one.batch_size
@@ -76,15 +70,19 @@ class Projection:
     def probe_bytes(self, shape: Shape, buffers: Buffers) -> int:
         return self.process_bytes + self.allocator_bytes(shape) + self.reader.bytes(buffers, shape)
 
-    def program_bytes(self, batch_size: int) -> int:
-        """TensorFlow and the script's graphs."""
-        return self.process_bytes + int(self.script.bytes(batch_size, model_bytes=0))
+    def program_bytes(self, batch_size: int, tensor_bytes: int = 0) -> int:
+        """TensorFlow, the script's graphs, and what the heap keeps of tensors on the host."""
+        per_image = operations_per_image(
+            (one.batch_size, one.graph_operations) for one in self.footprints
+        )
+        grown = _BYTES_PER_OPERATION * per_image * (batch_size - self.footprints[0].batch_size)
+        script = self.script.bytes(per_image * batch_size, tensor_bytes)
+        return int(self.process_bytes + grown + script)
 
     def host_bytes(self, shape: Shape, buffers: Buffers) -> int:
         """Of the library's loop on a CPU."""
         tensors, reader = self.allocator_bytes(shape), self.reader.bytes(buffers, shape)
-        arenas = int(min(_ARENA_SHARE * tensors, _MOST_ARENA_BYTES))
-        return self.program_bytes(shape.batch_size) + tensors + arenas + reader
+        return self.program_bytes(shape.batch_size, tensors) + tensors + reader
 
     def as_probed(self) -> "Projection":
         return replace(self, reader=as_probed(self.reader))

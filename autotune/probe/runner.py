@@ -33,6 +33,7 @@ class Recording:
     runtime_host_bytes: int | None = None
     peak_gpu_bytes: int | None = None
     weight_bytes: int | None = None
+    graph_operations: int | None = None
     restored_variables: int | None = None
     inherited_steps: int | None = None
     input_seconds: float | None = None  # that the reader takes for a batch, with nothing waiting
@@ -72,6 +73,7 @@ class Recording:
             runtime_host_bytes=self.runtime_host_bytes,
             peak_gpu_bytes=self.peak_gpu_bytes,
             weight_bytes=self.weight_bytes,
+            graph_operations=self.graph_operations,
             restored_variables=self.restored_variables,
             inherited_steps=self.inherited_steps,
             loss_curve=tuple(
@@ -212,6 +214,7 @@ class RunningJob:
         elif isinstance(event, messages.Built):
             recording.restored_variables = event.restored_variables
             recording.weight_bytes = event.weight_bytes
+            recording.graph_operations = event.graph_operations
             recording.inherited_steps = event.inherited_steps
         elif isinstance(event, messages.Step):
             # A job's first steps pay for compiling the graph and for filling the buffers.

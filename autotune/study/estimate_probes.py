@@ -105,6 +105,7 @@ class Probes:
             host_bytes=recording.peak_host_bytes,
             reader_bytes=reader,
             seconds=round(time.monotonic() - started, 1),
+            graph_operations=weighed.graph_operations,
         )
 
 

@@ -45,7 +45,7 @@ def _step(build: Any, job: messages.Weigh, emit: Emit) -> None:
         peak += sum(state) + sum(np.asarray(part).nbytes for part in tf.nest.flatten(batch)) - idle
     weights = sum(state[: len(model.weight_names)])
     averages = weights * averaged  # which a probe does without
-    emit(messages.Weighed(peak + averages, sum(state) + averages, weights))
+    emit(messages.Weighed(peak + averages, sum(state) + averages, weights, model.graph_operations))
 
 
 def _evaluation(library_loop: Any, job: messages.Weigh, emit: Emit) -> None:

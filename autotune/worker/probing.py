@@ -52,7 +52,10 @@ class Prober:
             self._initial[job.seed] = compacted(warm.state())
         weights = self._initial[job.seed][: len(warm.weight_names)]
         weight_bytes = sum(array.nbytes for array in weights)
-        emit(messages.Built(warm.restored_variables, weight_bytes, warm.inherited_steps or None))
+        inherited = warm.inherited_steps or None
+        emit(
+            messages.Built(warm.restored_variables, weight_bytes, inherited, warm.graph_operations)
+        )
 
         state, opening = (
             _load(job.resume_from) if job.resume_from else (self._initial[job.seed], [])

@@ -20,6 +20,7 @@ class WarmModel(abc.ABC):
 
     restored_variables: int | None
     inherited_steps = 0  # where the fine-tuning checkpoint makes the library's schedule begin
+    graph_operations: int | None = None  # of the step, where the script makes several copies of it
     weight_names: list[str]
 
     @abc.abstractmethod

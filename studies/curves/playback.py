@@ -1,8 +1,9 @@
 """Play a task's rows back as the curves of a search's trials."""
 
+import functools
 import math
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,30 +11,42 @@ import numpy as np
 
 from autotune.backend.replay import Curve
 from autotune.core.candidate import Candidate
+from autotune.core.statistics import NOISE_FLOOR_AP
 from autotune.core.trial import Score, Stage, Suggestion
 from autotune.space.step_size import StepSize
-from studies.curves.settings import GIVEN
+from studies.curves.settings import GIVEN, REFERENCE
 from studies.curves.table import Row, final_ap
 
-# The optimizer and then the resolution decide most, so the neighbour has to share those first.
-_OTHER_OPTIMIZER, _PER_LOG_PIXELS = 12.0, 5.0
+_OTHER_OPTIMIZER = 12.0  # farther than any rate
 _SAME = 0.15
 # docs/benchmarks.md has the library's script at 2.7 to 4.9 cold starts, and 315 to 834 MiB more.
 _SCRIPT_STARTS, _EVALUATION_STARTS, _SCRIPT_BYTES = 3.8, 2.0, 500 << 20
 _TIME_PER_PIXELS_POWER = 0.75
 
 
+def _ratio(a: float, b: float) -> float:
+    return abs(math.log(a / b))
+
+
+def _between_optimizers(a: Candidate, b: Candidate) -> float:
+    ours, theirs = (StepSize(one.optimizer, 0.9).at_any_batch(one) for one in (a, b))
+    kinds = (a.optimizer != b.optimizer) + (bool(a.decay) != bool(b.decay))
+    return _ratio(ours, theirs) + (a["schedule"] != b["schedule"]) + _OTHER_OPTIMIZER * kinds
+
+
+# What the settings vary, each as a distance between two candidates.
+_FACTORS: tuple[Callable[[Candidate, Candidate], float], ...] = (
+    _between_optimizers,
+    lambda a, b: _ratio(a.batch_size, b.batch_size),
+    lambda a, b: _ratio(a.shape.pixels, b.shape.pixels),
+    lambda a, b: _ratio(a["anchor_scale"], b["anchor_scale"]),
+    lambda a, b: len({*a.augmentations} ^ {*b.augmentations}),
+    lambda a, b: a["freeze_batchnorm"] != b["freeze_batchnorm"],
+)
+
+
 def distance(a: Candidate, b: Candidate) -> float:
-    """In natural logarithms of step size, batch and pixels, and in other differences counted."""
-    steps = [StepSize(one.optimizer, 0.9).at_any_batch(one) for one in (a, b)]
-    return (
-        abs(math.log(steps[0] / steps[1]))
-        + abs(math.log(a.batch_size / b.batch_size))
-        + _PER_LOG_PIXELS * abs(math.log(a.shape.pixels / b.shape.pixels))
-        + len({*a.augmentations} ^ {*b.augmentations})
-        + sum(value != b[name] for name, value in a.others.items())
-        + _OTHER_OPTIMIZER * ((a.optimizer != b.optimizer) + (bool(a.decay) != bool(b.decay)))
-    )
+    return sum(factor(a, b) for factor in _FACTORS)
 
 
 @dataclass(frozen=True)
@@ -44,26 +57,39 @@ class RecordedTask:
     candidates: Mapping[str, Candidate]
     seed_scale: float
 
-    def nearest(self, candidate: Candidate, among: Iterable[str] | None = None) -> str:
-        return min(among or self.seeds, key=lambda name: distance(candidate, self.candidates[name]))
+    def neighbours(self, candidate: Candidate, among: Iterable[str] | None = None) -> list[str]:
+        """For each factor in which it is not like the reference, the setting that is nearest in it."""
+        names, found = [REFERENCE, *(among or self.seeds)], []
+        for factor in _FACTORS:
+            varied = (name for name in names if self._varied[name] in ([], [factor]))
+            found.append(min(varied, key=lambda name: factor(candidate, self.candidates[name])))
+        return [name for name in found if name != REFERENCE] or [REFERENCE]
+
+    @cached_property
+    def _varied(self) -> dict[str, list[Callable[[Candidate, Candidate], float]]]:
+        reference = self.candidates[REFERENCE]
+        return {
+            name: [factor for factor in _FACTORS if factor(candidate, reference) > _SAME]
+            for name, candidate in self.candidates.items()
+        }
 
     def final_ap(self, candidate: Candidate) -> float:
         """Of the candidate as it is emitted, with its schedule mended, which the given one's is not."""
-        mended = [name for name in self.seeds if name != GIVEN]
-        setting = self.nearest(candidate, mended)
-        if self.candidates[setting].optimizer is not candidate.optimizer:
-            setting = self.nearest(candidate)
-        return final_ap(self.seeds[setting])
+        among = [name for name in self.seeds if name != GIVEN or candidate.decay]
+        finals = {name: np.array(final_ap(seeds)) for name, seeds in self.seeds.items()}
+        return float(_combined(finals, self.neighbours(candidate, among)))
 
     def score(self, candidate: Candidate, images: int) -> Score:
-        """The mean of the nearest setting's seeds."""
-        rows = [row for row in self.seeds[self.nearest(candidate)] if row.scores]
-        ap, ap50, *resampled = np.mean([_at(row.scores, images) for row in rows], axis=0).tolist()
+        """Without a seed's luck."""
+        means = self._means(images)
+        ap, ap50, *resampled = _combined(means, self.neighbours(candidate)).tolist()
         return Score(images, ap, ap50, tuple(resampled))
 
-    @cached_property
-    def timed(self) -> dict[str, Row]:
-        return {name: rows[0] for name, rows in self.seeds.items() if rows[0].step_seconds}
+    def _means(self, images: int) -> dict[str, np.ndarray]:
+        return {
+            name: np.mean([_at(row.scores, images) for row in seeds if row.scores] or [0], axis=0)
+            for name, seeds in self.seeds.items()
+        }
 
 
 @dataclass
@@ -81,11 +107,11 @@ class RecordedCurves:
 
     def __call__(self, suggestion: Suggestion) -> Curve:
         task, candidate = self.task, suggestion.candidate
-        setting, confirms = task.nearest(candidate), suggestion.stage is Stage.CONFIRM
+        settings, confirms = task.neighbours(candidate), suggestion.stage is Stage.CONFIRM
         if suggestion.fidelity:
             self.probes += 1
-            self.substituted += distance(candidate, task.candidates[setting]) > _SAME
-        timed = task.timed[GIVEN]
+            self.substituted += distance(candidate, task.candidates[settings[0]]) > _SAME
+        timed = task.seeds[GIVEN][0]
         theirs, figures, step_seconds = timed.candidate, timed.figures, timed.step_seconds or 0
         recorded = theirs.batch_size / step_seconds
         slowdown = recorded / (self.images_per_second or recorded)
@@ -95,13 +121,13 @@ class RecordedCurves:
         start = figures["cold_start_seconds"] * max(slowdown, 1) * (0.75 + batches / 4)
         scoring = np.median([rung["scoring_seconds"] for rung in figures["probe"]["rungs"]])
         runtime, peak = figures["runtime_host_bytes"], figures["probe"]["peak_host_bytes"]
-        row = task.seeds[setting][suggestion.seed % len(task.seeds[setting])]
-        last_step = row.scores[-1].images // candidate.batch_size if row.scores else 0
+        rows = (task.seeds[name][suggestion.seed % len(task.seeds[name])] for name in settings)
+        survived = [row.scores[-1].images if row.scores else 0 for row in rows if row.diverged]
         luck = random.Random(f"{candidate} {suggestion.seed}").gauss(0, task.seed_scale)
 
         def score(images: int) -> Score:
             mean = task.score(candidate, images)
-            factor = max(0.0, 1 + luck / math.sqrt(max(mean.ap, 0.02)))
+            factor = max(0.0, 1 + luck / math.sqrt(max(mean.ap, NOISE_FLOOR_AP)))
             resampled = tuple(ap * factor for ap in mean.resampled_aps)
             return Score(images, mean.ap * factor, mean.ap50 * factor, resampled)
 
@@ -113,8 +139,16 @@ class RecordedCurves:
             + confirms * _SCRIPT_BYTES,
             runtime_host_bytes=runtime,
             score=score,
-            diverges_at_step=last_step + 1 if row.diverged else math.inf,
+            diverges_at_step=min(survived) // candidate.batch_size + 1 if survived else math.inf,
         )
+
+
+def _combined(aps: Mapping[str, np.ndarray], settings: Sequence[str]) -> np.ndarray:
+    """The first setting's, times each other's ratio to the reference. Never above all that were seen."""
+    ours = aps[settings[0]]
+    for name in settings[1:]:
+        ours = ours * (aps[name] + NOISE_FLOOR_AP) / (aps[REFERENCE] + NOISE_FLOOR_AP)
+    return np.minimum(ours, functools.reduce(np.maximum, aps.values()))
 
 
 def _at(scores: Sequence[Score], images: int) -> np.ndarray:

@@ -43,6 +43,12 @@ def test_three_shapes_tell_batch_from_pixels():
     )
 
 
+def test_a_graphs_growth_is_taken_from_the_farthest_batches_that_were_counted():
+    counts = [(3, 8375), (1, 5365), (2, 6900), (8, None)]
+    assert peaks.operations_per_image(counts) == 1505
+    assert peaks.operations_per_image(counts[:1]) == peaks.operations_per_image([]) == 254
+
+
 def test_the_readers_estimate_matches_what_twelve_photos_were_measured_to_take():
     reader, shape = (
         ReaderModel(data_of(*[((3024, 4032), 3_100_000)] * 12), 2, 10**5),

@@ -3,11 +3,12 @@ import contextlib
 import pytest
 
 from autotune.core.candidate import Shape, Size
+from autotune.core.generation import TF2
 from autotune.core.limits import GPU_CONTEXT_BYTES, MemoryLimits
 from autotune.core.units import GIB, MIB
 from autotune.estimate import ladder
 from autotune.estimate.cards import Fitting
-from autotune.estimate.projection import Footprint, allocator_peak
+from autotune.estimate.projection import Footprint, Projection, allocator_peak
 from autotune.pipeline.sizes import SizeRule
 
 STATE = 100 * MIB
@@ -58,6 +59,22 @@ def test_a_resizer_with_no_size_is_measured_as_it_is():
 def test_from_one_footprint_everything_is_taken_to_grow():
     only = Footprint(2, 128, 128, 128 * 128, STATE + 50 * MIB, STATE, 0, 0, 0, 0)
     assert allocator_peak([only], 4, 256 * 256) == STATE + 8 * 50 * MIB
+
+
+def test_the_gradients_do_not_grow_with_the_batch():
+    only = Footprint(2, 128, 128, 128 * 128, STATE + 90 * MIB, STATE, 40 * MIB, 0, 0, 0)
+    assert allocator_peak([only], 8, 128 * 128) == STATE + 40 * MIB + 4 * 50 * MIB
+
+
+def test_a_faster_rcnns_graphs_are_projected_as_they_were_metered():
+    """With next to no tensors, its loop held 3.3 GiB at batch 10 and 1.6 GiB at batch 2."""
+    footprints = [
+        Footprint(batch, 160, 160, 160 * 160, 0, 0, 0, int(1.11 * GIB), 0, 0, operations)
+        for batch, operations in ((2, 6870), (1, 5365))
+    ]
+    projection = Projection(footprints, None, TF2.overhead)
+    assert projection.program_bytes(2) == pytest.approx(1.6 * GIB, rel=0.1)
+    assert projection.program_bytes(10) == pytest.approx(3.3 * GIB, rel=0.1)
 
 
 def cards(wanted, least_batch=2):

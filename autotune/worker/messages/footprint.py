@@ -25,3 +25,4 @@ class Weighed(Event):
     peak_bytes: int
     state_bytes: int
     weight_bytes: int
+    graph_operations: int | None = None

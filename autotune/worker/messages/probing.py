@@ -46,6 +46,7 @@ class Built(Event):
     restored_variables: int | None
     weight_bytes: int | None = None
     inherited_steps: int | None = None
+    graph_operations: int | None = None
 
 
 @dataclass(frozen=True)

@@ -122,7 +122,7 @@ class Model(WarmModel):
             return self._strategy.reduce(tf.distribute.ReduceOp.SUM, losses, axis=None)
 
         traced = tf.function(step, input_signature=[batch_spec], autograph=autograph)
-        traced.get_concrete_function()
+        self.graph_operations = len(traced.get_concrete_function().graph.get_operations())
         return traced
 
     def select_input(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
