@@ -97,7 +97,8 @@ def _adopted(view: View, last: Incumbent, candidate: Candidate, recipe: Recipe) 
     names = [name for name, why in adopted.reasons.items() if why == reason]
     if ours and won:
         seen = [name for name in names if view.space.knobs[name].visible_in_probes]
-        measured = dict.fromkeys(seen, f"{compare.in_words(ours, alike[0])} without this change")
+        other = _held_against(view, candidate, alike[0].candidate)
+        measured = dict.fromkeys(seen, f"{compare.in_words(ours, alike[0])} {other}")
         unseen = {name: recipe.evidence for name in names if name not in seen}
         adopted, names = (
             replace(adopted, reasons={**adopted.reasons, **measured, **unseen}),

@@ -1,7 +1,7 @@
 """A knob: all that the search knows of one setting. Each module in knobs/ is found by itself."""
 
 import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, IntEnum, auto
 from functools import cached_property
 from typing import Any, ClassVar
@@ -66,9 +66,14 @@ class Knob(abc.ABC):
         return ()
 
     @property
-    def asked(self) -> bool:
-        """The user named it, or the data call for it."""
+    def named(self) -> bool:
+        """By the user."""
         return self.wanted is not None or self.problem.bounds.names(self.name)
+
+    @property
+    def asked(self) -> bool:
+        """It is named, or the data call for it."""
+        return self.named
 
     @property
     def searched(self) -> bool:
@@ -105,6 +110,10 @@ class Knob(abc.ABC):
 
     def by_rule(self, candidate: Candidate) -> Move | None:
         """Where the user's value contradicts the rest of the config."""
+        return None
+
+    def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
+        """None where the candidate is not like those that the recipe improved on."""
         return None
 
     def neighbours(self, value: Any) -> Iterator[Sequence[Any]]:

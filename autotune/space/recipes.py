@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from autotune.core.candidate import Candidate, Optimizer
+from autotune.core.candidate import Candidate
 from autotune.core.generation import TF2
 from autotune.pipeline import family, paths
 from autotune.space.knob import Knob
@@ -18,7 +18,6 @@ from autotune.space.space import Space
 
 FILE = resources.files(__package__) / "recipes.toml"
 
-_RECORDED_BATCH = 4
 _LARGEST_BATCH = 32
 
 
@@ -34,19 +33,12 @@ class Recipe:
 
     def applied(self, space: Space, candidate: Candidate) -> Candidate | None:
         """None where the user has asked for something else, or it is not what the recipe improved on."""
-        knob, value = space.knobs[self.knob], self.values[self.knob]
-        if self.knob == "resolution":
-            higher = [s for s in knob.domain if candidate.resolution.pixels < s.pixels <= value**2]
-            return knob.moved(candidate, higher[-1]) if higher and not knob.asked else None
-        if value not in knob.domain or knob.asked or candidate.optimizer is not Optimizer.MOMENTUM:
+        knob = space.knobs[self.knob]
+        moved = None if knob.named else knob.by_recipe(candidate, self.values)
+        if moved is None or moved == candidate:
             return None
-        moved, problem = knob.moved(candidate, Optimizer(value)), space.problem
-        rate = problem.step_size(moved.optimizer).rate_for_batch(
-            self.values["learning_rate"], _RECORDED_BATCH, moved.batch_size
-        )
-        if space.knobs["schedule"].allows(self.values["schedule"]):
-            moved = moved.but(schedule=self.values["schedule"])
-        return problem.with_rate(moved, rate, moved.epsilon)
+        schedule = self.values.get("schedule")
+        return moved.but(schedule=schedule) if space.knobs["schedule"].allows(schedule) else moved
 
 
 def recipes_of(text: str) -> tuple[Recipe, ...]:

@@ -5,7 +5,8 @@ python -m studies.curves.recipes
 
 import json
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,53 +20,75 @@ from studies.curves.tasks import TASKS, Task
 _FEWEST_TASKS = 2
 _LEAST_GAIN = 0.05  # as a share of the AP without it, on average
 _MOST_LOSS = 0.05  # of a prior, on its worst task
+_MOMENTUM = "momentum-0.02"  # and not the given setting, whose schedule the rules mend anyway
 
-# Each setting that a knob can make: its words, its knob and values, and what it is held against.
-_CANDIDATES: dict[str, tuple[str, str, Mapping[str, Any], str]] = {
-    REFERENCE: (
-        "Adam at 0.001 in place of momentum at 0.02",
-        "optimizer",
-        {"optimizer": "adam", "learning_rate": 0.001, "schedule": "cosine"},
-        "momentum-0.02",  # and not the given setting, whose schedule the rules mend anyway
+
+@dataclass(frozen=True)
+class _Comparison:
+    """A setting that a knob can make, the one that it is held against, and the tasks that count."""
+
+    setting: str
+    words: str
+    knob: str
+    values: Mapping[str, Any] = field(default_factory=dict)
+    against: str = REFERENCE
+    counts: Callable[[Task], bool] = lambda task: True
+
+
+def _adam(rate: float) -> _Comparison:
+    values = {"optimizer": "adam", "learning_rate": rate, "batch_size": 4, "schedule": "cosine"}
+    words = f"Adam at {rate} in place of momentum at 0.02"
+    return _Comparison(f"adam-{rate}", words, "optimizer", values, _MOMENTUM)
+
+
+_COMPARISONS = (
+    *map(_adam, (0.001, 0.003, 0.01)),
+    _Comparison("192px", "192 px in place of 128", "resolution", {"resolution": 192}),
+    _Comparison(
+        "half-anchors",
+        "smaller anchors for boxes that the given ones miss",
+        "anchor_scale",
+        counts=lambda task: task.small_boxes,
     ),
-    "192px": ("192 px in place of 128", "resolution", {"resolution": 192}, REFERENCE),
-    "scale-jitter": ("scale jitter in place of the crop", "scale_jitter", {}, REFERENCE),
-    "half-anchors": ("anchors of half the size", "anchor_scale", {}, REFERENCE),
-    "double-batch": ("twice the batch", "batch_size", {}, REFERENCE),
-}
+    _Comparison("scale-jitter", "scale jitter in place of the crop", "scale_jitter"),
+    _Comparison("no-crop", "no crop", "augmentations"),
+    _Comparison("double-batch", "twice the batch", "batch_size"),
+    _Comparison("frozen-batch-norm", "frozen batch norm", "freeze_batchnorm"),
+)
 
 
 def derived(tasks: Iterable[Task]) -> str:
-    """As recipes.toml. One without values depends on the config, and is never a prior."""
-    tables = {task.name: by_setting(rows_of(task.name)) for task in tasks if task.fine_tunes}
-    found = []
-    for setting, (words, knob, values, against) in _CANDIDATES.items():
-        pairs = _pairs(tables, setting, against)
+    """As recipes.toml, with each knob's best setting."""
+    tables = {task: by_setting(rows_of(task.name)) for task in tasks if task.fine_tunes}
+    best: dict[str, tuple[float, str]] = {}
+    for compared in _COMPARISONS:
+        pairs = _pairs(tables, compared)
         gains = [ours / theirs - 1 for theirs, ours in pairs.values()]
         if len(gains) >= _FEWEST_TASKS and statistics.mean(gains) >= _LEAST_GAIN:
-            figures = ", ".join(f"{a:.2f} to {b:.2f} on {task}" for task, (a, b) in pairs.items())
-            fields = {
-                "name": words,
-                "knob": knob,
-                "prior": bool(values) and min(gains) > -_MOST_LOSS,
-                "evidence": f"in {counted(len(pairs), 'recorded fine-tuning')}, {words} took the AP from {figures}",
-            }
-            lines = [f"{name} = {json.dumps(value)}" for name, value in fields.items()]
-            inline = ", ".join(f"{name} = {json.dumps(value)}" for name, value in values.items())
-            # The others were recorded on top of the reference, so that comes first.
-            rank = setting != REFERENCE, -statistics.mean(gains)
-            found.append((rank, "\n".join(["\n[[recipe]]", *lines, f"values = {{ {inline} }}\n"])))
-    head = "# Written by `python -m studies.curves.recipes`.\n"
-    return head + "".join(text for _, text in sorted(found))
+            # By the worst task, so that one data set's large gain does not choose for all.
+            found = min(gains), _recipe(compared, pairs, prior=min(gains) > -_MOST_LOSS)
+            best[compared.knob] = max(found, best.get(compared.knob, found))
+    # The others were recorded on top of Adam, so that comes first.
+    knobs = sorted(best, key=lambda knob: (knob != "optimizer", -best[knob][0]))
+    return "# Written by `python -m studies.curves.recipes`.\n" + "".join(best[k][1] for k in knobs)
+
+
+def _recipe(compared: _Comparison, pairs: Mapping[str, tuple[float, float]], prior: bool) -> str:
+    figures = ", ".join(f"{a:.2f} to {b:.2f} on {task}" for task, (a, b) in pairs.items())
+    evidence = f"in {counted(len(pairs), 'recorded fine-tuning')}, {compared.words} took the AP from {figures}"
+    fields = {"name": compared.words, "knob": compared.knob, "prior": prior, "evidence": evidence}
+    lines = [f"{name} = {json.dumps(value)}" for name, value in fields.items()]
+    inline = ", ".join(f"{name} = {json.dumps(value)}" for name, value in compared.values.items())
+    return "\n".join(["\n[[recipe]]", *lines, f"values = {{ {inline} }}\n"])
 
 
 def _pairs(
-    tables: Mapping[str, Mapping[str, Sequence[Row]]], setting: str, against: str
+    tables: Mapping[Task, Mapping[str, Sequence[Row]]], compared: _Comparison
 ) -> dict[str, tuple[float, float]]:
     return {
-        task: (final_ap(table[against]), final_ap(table[setting]))
+        task.name: (final_ap(table[compared.against]), final_ap(table[compared.setting]))
         for task, table in tables.items()
-        if setting in table and against in table
+        if {compared.setting, compared.against} <= table.keys() and compared.counts(task)
     }
 
 

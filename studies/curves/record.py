@@ -24,7 +24,7 @@ from studies.curves.tasks import STEPS, TASKS
 PROBE_STEPS = (50, 100, 200, 400)  # at the given batch; another batch sees as many images
 _LONG = 4
 _LONG_RUNS = {
-    "cards": (GIVEN, REFERENCE, "momentum-0.02", "scale-jitter", "no-crop"),
+    "cards": (GIVEN, REFERENCE, "adam-0.003", "momentum-0.02", "no-crop"),
     "bccd-scratch": (REFERENCE, "rmsprop-0.0004", "no-crop"),
 }
 

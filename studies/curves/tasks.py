@@ -23,6 +23,7 @@ class Task:
     model: str
     data: str
     carried_from: str | None = None
+    small_boxes: bool = False  # so that the search's own coverage calls for smaller anchors
 
     @property
     def fine_tunes(self) -> bool:
@@ -34,8 +35,8 @@ TASKS = {
     for task in (
         Task("cards", "cards", "cards"),
         Task("bccd-scratch", "bccd", "bccd"),
-        Task("chess", "chess", "chess"),
-        Task("bccd", "cards", "bccd"),
+        Task("chess", "chess", "chess", small_boxes=True),
+        Task("bccd", "cards", "bccd", small_boxes=True),
         Task("cards-carried", "cards", "cards", carried_from="chess"),
     )
 }

@@ -1,14 +1,16 @@
 """The size of the anchors: the config's smallest scale, which its other scales follow."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
-from autotune.core.candidate import Shape
+from autotune.core.candidate import Candidate, Shape, Size
 from autotune.core.generation import Generation
-from autotune.pipeline import anchors, family
+from autotune.pipeline import anchors
 from autotune.pipeline.document import Document, FieldPath
 from autotune.space.knob import Knob
+from autotune.space.knobs.resolution import Resolution
 
 _FACTORS = (0.25, 0.35, 0.5, 0.7, 1.4, 2.0)
 # Shares of all boxes, chosen and not fitted. Gains closer than the first count as equal.
@@ -59,7 +61,13 @@ class AnchorScale(Knob):
     def asked(self) -> bool:
         factor = self._better_factor
         gain = self._coverage(factor) - self._coverage(1) if factor else 0.0
-        return super().asked or gain >= _CLEAR_GAIN
+        return self.named or gain >= _CLEAR_GAIN
+
+    def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
+        """Only smaller ones are recorded, and where the boxes do not call for them they did harm."""
+        new_heads = self.problem.config.get(("train_config", "fine_tune_checkpoint_type")) != "full"
+        called_for = self.asked and self.domain[-1] < self.users and new_heads
+        return self.moved(candidate, self.domain[-1]) if called_for else None
 
     @cached_property
     def _better_factor(self) -> float | None:
@@ -71,9 +79,14 @@ class AnchorScale(Knob):
         mildest = min(good, key=lambda factor: abs(math.log(factor)))
         return None if mildest == 1 else mildest
 
+    @cached_property
+    def _size(self) -> Size:
+        """Where the search starts, which `--resolution` may have moved."""
+        return Resolution(self.problem).first
+
     def _coverage(self, factor: float) -> float:
         config, framing = self.problem.config, self.problem.framing
-        shape = Shape(1, *family.size_of(config))
+        shape = Shape(1, *self._size)
         height, width = framing.image_size(shape)
         side = min(side or 1 for side in framing.tensor(shape).size)
         shapes = self.problem.data.box_shapes

@@ -1,6 +1,8 @@
 """The optimizer and its numbers. They are tuned together, as a step size."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from autotune.check import contradictions
 from autotune.core.candidate import Candidate, Optimizer
@@ -71,6 +73,16 @@ class OptimizerKind(Knob):
                 "--epsilon is given, and the momentum optimizer has none. Leave it out, or add --optimizer rmsprop"
             )
         return self.moved(candidate, self.domain[0]), ASKED
+
+    def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
+        kind = Optimizer(values[self.name])
+        if kind not in self.domain or candidate.optimizer is not Optimizer.MOMENTUM:
+            return None
+        moved = self.moved(candidate, kind)
+        rate = self.problem.step_size(kind).rate_for_batch(
+            values["learning_rate"], values["batch_size"], moved.batch_size
+        )
+        return self.problem.with_rate(moved, rate, moved.epsilon)
 
     def describe(self, value: Optimizer) -> str:
         return "this optimizer and its rate"

@@ -1,8 +1,9 @@
 """The size of the model's input."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from autotune.core.candidate import Candidate, Size
 from autotune.core.errors import InputError
@@ -45,6 +46,10 @@ class Resolution(Knob):
         sizes = self._sizes()
         nearest = self._nearest(sizes)
         return (nearest,) if self.problem.objective is Objective.THROUGHPUT else sizes
+
+    @property
+    def first(self) -> Size:
+        return self._nearest(self.domain)
 
     def _nearest(self, sizes: tuple[Size, ...]) -> Size:
         return min(sizes, key=lambda size: abs(math.log(size.pixels / self.users.pixels)))
@@ -90,11 +95,15 @@ class Resolution(Knob):
         if value.height in self.problem.bounds.height.values:
             return True
         more_tiny = data.tiny_boxes(value.pixels) - data.tiny_boxes(self.users.pixels)
-        start = self._nearest(self.domain)
-        return value.pixels >= start.pixels or more_tiny <= _MORE_TINY_BOXES * data.boxes
+        return value.pixels >= self.first.pixels or more_tiny <= _MORE_TINY_BOXES * data.boxes
 
     def start(self, candidate: Candidate) -> Move:
-        return self.moved(candidate, self._nearest(self.domain)), ASKED
+        return self.moved(candidate, self.first), ASKED
+
+    def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
+        own, most = candidate.resolution.pixels, values[self.name] ** 2
+        higher = [size for size in self.domain if own < size.pixels <= most]
+        return self.moved(candidate, higher[-1]) if higher else None
 
     def neighbours(self, value: Size) -> Iterator[list[Size]]:
         """The highest comes first, as a long stride is clearest of the noise."""
