@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tarfile
 from pathlib import Path
 
 import optuna
@@ -17,8 +18,17 @@ from autotune.study import reporting
 from tests.support.simulation import World, simulate
 
 HERE = Path(__file__).parent
-# The first is format 1 without any key that has been added to it, and is never made again.
-RUNS = [HERE / "run-1", HERE.parents[1] / "results/example"]
+# Format 1 without any key that has been added to it. Neither it nor run-2 is ever made again.
+RUN_1 = HERE / "run-1"
+
+
+@pytest.fixture(params=["run-1", "run-2"])
+def run(request, tmp_path):
+    if request.param == RUN_1.name:
+        return RUN_1
+    with tarfile.open(HERE / "run-2.tar.xz") as tar:
+        tar.extractall(tmp_path / "run-2", filter="data")
+    return tmp_path / "run-2"
 
 
 def storage_alone(run, tmp_path):
@@ -39,7 +49,6 @@ def assert_holds(new, old):
         assert new == old
 
 
-@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
 def test_a_committed_run_is_rebuilt_whole_from_its_storage(run, tmp_path):
     folder = storage_alone(run, tmp_path)
     result = reporting.rebuild(folder, None, Progress())
@@ -61,12 +70,12 @@ def test_a_committed_run_is_rebuilt_whole_from_its_storage(run, tmp_path):
 
 
 def test_a_run_that_died_with_no_result_stored_gives_its_trials(tmp_path):
-    folder = storage_alone(RUNS[0], tmp_path)
+    folder = storage_alone(RUN_1, tmp_path)
     study = optuna.load_study(study_name="autotune", storage=f"sqlite:///{folder.storage}")
     study.set_user_attr("result", None)
     result = reporting.rebuild(folder, None, Progress())
     assert (result.status, result.winner) == ("interrupted", None)
-    assert len(result.trials) == len(RunFolder(RUNS[0]).published().trials)
+    assert len(result.trials) == len(RunFolder(RUN_1).published().trials)
     assert folder.page.exists() and not folder.config.exists()
 
 
@@ -85,7 +94,7 @@ def test_a_result_survives_json(project, library):
 
 
 def test_a_later_format_or_a_damaged_file_is_refused_with_its_cure(tmp_path):
-    folder = storage_alone(RUNS[0], tmp_path)
+    folder = storage_alone(RUN_1, tmp_path)
     for text, cure in (('{"format": 2}', "Upgrade autotune"), ('{"form', "autotune report")):
         folder.result.write_text(text)
         with pytest.raises(InputError, match=cure):
