@@ -88,11 +88,12 @@ def _adopted(view: View, last: Incumbent, candidate: Candidate, recipe: Recipe) 
         return []
     alike = [theirs for theirs in others if theirs.candidate.shape == last.candidate.shape]
     won = ours and alike and judge.beats(ours, alike[0])
-    reason = f"{recipe.evidence}; here, "
+    knob = view.space.knobs[recipe.knob]
+    reason = f"{recipe.evidence}; here, with {knob.describe(candidate[knob.name])}, "
     if ours and alike:
         reason += f"probes could not tell: {compare.in_words(ours, alike[0])}"
     else:
-        reason += "it was stable, and was not compared"
+        reason += "the training was stable, and was not compared"
     adopted = last.changed(candidate, reason)
     names = [name for name, why in adopted.reasons.items() if why == reason]
     if ours and won:
@@ -128,6 +129,9 @@ def _replaces(view: View, rival: Trial, incumbent: Trial) -> bool:
         if name != "buffers"
     )
     needed = deviations(view, rival) if stands else compare.AHEAD
+    # A win is undone by seeds that are against it, and not by a drift in the estimate of the noise.
+    if any(one.candidate.learns_like(rival.candidate) for one in view.state.incumbents):
+        needed = min(needed, compare.deviations(1))
     if view.state.settled > 1 and stands:
         needed = max(needed, compare.deviations(_RIVALS_OF_A_PREVIOUS_BEST))
         if min(trial.measured.scores[-1].seeds for trial in (rival, incumbent)) < 2:

@@ -75,13 +75,18 @@ def final_ap(seeds: Sequence[Row]) -> float:
     return statistics.mean(row.final_ap for row in seeds)
 
 
-def seed_scale(tasks: Iterable[Sequence[Row]]) -> float | None:
-    """Of probes, at every length that can tell: the deviation between seeds over the root of the AP."""
-    variances = [
-        statistics.variance(aps) / max(statistics.mean(aps), NOISE_FLOOR_AP)
-        for rows in tasks
-        for seeds in by_setting(rows).values()
-        for aps in zip(*([score.ap for score in row.scores] for row in seeds), strict=False)
-        if aps[1:] and max(aps) >= LEAST_TELLING_AP
-    ]
-    return math.sqrt(statistics.mean(variances)) if variances else None
+def seed_scale(tasks: Iterable[Sequence[Row]], beyond_images: bool = True) -> float | None:
+    """Of probes, at every length that can tell: the deviation between seeds over the root of the AP.
+
+    A search's bootstrap over the held-out images covers part of that, which `beyond_images` takes off.
+    """
+    variances = []
+    for seeds in (seeds for rows in tasks for seeds in by_setting(rows).values() if seeds[1:]):
+        for scores in zip(*(row.scores for row in seeds), strict=False):
+            aps = np.array([score.ap for score in scores])
+            resampled = np.array([score.resampled_aps for score in scores])
+            covered = (resampled - resampled.mean(axis=1, keepdims=True)).var(axis=0, ddof=1).mean()
+            if aps.max() >= LEAST_TELLING_AP:
+                variance = aps.var(ddof=1) - beyond_images * covered
+                variances.append(variance / max(aps.mean(), NOISE_FLOOR_AP))
+    return math.sqrt(max(statistics.mean(variances), 0)) if variances else None

@@ -112,10 +112,10 @@ def test_the_time_for_the_ending_is_not_counted_twice_at_the_resolutions_expense
     world = World(seconds_per_image=0.0143, start_seconds=18, resolution_gain=0.45)
     result = search(world, budget=900).result
     assert (result.status, result.winner.candidate.shape.height) == ("confirmed", 192)
-    assert sum(trial.stage is Stage.REPEAT for trial in result.trials) == 2
+    assert sum(trial.stage is Stage.REPEAT for trial in result.trials) == 3
 
 
-def test_the_ridges_guesses_are_seen_to_their_end_though_far_behind(search):
+def test_first_guesses_are_seen_to_their_end_though_far_behind(search):
     trials = search(World(best_step=0.04)).result.trials
     guesses, later = (rates := [t for t in trials if t.stage is Stage.RATE])[:2], rates[2:]
     assert all(guess.scored_in_full and guess.ap < trials[1].ap / 2 for guess in guesses)

@@ -7,10 +7,18 @@ from autotune.core.trial import Outcome, Stage
 from autotune.pipeline import paths, schedule
 from autotune.space import knobs
 from autotune.space.bounds import Range
+from autotune.space.recipes import Recipe
 from tests.support.simulation import World, simulate
 
 TOO_SLOW_TO_SCORE = World(seconds_per_image=2, start_seconds=30)
 SAME_SIZE = {"height": Range(128, 128), "batch_size": Range(4, 4), "budget": 500}
+# The worlds below are laid out around this rate, whichever the recorded table has come to favour.
+ADAM = {"optimizer": "adam", "learning_rate": 0.001, "batch_size": 4, "schedule": "cosine"}
+RECIPES = (
+    Recipe("Adam", "optimizer", ADAM, True, "it gained elsewhere"),
+    Recipe("smaller anchors", "anchor_scale", {}, True, "they gained elsewhere"),
+    Recipe("192 px", "resolution", {"resolution": 192}, True, "it gained elsewhere"),
+)
 
 
 @pytest.fixture
@@ -23,7 +31,7 @@ def search(project, library):
 
     def run(world, fine_tunes=True, **options):
         edit = (lambda c: c.set(paths.CHECKPOINT, "ckpt")) if fine_tunes else None
-        return simulate(project, library, world, edit=edit, **options)
+        return simulate(project, library, world, edit=edit, recipes=RECIPES, **options)
 
     return run
 
@@ -41,6 +49,16 @@ def test_where_nothing_can_be_scored_adam_is_emitted_once_it_is_shown_stable(sea
     assert (stressed.candidate.learning_rate, stressed.measured.ok) == (0.003, True)
     assert "other data" in run.result.verdict and run.result.gain is None
     assert any("ended with" in f.message and "too short" in f.message for f in run.result.findings)
+
+
+def test_priors_add_up_and_anchors_that_miss_the_boxes_are_made_smaller(project, search):
+    project.edit("min_scale: 0.25", "min_scale: 0.8")
+    run = search(World(seconds_per_image=0.5, start_seconds=30))
+    assert {name for name, basis in bases(run).items() if basis == "prior"} == {
+        *("optimizer", "learning_rate", "anchor_scale", "resolution")
+    }
+    assert run.winner["anchor_scale"] < 0.5 and run.result.status == "confirmed"
+    assert "match" in run.changes["anchor_scale"].reason
 
 
 def test_a_prior_that_is_not_stable_is_not_emitted(search):

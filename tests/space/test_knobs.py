@@ -7,9 +7,10 @@ from autotune.core.errors import InputError
 from autotune.core.result import Objective
 from autotune.pipeline import anchors, family
 from autotune.space import knobs
-from autotune.space.bounds import Bounds, Wanted
+from autotune.space.bounds import Bounds, Range, Wanted
 from autotune.space.knobs.scale_jitter import ScaleJitter
 from autotune.space.problem import Problem
+from autotune.space.recipes import RECIPES, Recipe
 from autotune.space.space import Space
 from studies.curves.settings import REFERENCE, SETTINGS
 from tests.estimate.test_memory import data_of
@@ -86,6 +87,31 @@ def test_small_boxes_call_for_smaller_anchors(fpn, box_side, domain):
     assert knob.domain == domain
     assert knob.asked == (knob in space.searched) == (len(domain) > 1)
     assert not space_of(fpn, box_side, Objective.THROUGHPUT).knobs["anchor_scale"].asked
+
+
+@pytest.mark.parametrize(
+    ("box_side", "kind", "bounds", "scale"),
+    [
+        (0.1, "detection", {}, 2.0),
+        (0.3, "detection", {}, None),
+        (0.1, "full", {}, None),
+        (0.1, "detection", {"wanted": (Wanted("anchor_scale", (4.0, 1.0)),)}, None),
+        (0.1, "detection", {"height": Range(384, 384)}, None),
+    ],
+)
+def test_the_anchors_recipe_is_for_new_heads_and_boxes_that_are_missed_at_the_size_searched(
+    fpn, box_side, kind, bounds, scale
+):
+    config = fpn.set(("train_config", "fine_tune_checkpoint_type"), kind)
+    space = space_of(config, box_side, **bounds)
+    applied = Recipe("anchors", "anchor_scale", {}, True, "").applied(space, space.start)
+    assert (applied and applied["anchor_scale"]) == scale
+
+
+def test_every_prior_has_a_knob_that_can_apply_it():
+    kinds = {kind.name: kind for kind in knobs.kinds()}
+    priors = [recipe.knob for recipe in RECIPES if recipe.prior]
+    assert priors and all("by_recipe" in vars(kinds[name]) for name in priors)
 
 
 def test_scaling_keeps_the_number_of_anchors_and_so_the_checkpoints_shapes(demo):

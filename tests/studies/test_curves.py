@@ -1,16 +1,18 @@
 """The recorded table, and the policy replayed on it."""
 
+import statistics
+
 import pytest
 
+from autotune.core.statistics import SEED_SCALE
 from autotune.space import recipes as used
 from studies.curves import matches, page, recipes, replay, rivals
 from studies.curves.playback import RecordedCurves
 from studies.curves.settings import GIVEN
-from studies.curves.table import TABLE, by_setting, final_ap, rows_of
+from studies.curves.table import TABLE, by_setting, final_ap, rows_of, seed_scale
 from studies.curves.tasks import TASKS
 
 RECORDED = [task for task in TASKS if GIVEN in by_setting(rows_of(task))]
-BELOW_THE_GIVEN = {("chess", 5), ("chess", 20)}
 
 
 @pytest.fixture(scope="module", params=RECORDED)
@@ -19,7 +21,7 @@ def case(request, shared, library):
 
 
 @pytest.mark.parametrize("images_per_second", [5, 20, 100])
-def test_a_replayed_search_is_confirmed_in_its_budget(case, images_per_second, request):
+def test_a_replayed_search_is_confirmed_in_its_budget(case, images_per_second):
     run = replay.replay(case, 1200, images_per_second)
     assert run.result.status == "confirmed" and run.result.elapsed_seconds < 1200
     assert run.result.trials[0].measured.images_per_second == pytest.approx(
@@ -27,11 +29,30 @@ def test_a_replayed_search_is_confirmed_in_its_budget(case, images_per_second, r
     )
     assert sum(bool(trial.score) for trial in run.result.trials) <= run.curves.probes
     finals = {name: final_ap(seeds) for name, seeds in case.task.seeds.items()}
-    if (request.node.callspec.params["case"], images_per_second) in BELOW_THE_GIVEN:
-        assert run.final_ap >= finals["momentum-0.02"]
-        reason = "with no recipe it keeps momentum, which is recorded below the given setting"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     assert finals[GIVEN] <= run.final_ap <= max(finals.values())
+
+
+def test_a_recorded_setting_is_played_as_it_was_recorded(case):
+    for name, candidate in case.task.candidates.items():
+        seeds, images = case.task.seeds[name], case.task.seeds[name][0].scores[-1].images
+        if name == GIVEN or any(row.diverged for row in seeds):
+            continue
+        assert case.task.final_ap(candidate) == pytest.approx(final_ap(seeds))
+        mean = statistics.mean(row.scores[-1].ap for row in seeds)
+        assert case.task.score(candidate, images).ap == pytest.approx(mean), name
+
+
+def test_a_setting_that_was_recorded_with_adam_counts_under_momentum_too(shared, library):
+    task = replay.case_of(TASKS["cards"], shared, library).task
+    momentum = task.candidates["momentum-0.02"]
+    harmed = momentum.but(anchor_scale=2.0)
+    assert task.neighbours(harmed) == ["momentum-0.02", "half-anchors"]
+    assert task.final_ap(harmed) < 0.5 * task.final_ap(momentum)
+
+
+def test_small_boxes_are_where_the_search_calls_for_smaller_anchors(case, request):
+    task = TASKS[request.node.callspec.params["case"]]
+    assert case.setup.space.knobs["anchor_scale"].asked == task.small_boxes
 
 
 @pytest.mark.parametrize("rival", [rivals.random_search, rivals.tpe_with_hyperband])
@@ -48,6 +69,10 @@ def test_the_stored_matches_give_the_rows_scores_and_resamples(task):
     )
     probe = matches.load(path, f"probe-{row.scores[-1].images // row.candidate.batch_size}")
     assert probe.resampled_aps() == pytest.approx(row.scores[-1].resampled_aps, abs=6e-4)
+
+
+def test_the_seed_allowance_is_that_of_the_tables_repeats():
+    assert seed_scale(map(rows_of, TASKS)) == pytest.approx(SEED_SCALE, rel=0.1)
 
 
 def test_the_page_and_the_recipes_are_of_the_committed_table():

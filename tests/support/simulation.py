@@ -27,6 +27,7 @@ from autotune.search.state import Earlier, SearchState
 from autotune.search.view import Setup, View
 from autotune.space.bounds import Bounds, Length
 from autotune.space.problem import Problem
+from autotune.space.recipes import RECIPES
 from autotune.space.space import Space
 from autotune.store.database import Database
 from autotune.store.locks import Locks
@@ -188,6 +189,7 @@ def simulate(
     store=None,
     slots=1,
     edit=None,
+    recipes=RECIPES,
     **bounds,
 ):
     """`nights` are the study's earlier runs. A `store` that holds a run is resumed."""
@@ -200,7 +202,7 @@ def simulate(
     trials = [trial for night in nights for trial in night.result.trials]
     sized = (trial for trial in trials if trial.stage is Stage.FIT)
     earlier = Earlier(tuple(filter(tells_accuracy, trials)), tuple(sized))
-    setup = Setup(space, reader_of(space, 2), limits, held_out, True, seed, earlier)
+    setup = Setup(space, reader_of(space, 2), limits, held_out, True, seed, earlier, recipes)
     world = replace(world or World(), decay_lowers_rate=generation is not TF1)
     curves = curves_of(world, space.problem, seed)
     loop = Loop(
