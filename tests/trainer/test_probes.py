@@ -11,7 +11,11 @@ import pytest
 from autotune.core.trial import Outcome
 from autotune.core.units import GIB
 from autotune.data import images
+from autotune.probe.limits import Limits
+from autotune.probe.pool import Pool
+from autotune.probe.runner import Recording, Runner
 from autotune.probe.worker_process import Worker
+from autotune.worker import messages
 from tests.support import __file__ as support
 from tests.support.inputs import image_bytes
 
@@ -134,3 +138,18 @@ def test_an_image_is_refused_exactly_when_tensorflow_cannot_decode_it(trainer, t
     assert ours == json.loads(
         subprocess.check_output([trainer.launch.python, "-c", DECODE, tmp_path])
     )
+
+
+def test_an_evaluation_that_runs_out_of_memory_is_named_so(trainer, demo, tmp_path):
+    """The library's own loop would take the error for the end of the data."""
+    demo.edit("height: 128", "height: 1536")
+    demo.edit("width: 128", "width: 1536")
+    demo.edit("depth_multiplier: 0.25", "depth_multiplier: 1")
+    launch = trainer.launch.with_environment(
+        **messages.POOLED_CPU, TF_CPU_BFC_MEM_LIMIT_IN_MB="320"
+    )
+    recording = Recording(batch_size=1)
+    with Pool(launch, Limits(8 * GIB, cpu=True), tmp_path) as pool:
+        Runner(pool).run("evaluation", messages.Weigh(str(demo.config), 40), recording)
+    outcome, reason = recording.ending
+    assert outcome.out_of_memory and "ResourceExhaustedError" in reason

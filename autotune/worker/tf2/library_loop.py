@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 from unittest import mock
 
 import tensorflow as tf
@@ -134,13 +134,35 @@ def _optimizer_for_evaluation(*args: Any, **kwargs: Any) -> Any:
     return optimizer, rates
 
 
+@contextlib.contextmanager
+def _raising_failed_steps() -> Iterator[None]:
+    """The library takes any error in a step for the end of the data, and scores what it has so far."""
+    kind, errors = type(tf.distribute.get_strategy()), []
+    run = kind.run
+
+    def noted(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return run(*args, **kwargs)
+        except Exception as error:
+            errors.append(error)
+            raise
+
+    try:
+        with mock.patch.object(kind, "run", noted):
+            yield
+    finally:
+        if errors:
+            raise errors[0] from None
+
+
 def evaluate(job: messages.Evaluate) -> messages.Done:
     """COCO's metrics are added to whichever the config asks for."""
     metrics: dict[str, Any] = {}
     evaluate_once, eval_input = model_lib_v2.eager_eval_loop, inputs.eval_input
 
     def evaluate_and_stop(*args: Any, **kwargs: Any) -> None:
-        metrics.update(evaluate_once(*args, **kwargs))
+        with _raising_failed_steps():
+            metrics.update(evaluate_once(*args, **kwargs))
         raise _Stop
 
     asked = runtime.read_configs(job.config_path)["eval_config"].metrics_set
