@@ -61,6 +61,13 @@ def test_priors_add_up_and_anchors_that_miss_the_boxes_are_made_smaller(project,
     assert "match" in run.changes["anchor_scale"].reason
 
 
+@pytest.mark.parametrize(("batch_size", "rate"), [(2, 0.00071), (16, 0.001)])
+def test_a_priors_rate_falls_with_the_batch_and_does_not_rise(project, search, batch_size, rate):
+    project.edit("batch_size: 4", f"batch_size: {batch_size}")
+    run = search(World(seconds_per_image=1, start_seconds=10), height=Range(128, 128), budget=700)
+    assert (run.winner.optimizer, run.winner.learning_rate) == (Optimizer.ADAM, rate)
+
+
 def test_a_prior_that_is_not_stable_is_not_emitted(search):
     run = search(
         World(seconds_per_image=2, start_seconds=30, diverges_above=0.52),

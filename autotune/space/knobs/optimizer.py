@@ -75,12 +75,13 @@ class OptimizerKind(Knob):
         return self.moved(candidate, self.domain[0]), ASKED
 
     def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
-        kind = Optimizer(values[self.name])
+        """The rate is not raised for a larger batch: three times the recorded one did harm."""
+        kind, recorded = Optimizer(values[self.name]), values["batch_size"]
         if kind not in self.domain or candidate.optimizer is not Optimizer.MOMENTUM:
             return None
         moved = self.moved(candidate, kind)
         rate = self.problem.step_size(kind).rate_for_batch(
-            values["learning_rate"], values["batch_size"], moved.batch_size
+            values["learning_rate"], recorded, min(moved.batch_size, recorded)
         )
         return self.problem.with_rate(moved, rate, moved.epsilon)
 
