@@ -74,8 +74,11 @@ CASES = {
 # Each with a pool, in MiB, that cannot hold its batch.
 SEARCHES = {
     "ssd": (Case("bccd/pipeline.config", 128, 32), 400),
-    "efficientdet": (replace(_EFFICIENTDET, side=256, batch_size=4), 640),
-    "faster-rcnn": (replace(_FASTER_RCNN, side=192, batch_size=8), 768),
+    "efficientdet": (Case(_EFFICIENTDET.config, 256, 4, edits=(*_LEAN_READER.items(),)), 640),
+    "faster-rcnn": (
+        Case(_FASTER_RCNN.config, 192, 8, edits=(_PROPOSALS, *_LEAN_READER.items())),
+        768,
+    ),
 }
 
 
@@ -148,7 +151,7 @@ class Bench:
 
     def search(self, name: str, folder: Path) -> Figures:
         case, pool_mib = SEARCHES[name]
-        config, launch = self.written(case, folder, _LEAN_READER)
+        config, launch = self.written(case, folder)
         options = "--budget", "6m", "--cpu", "--resolution", case.side, "--out", folder / "run"
         with mock.patch.dict(os.environ, _pool(pool_mib)):
             result = _autotune(folder / "search.log", "search", config, *options).document

@@ -68,16 +68,13 @@ class Projection:
         return allocator_peak(self.footprints, shape.batch_size, pixels)
 
     def probe_bytes(self, shape: Shape, buffers: Buffers) -> int:
-        return self.process_bytes + self.allocator_bytes(shape) + self.reader.bytes(buffers, shape)
+        tensors, reader = self.allocator_bytes(shape), self.reader.bytes(buffers, shape)
+        return self.process_bytes(shape.batch_size) + tensors + reader
 
     def program_bytes(self, batch_size: int, tensor_bytes: int = 0) -> int:
         """TensorFlow, the script's graphs, and what the heap keeps of tensors on the host."""
-        per_image = operations_per_image(
-            (one.batch_size, one.graph_operations) for one in self.footprints
-        )
-        grown = _BYTES_PER_OPERATION * per_image * (batch_size - self.footprints[0].batch_size)
-        script = self.script.bytes(per_image * batch_size, tensor_bytes)
-        return int(self.process_bytes + grown + script)
+        script = self.script.bytes(self._operations(batch_size), tensor_bytes)
+        return self.process_bytes(batch_size) + int(script)
 
     def host_bytes(self, shape: Shape, buffers: Buffers) -> int:
         """Of the library's loop on a CPU."""
@@ -87,11 +84,15 @@ class Projection:
     def as_probed(self) -> "Projection":
         return replace(self, reader=as_probed(self.reader))
 
-    @property
-    def process_bytes(self) -> int:
+    def process_bytes(self, batch_size: int) -> int:
         """What a probe holds besides its tensors and its reader."""
         first = self.footprints[0]
-        return max(first.host_bytes - first.allocator_bytes - first.reader_bytes, 0)
+        grown = _BYTES_PER_OPERATION * self._operations(batch_size - first.batch_size)
+        return max(first.host_bytes - first.allocator_bytes - first.reader_bytes + int(grown), 0)
+
+    def _operations(self, images: int) -> float:
+        counts = ((one.batch_size, one.graph_operations) for one in self.footprints)
+        return images * operations_per_image(counts)
 
 
 def as_probed(reader: ReaderModel) -> ReaderModel:

@@ -186,7 +186,9 @@ class _Estimate:
 
     def _cuda_bytes(self, check: GpuCheck | None) -> int:
         """What a probe on the card held on the host, beyond one on the CPU."""
-        return max((check.host_bytes or 0) - self._projection.process_bytes, 0) if check else 0
+        if check is None:
+            return 0
+        return max((check.host_bytes or 0) - self._projection.process_bytes(check.batch_size), 0)
 
     def _evaluation(self, beside: tuple[int, int]) -> Evaluation | None:
         held_out, probes = self._inspection.evaluation, self._probes

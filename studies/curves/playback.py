@@ -31,7 +31,7 @@ def _ratio(a: float, b: float) -> float:
 def _between_optimizers(a: Candidate, b: Candidate) -> float:
     ours, theirs = (StepSize(one.optimizer, 0.9).at_any_batch(one) for one in (a, b))
     kinds = (a.optimizer != b.optimizer) + (bool(a.decay) != bool(b.decay))
-    return _ratio(ours, theirs) + (a["schedule"] != b["schedule"]) + _OTHER_OPTIMIZER * kinds
+    return _ratio(ours, theirs) + int(a["schedule"] != b["schedule"]) + _OTHER_OPTIMIZER * kinds
 
 
 # What the settings vary, each as a distance between two candidates.
@@ -58,12 +58,23 @@ class RecordedTask:
     seed_scale: float
 
     def neighbours(self, candidate: Candidate, among: Iterable[str] | None = None) -> list[str]:
-        """For each factor in which it is not like the reference, the setting that is nearest in it."""
-        names, found = [REFERENCE, *(among or self.seeds)], []
+        """Settings that together stand for it. The first may cover several factors, and each other one."""
+        names = [REFERENCE, *(among or self.seeds)]
+        nearest = {}
         for factor in _FACTORS:
             varied = (name for name in names if self._varied[name] in ([], [factor]))
-            found.append(min(varied, key=lambda name: factor(candidate, self.candidates[name])))
-        return [name for name in found if name != REFERENCE] or [REFERENCE]
+            nearest[factor] = min(varied, key=lambda name: factor(candidate, self.candidates[name]))
+        moved = [factor for factor in _FACTORS if nearest[factor] != REFERENCE]
+        joint = sorted(
+            (
+                name
+                for name in names
+                if self._varied[name][1:] and {*self._varied[name]} <= {*moved}
+            ),
+            key=lambda name: distance(candidate, self.candidates[name]),
+        )[:1]
+        rest = [nearest[f] for f in moved if not any(f in self._varied[name] for name in joint)]
+        return joint + rest or [REFERENCE]
 
     @cached_property
     def _varied(self) -> dict[str, list[Callable[[Candidate, Candidate], float]]]:
@@ -86,9 +97,11 @@ class RecordedTask:
         return Score(images, ap, ap50, tuple(resampled))
 
     def _means(self, images: int) -> dict[str, np.ndarray]:
+        """0 for a setting that diverged before its first score."""
+        scored = {name: [row for row in seeds if row.scores] for name, seeds in self.seeds.items()}
         return {
-            name: np.mean([_at(row.scores, images) for row in seeds if row.scores] or [0], axis=0)
-            for name, seeds in self.seeds.items()
+            name: np.asarray(sum(_at(row.scores, images) for row in rows)) / max(len(rows), 1)
+            for name, rows in scored.items()
         }
 
 
@@ -148,7 +161,7 @@ def _combined(aps: Mapping[str, np.ndarray], settings: Sequence[str]) -> np.ndar
     ours = aps[settings[0]]
     for name in settings[1:]:
         ours = ours * (aps[name] + NOISE_FLOOR_AP) / (aps[REFERENCE] + NOISE_FLOOR_AP)
-    return np.minimum(ours, functools.reduce(np.maximum, aps.values()))
+    return np.asarray(np.minimum(ours, functools.reduce(np.maximum, aps.values())))
 
 
 def _at(scores: Sequence[Score], images: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from autotune.core.progress import Progress
 from autotune.probe.trainer import Trainer, find_trainer
 from studies.curves import matches, tasks
 from studies.curves.recording import record
-from studies.curves.settings import GIVEN, REFERENCE, RMSPROP_SETTINGS, SETTINGS
+from studies.curves.settings import GIVEN, OWN_SETTINGS, REFERENCE, SETTINGS, settings_of
 from studies.curves.table import TABLE
 from studies.curves.tasks import STEPS, TASKS
 
@@ -42,7 +42,7 @@ class Run:
 
 
 def planned() -> Iterator[Run]:
-    yield from (Run("bccd-scratch", name) for name in RMSPROP_SETTINGS)
+    yield from (Run(task, name) for task, names in OWN_SETTINGS.items() for name in names)
     yield from (Run(task, name) for name in SETTINGS for task in TASKS)
     yield from (Run(task, name, s) for s in (1, 2) for name in (GIVEN, REFERENCE) for task in TASKS)
     yield Run("cards-carried", "192px", 1)  # whether that is a prior hangs on this task
@@ -70,7 +70,7 @@ class _Recorder:
         batch_size = given.message.train_config.batch_size
         row, scorings = record(
             self.trainer,
-            (SETTINGS | RMSPROP_SETTINGS)[run.setting](given),
+            settings_of(run.task)[run.setting](given),
             tasks.halves(task, self.material, self.work)[1],
             run.seed,
             tuple(steps * batch_size for steps in PROBE_STEPS if run.length == 1),

@@ -34,7 +34,7 @@ from autotune.store.trial_store import TrialStore
 from autotune.study.loop import Loop
 from studies.curves import recipes, rivals, table, tasks
 from studies.curves.playback import RecordedCurves, RecordedTask
-from studies.curves.settings import GIVEN, RMSPROP_SETTINGS, SETTINGS
+from studies.curves.settings import GIVEN, settings_of
 
 _LIMITS = MemoryLimits(16 * GIB)
 _NOISE = 0.03  # of a final AP, from seed to seed
@@ -66,7 +66,7 @@ def case_of(task: tasks.Task, material: Path, library: Library, start: str = GIV
         train, held_out = inspect(path, library, Overrides(), Progress()).readers
     rows = table.rows_of(task.name)
     seeds = table.by_setting(rows)
-    configs = {name: (SETTINGS | RMSPROP_SETTINGS)[name](given) for name in seeds}
+    configs = {name: settings_of(task.name)[name](given) for name in seeds}
     space = Space(Problem(configs[start], train.scanned.summary))
     others = [other for other in tasks.TASKS.values() if other.data != task.data]
     known = table.seed_scale(table.rows_of(other.name) for other in others) or SEED_SCALE

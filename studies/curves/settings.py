@@ -78,6 +78,10 @@ def _scale_jitter(config: Document) -> Document:
     )
 
 
+def _at_192(config: Document) -> Document:
+    return family.with_size(config, 192, 192)
+
+
 def _anchors(factor: float) -> Edit:
     def edit(config: Document) -> Document:
         for path in anchors.scale_paths(config):
@@ -94,7 +98,7 @@ SETTINGS: dict[str, Edit] = {
     "momentum-0.02": _momentum(0.02),
     "momentum-0.08": _momentum(0.08),
     "rmsprop-0.0004": _rmsprop(0.0004),
-    "192px": lambda config: family.with_size(_reference(config), 192, 192),
+    "192px": lambda config: _at_192(_reference(config)),
     "no-crop": _without_crop,
     "double-batch": _double_batch,
     "adam-0.003": _adam(0.003),
@@ -112,9 +116,19 @@ SETTINGS: dict[str, Edit] = {
         _reference(config), "random_adjust_brightness {}", "random_adjust_contrast {}"
     ),
 }
-# A search of an RMSProp config moves along its rate and epsilon, so its task needs these too.
-RMSPROP_SETTINGS: dict[str, Edit] = {
-    "rmsprop-0.004-epsilon-1": _rmsprop(0.004, 1.0),
-    "rmsprop-0.0012": _rmsprop(0.0012),
-    "rmsprop-0.00013": _rmsprop(0.00013),
+# Where a search of one task goes beyond those.
+OWN_SETTINGS: dict[str, dict[str, Edit]] = {
+    "bccd-scratch": {
+        "rmsprop-0.004-epsilon-1": _rmsprop(0.004, 1.0),
+        "rmsprop-0.0012": _rmsprop(0.0012),
+        "rmsprop-0.00013": _rmsprop(0.00013),
+    },
+    "chess": {
+        "192px-half-anchors": lambda config: _at_192(_anchors(0.5)(config)),
+        "192px-third-anchors": lambda config: _at_192(_anchors(0.35)(config)),
+    },
 }
+
+
+def settings_of(task: str) -> dict[str, Edit]:
+    return SETTINGS | OWN_SETTINGS.get(task, {})

@@ -9,7 +9,7 @@ from autotune.core.candidate import Candidate, Shape, Size
 from autotune.core.generation import Generation
 from autotune.pipeline import anchors
 from autotune.pipeline.document import Document, FieldPath
-from autotune.space.knob import Knob
+from autotune.space.knob import HeadStart, Knob
 from autotune.space.knobs.resolution import Resolution
 
 _FACTORS = (0.25, 0.35, 0.5, 0.7, 1.4, 2.0)
@@ -92,6 +92,10 @@ class AnchorScale(Knob):
         shapes = self.problem.data.box_shapes
         boxes = {(tall * height, wide * width): count for (tall, wide), count in shapes.items()}
         return anchors.coverage(anchors.anchors_of(config, side, factor), boxes)
+
+    def head_start(self, new: float | None, old: float | None) -> HeadStart:
+        # At half the size, BCCD's probes lose 0.05 to 0.16 and its whole training gains 0.02.
+        return HeadStart(bool(new and old and new > old))
 
     def describe(self, value: float) -> str:
         new, old = self._coverage(value / self.users), self._coverage(1)
