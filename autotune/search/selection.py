@@ -10,9 +10,9 @@ from autotune.search.phases.margin import has_margin
 from autotune.search.state import Incumbent, SearchState
 from autotune.search.view import View
 from autotune.space import recipes
+from autotune.space.longer import MOST_COST
 from autotune.space.recipes import Recipe
 
-_MOST_COST = 2.0  # times that of training the config that was given
 _RIVALS_OF_A_PREVIOUS_BEST = 20  # at the least, as it meets new ones night after night
 
 
@@ -53,7 +53,7 @@ def is_within_cost(view: View, candidate: Candidate) -> bool:
     ours, given = (view.time.training(c.shape, view.planned_images(c)) for c in (candidate, start))
     knobs = (view.space.knobs[name] for name in ("batch_size", "resolution"))
     asked = any(knob.asked and candidate[knob.name] != start[knob.name] for knob in knobs)
-    return asked or ours <= _MOST_COST * given
+    return asked or ours <= MOST_COST * given
 
 
 def deviations(view: View, trial: Trial) -> float:

@@ -16,7 +16,8 @@ from autotune.search.compare import Judge
 from autotune.search.evidence import Evidence
 from autotune.search.state import Earlier, SearchState, Snapshot
 from autotune.space.emit import Emitter
-from autotune.space.recipes import RECIPES, Recipe
+from autotune.space.longer import lengthened
+from autotune.space.recipes import RECIPES, Recipe, prior_on_length
 from autotune.space.space import Space
 
 _CLOSING_SECONDS = 6.0  # writing the files and the plots
@@ -92,11 +93,27 @@ class View:
         return lanes if lanes > max(1, _WORTH_SHARING * self.time.slowdown) else 1
 
     def length(self, candidate: Candidate) -> TrainingLength:
+        """As it would be emitted."""
+        planned, recipe = self._planned_length(candidate), self.length_prior(candidate)
+        return lengthened(recipe, self.space, candidate, planned) if recipe else planned
+
+    def length_prior(self, candidate: Candidate) -> Recipe | None:
+        """If one makes its training longer."""
+        recipe = prior_on_length(self.setup.recipes, self.problem, candidate)
+        planned = self._planned_length(candidate)
+        return (
+            recipe
+            if recipe and lengthened(recipe, self.space, candidate, planned) != planned
+            else None
+        )
+
+    def _planned_length(self, candidate: Candidate) -> TrainingLength:
         speed = self.time.images_per_second(candidate.shape)
         return self.emitter.length(candidate.batch_size, speed, self.state.users_batch_fits)
 
     def planned_images(self, candidate: Candidate) -> int:
-        return self.emitter.planned_images(self.length(candidate), candidate.batch_size)
+        """Before any prior, which only spends what the candidate leaves of the cost."""
+        return self.emitter.planned_images(self._planned_length(candidate), candidate.batch_size)
 
     def startup_seconds(self, candidate: Candidate) -> float:
         warm = self.space.model_key(candidate) in self.snapshot.warm

@@ -13,6 +13,7 @@ from autotune.pipeline.knobs import BATCH_SIZE
 from autotune.pipeline.schedule import NUM_STEPS
 from autotune.space import knobs
 from autotune.space.bounds import Length
+from autotune.space.recipes import Recipe
 from autotune.space.space import Space
 
 _UNPLANNED_STEPS = 100_000
@@ -82,6 +83,7 @@ class Emitter:
         reasons: Mapping[str, str],
         length: TrainingLength,
         priors: Collection[str] = (),
+        longer: Recipe | None = None,
     ) -> list[Change]:
         """A value that no trial has moved from the start is there by rule."""
         space = self.space
@@ -106,23 +108,25 @@ class Emitter:
             for name in before
             if before[name] != after[name] and name not in implied
         ]
-        return of_knobs + self._following(candidate, length, basis("batch_size"))
+        return of_knobs + self._following(candidate, length, basis("batch_size"), longer)
 
     def _following(
-        self, candidate: Candidate, length: TrainingLength, basis: Basis
+        self, candidate: Candidate, length: TrainingLength, basis: Basis, longer: Recipe | None
     ) -> list[Change]:
         """The changes beyond the knobs. Those that follow from the batch have its `basis`."""
         problem = self.space.problem
         source = knobs.with_candidate(problem.config, candidate)
         emitted, mended = self._emit(problem.config, candidate, length)
-        why = "the same number of images at the new batch"
+        rounded = (
+            "rounded up to a step at which the library saves; the schedule is stretched to match"
+        )
+        why = f"the same number of images at the new batch, {rounded}"
         if problem.length != Length():
-            why, basis = "as you asked", Basis.RULE
+            why, basis = f"as you asked, {rounded}", Basis.RULE
+        elif longer:
+            why, basis = f"{longer.evidence}. --train-steps sets the length yourself", Basis.PRIOR
         followers: dict[FieldPath, tuple[str, Basis]] = {
-            NUM_STEPS: (
-                f"{why}, rounded up to a step at which the library saves; the schedule is stretched to match",
-                basis,
-            ),
+            NUM_STEPS: (why, basis),
             schedule.AVERAGE_DECAY: (
                 "the average of the weights spans the same share of the run",
                 basis,
@@ -134,8 +138,8 @@ class Emitter:
         }
         changes = {path: Change(str(path[-1]), "", "", *why) for path, why in followers.items()}
         if warmup := schedule.known_schedule(source).warmup:
-            longer = emitted.get(warmup) > source.get(warmup)
-            why = "stretched with the schedule" if longer else "the run would have ended inside it"
+            grew = emitted.get(warmup) > source.get(warmup)
+            why = "stretched with the schedule" if grew else "the run would have ended inside it"
             changes[warmup] = replace(
                 mended.pop(warmup, Change("", "", "", why, basis)), setting="warm-up steps"
             )

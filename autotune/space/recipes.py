@@ -18,6 +18,8 @@ from autotune.space.space import Space
 
 FILE = resources.files(__package__) / "recipes.toml"
 
+LENGTH = "num_steps"  # in place of a knob's name, as no probe can see it
+
 _LARGEST_BATCH = 32
 
 
@@ -49,6 +51,16 @@ RECIPES = recipes_of(FILE.read_text(encoding="utf-8"))
 
 
 def priors(recipes: Sequence[Recipe], problem: Problem, start: Candidate) -> list[Recipe]:
+    """Those of knobs."""
+    return [recipe for recipe in _in_force(recipes, problem, start) if recipe.knob != LENGTH]
+
+
+def prior_on_length(recipes: Sequence[Recipe], problem: Problem, start: Candidate) -> Recipe | None:
+    found = (recipe for recipe in _in_force(recipes, problem, start) if recipe.knob == LENGTH)
+    return None if problem.only_measured else next(found, None)
+
+
+def _in_force(recipes: Sequence[Recipe], problem: Problem, start: Candidate) -> list[Recipe]:
     """For the case that was recorded alone: a TF2 MobileNet SSD, fine-tuned on few photos."""
     config = problem.config
     model = family.family_of(config) == "ssd" and "mobilenet" in family.extractor_type(config)

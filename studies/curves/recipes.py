@@ -33,6 +33,7 @@ class _Comparison:
     values: Mapping[str, Any] = field(default_factory=dict)
     against: str = REFERENCE
     counts: Callable[[Task], bool] = lambda task: True
+    length: int = 1  # of the setting's run, in multiples of the other's
 
 
 def _adam(rate: float) -> _Comparison:
@@ -54,12 +55,16 @@ _COMPARISONS = (
     _Comparison("no-crop", "no crop", "augmentations"),
     _Comparison("double-batch", "twice the batch", "batch_size"),
     _Comparison("frozen-batch-norm", "frozen batch norm", "freeze_batchnorm"),
+    # The images are those of the longest run that is recorded.
+    _Comparison(
+        "adam-0.003", "twice the steps", recipes.LENGTH, {"images": 16_000}, "adam-0.003", length=2
+    ),
 )
 
 
 def derived(tasks: Iterable[Task]) -> str:
     """As recipes.toml, with each knob's best setting."""
-    tables = {task: by_setting(rows_of(task.name)) for task in tasks if task.fine_tunes}
+    tables = {task: rows_of(task.name) for task in tasks if task.fine_tunes}
     best: dict[str, tuple[float, str]] = {}
     for compared in _COMPARISONS:
         pairs = _pairs(tables, compared)
@@ -83,13 +88,15 @@ def _recipe(compared: _Comparison, pairs: Mapping[str, tuple[float, float]], pri
 
 
 def _pairs(
-    tables: Mapping[Task, Mapping[str, Sequence[Row]]], compared: _Comparison
+    tables: Mapping[Task, Sequence[Row]], compared: _Comparison
 ) -> dict[str, tuple[float, float]]:
-    return {
-        task.name: (final_ap(table[compared.against]), final_ap(table[compared.setting]))
-        for task, table in tables.items()
-        if {compared.setting, compared.against} <= table.keys() and compared.counts(task)
-    }
+    pairs = {}
+    for task in filter(compared.counts, tables):
+        theirs = by_setting(tables[task]).get(compared.against)
+        ours = by_setting(tables[task], compared.length).get(compared.setting)
+        if theirs and ours:
+            pairs[task.name] = final_ap(theirs), final_ap(ours)
+    return pairs
 
 
 if __name__ == "__main__":

@@ -46,6 +46,7 @@ def planned() -> Iterator[Run]:
     yield from (Run(task, name) for name in SETTINGS for task in TASKS)
     yield from (Run(task, name, s) for s in (1, 2) for name in (GIVEN, REFERENCE) for task in TASKS)
     yield Run("cards-carried", "192px", 1)  # whether that is a prior hangs on this task
+    yield from (Run(name, "adam-0.003", 0, 2) for name, task in TASKS.items() if task.fine_tunes)
     yield from (Run(task, name, 0, _LONG) for task, names in _LONG_RUNS.items() for name in names)
 
 

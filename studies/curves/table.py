@@ -62,11 +62,11 @@ def _row(figures: dict[str, Any]) -> Row:
     return Row(*known, candidate, final_ap, scores, diverged, figures)
 
 
-def by_setting(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    """The seeds of each, at the usual length."""
+def by_setting(rows: Iterable[Row], length: int = 1) -> dict[str, list[Row]]:
+    """The seeds of each, at a multiple of the usual length."""
     found: dict[str, list[Row]] = {}
     for row in rows:
-        if row.length == 1:
+        if row.length == length:
             found.setdefault(row.setting, []).append(row)
     return found
 

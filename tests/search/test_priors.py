@@ -6,8 +6,8 @@ from autotune.core.candidate import Optimizer
 from autotune.core.trial import Outcome, Stage
 from autotune.pipeline import paths, schedule
 from autotune.space import knobs
-from autotune.space.bounds import Range
-from autotune.space.recipes import Recipe
+from autotune.space.bounds import Length, Range
+from autotune.space.recipes import LENGTH, Recipe
 from tests.support.simulation import World, simulate
 
 TOO_SLOW_TO_SCORE = World(seconds_per_image=2, start_seconds=30)
@@ -29,9 +29,9 @@ def search(project, library):
     project.edit("batch_size: 8", "batch_size: 4")
     project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.012")
 
-    def run(world, fine_tunes=True, **options):
+    def run(world, fine_tunes=True, recipes=RECIPES, **options):
         edit = (lambda c: c.set(paths.CHECKPOINT, "ckpt")) if fine_tunes else None
-        return simulate(project, library, world, edit=edit, recipes=RECIPES, **options)
+        return simulate(project, library, world, edit=edit, recipes=recipes, **options)
 
     return run
 
@@ -66,6 +66,42 @@ def test_a_priors_rate_falls_with_the_batch_and_does_not_rise(project, search, b
     project.edit("batch_size: 4", f"batch_size: {batch_size}")
     run = search(World(seconds_per_image=1, start_seconds=10), height=Range(128, 128), budget=700)
     assert (run.winner.optimizer, run.winner.learning_rate) == (Optimizer.ADAM, rate)
+
+
+LONGER = (*RECIPES, Recipe("longer", LENGTH, {"images": 16_000}, True, "it gained elsewhere"))
+
+
+@pytest.mark.parametrize(
+    ("steps", "options", "emitted"),
+    [
+        (1000, {}, 2000),
+        (3000, {}, 4000),  # no longer than what was recorded
+        (5000, {}, 5000),
+        (1000, {"height": Range()}, 1000),  # 192 px has taken the cost
+        (1000, {"length": Length(1000)}, 1000),
+        (1000, {"schedule": False}, 1000),
+        (1000, {"only_measured": True}, 1000),
+        (1000, {"fine_tunes": False}, 1000),
+    ],
+)
+def test_a_short_training_is_made_longer_within_twice_its_cost(
+    project, search, steps, options, emitted
+):
+    project.edit("3000", str(steps))
+    world = World(seconds_per_image=0.5, start_seconds=30)
+    run = search(world, recipes=LONGER, **{"height": Range(128, 128)} | options)
+    assert run.result.status == "confirmed" and run.result.plan.steps == emitted
+    assert run.config.get(schedule.NUM_STEPS) == emitted
+    assert run.config.get(schedule.known_schedule(run.config).end) == emitted
+    assert bases(run).get("num_steps") == ("prior" if emitted > steps else None)
+    assert run.result.baseline.planned_steps == steps
+
+
+def test_a_longer_training_does_not_stretch_a_cosine_that_was_too_long_already(project, search):
+    project.edit("num_steps: 3000", "num_steps: 1000")
+    run = search(TOO_SLOW_TO_SCORE, recipes=LONGER, height=Range(128, 128))
+    change = run.changes["total_steps"]
+    assert (change.before, change.after) == ("3000", "2000") and "3,000" in change.reason
 
 
 def test_a_prior_that_is_not_stable_is_not_emitted(search):
