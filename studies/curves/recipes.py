@@ -15,7 +15,7 @@ from autotune.core.units import counted
 from autotune.space import recipes
 from studies.curves.settings import REFERENCE
 from studies.curves.table import Row, by_setting, final_ap, rows_of
-from studies.curves.tasks import TASKS, Task
+from studies.curves.tasks import STEPS, TASKS, Task
 
 _FEWEST_TASKS = 2
 _LEAST_GAIN = 0.05  # as a share of the AP without it, on average
@@ -37,14 +37,21 @@ class _Comparison:
 
 
 def _adam(rate: float) -> _Comparison:
-    values = {"optimizer": "adam", "learning_rate": rate, "batch_size": 4, "schedule": "cosine"}
+    values = {"optimizer": "adam", "learning_rate": rate, "schedule": "cosine"}
+    values |= {"batch_size": 4, "steps": STEPS}
     words = f"Adam at {rate} in place of momentum at 0.02"
     return _Comparison(f"adam-{rate}", words, "optimizer", values, _MOMENTUM)
 
 
 _COMPARISONS = (
     *map(_adam, (0.001, 0.003, 0.01)),
-    _Comparison("192px", "192 px in place of 128", "resolution", {"resolution": 192}),
+    _Comparison(
+        "192px",
+        "192 px in place of 128 for small boxes",
+        "resolution",
+        {"resolution": 192},
+        counts=lambda task: task.small_boxes,
+    ),
     _Comparison(
         "half-anchors",
         "smaller anchors for boxes that the given ones miss",

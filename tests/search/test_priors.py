@@ -13,12 +13,14 @@ from tests.support.simulation import World, simulate
 TOO_SLOW_TO_SCORE = World(seconds_per_image=2, start_seconds=30)
 SAME_SIZE = {"height": Range(128, 128), "batch_size": Range(4, 4), "budget": 500}
 # The worlds below are laid out around this rate, whichever the recorded table has come to favour.
-ADAM = {"optimizer": "adam", "learning_rate": 0.001, "batch_size": 4, "schedule": "cosine"}
+ADAM = {"optimizer": "adam", "learning_rate": 0.001, "schedule": "cosine"}
+ADAM |= {"batch_size": 4, "steps": 3000}
 RECIPES = (
     Recipe("Adam", "optimizer", ADAM, True, "it gained elsewhere"),
     Recipe("smaller anchors", "anchor_scale", {}, True, "they gained elsewhere"),
     Recipe("192 px", "resolution", {"resolution": 192}, True, "it gained elsewhere"),
 )
+LONGER = (*RECIPES, Recipe("longer", LENGTH, {"images": 16_000}, True, "it gained elsewhere"))
 
 
 @pytest.fixture
@@ -53,7 +55,9 @@ def test_where_nothing_can_be_scored_adam_is_emitted_once_it_is_shown_stable(sea
 
 def test_priors_add_up_and_anchors_that_miss_the_boxes_are_made_smaller(project, search):
     project.edit("min_scale: 0.25", "min_scale: 0.8")
-    run = search(World(seconds_per_image=0.5, start_seconds=30))
+    project.edit("3000", "1000")
+    run = search(World(seconds_per_image=0.5, start_seconds=30), recipes=LONGER)
+    assert run.result.plan.steps == 1000  # as the resolution has taken the cost
     assert {name for name, basis in bases(run).items() if basis == "prior"} == {
         *("optimizer", "learning_rate", "anchor_scale", "resolution")
     }
@@ -61,14 +65,23 @@ def test_priors_add_up_and_anchors_that_miss_the_boxes_are_made_smaller(project,
     assert "match" in run.changes["anchor_scale"].reason
 
 
-@pytest.mark.parametrize(("batch_size", "rate"), [(2, 0.00071), (16, 0.001)])
-def test_a_priors_rate_falls_with_the_batch_and_does_not_rise(project, search, batch_size, rate):
+@pytest.mark.parametrize(
+    ("batch_size", "steps", "rate"),
+    [
+        (2, 3000, 0.00071),
+        (16, 3000, 0.001),
+        (4, 1000, 0.001),
+        (4, 12_000, 0.0005),
+        (4, 90_000, 0.00033),
+    ],
+)
+def test_a_priors_rate_falls_for_a_smaller_batch_or_a_longer_run_and_never_rises(
+    project, search, batch_size, steps, rate
+):
     project.edit("batch_size: 4", f"batch_size: {batch_size}")
+    project.edit("3000", str(steps))
     run = search(World(seconds_per_image=1, start_seconds=10), height=Range(128, 128), budget=700)
     assert (run.winner.optimizer, run.winner.learning_rate) == (Optimizer.ADAM, rate)
-
-
-LONGER = (*RECIPES, Recipe("longer", LENGTH, {"images": 16_000}, True, "it gained elsewhere"))
 
 
 @pytest.mark.parametrize(
@@ -77,7 +90,7 @@ LONGER = (*RECIPES, Recipe("longer", LENGTH, {"images": 16_000}, True, "it gaine
         (1000, {}, 2000),
         (3000, {}, 4000),  # no longer than what was recorded
         (5000, {}, 5000),
-        (1000, {"height": Range()}, 1000),  # 192 px has taken the cost
+        (1000, {"height": Range()}, 2000),  # these boxes do not call for 192 px
         (1000, {"length": Length(1000)}, 1000),
         (1000, {"schedule": False}, 1000),
         (1000, {"only_measured": True}, 1000),

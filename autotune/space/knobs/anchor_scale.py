@@ -5,16 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from autotune.core.candidate import Candidate, Shape, Size
+from autotune.core.candidate import Candidate
 from autotune.core.generation import Generation
 from autotune.pipeline import anchors
 from autotune.pipeline.document import Document, FieldPath
+from autotune.space.coverage import Coverage
 from autotune.space.knob import HeadStart, Knob
 from autotune.space.knobs.resolution import Resolution
-
-_FACTORS = (0.25, 0.35, 0.5, 0.7, 1.4, 2.0)
-# Shares of all boxes, chosen and not fitted. Gains closer than the first count as equal.
-_SLIGHT_GAIN, _CLEAR_GAIN = 0.05, 0.15
 
 
 def _rounded(scale: float) -> float:
@@ -53,50 +50,29 @@ class AnchorScale(Knob):
             if min(values) <= 0:
                 raise self.wanted.error(f"a scale is above 0. This config's is {self.users:g}")
             return values
-        if self._better_factor is None:
+        if self.users is None or not self.offers or self._coverage.best_factor == 1:
             return (self.users,)
-        return self.users, _rounded(self.users * self._better_factor)
+        return self.users, _rounded(self.users * self._coverage.best_factor)
+
+    @cached_property
+    def _coverage(self) -> Coverage:
+        """Where the search starts, which `--resolution` may have moved."""
+        return Coverage(self.problem, Resolution(self.problem).first)
 
     @property
     def asked(self) -> bool:
-        factor = self._better_factor
-        gain = self._coverage(factor) - self._coverage(1) if factor else 0.0
-        return self.named or gain >= _CLEAR_GAIN
+        return self.named or (len(self.domain) > 1 and self._coverage.is_poor)
 
     def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
         """Only smaller ones are recorded, and where the boxes do not call for them they did harm."""
         new_heads = self.problem.config.get(("train_config", "fine_tune_checkpoint_type")) != "full"
-        called_for = self.asked and self.domain[-1] < self.users and new_heads
+        called_for = new_heads and self._coverage.boxes_are_small
         return self.moved(candidate, self.domain[-1]) if called_for else None
-
-    @cached_property
-    def _better_factor(self) -> float | None:
-        """Of those that match nearly the most boxes, the mildest."""
-        if self.users is None or not self.offers:
-            return None
-        covered = {factor: self._coverage(factor) for factor in (1.0, *_FACTORS)}
-        good = (f for f in covered if covered[f] >= max(covered.values()) - _SLIGHT_GAIN)
-        mildest = min(good, key=lambda factor: abs(math.log(factor)))
-        return None if mildest == 1 else mildest
-
-    @cached_property
-    def _size(self) -> Size:
-        """Where the search starts, which `--resolution` may have moved."""
-        return Resolution(self.problem).first
-
-    def _coverage(self, factor: float) -> float:
-        config, framing = self.problem.config, self.problem.framing
-        shape = Shape(1, *self._size)
-        height, width = framing.image_size(shape)
-        side = min(side or 1 for side in framing.tensor(shape).size)
-        shapes = self.problem.data.box_shapes
-        boxes = {(tall * height, wide * width): count for (tall, wide), count in shapes.items()}
-        return anchors.coverage(anchors.anchors_of(config, side, factor), boxes)
 
     def head_start(self, new: float | None, old: float | None) -> HeadStart:
         # At half the size, BCCD's probes lose 0.05 to 0.16 and its whole training gains 0.02.
         return HeadStart(bool(new and old and new > old))
 
     def describe(self, value: float) -> str:
-        new, old = self._coverage(value / self.users), self._coverage(1)
+        new, old = self._coverage.at(value / self.users), self._coverage.at(1)
         return f"these anchors, which match {new:.0%} of your boxes where yours match {old:.0%}"

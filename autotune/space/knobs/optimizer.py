@@ -1,5 +1,6 @@
 """The optimizer and its numbers. They are tuned together, as a step size."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from autotune.space.knob import ASKED, Knob, Move, Rebuilds
 from autotune.space.step_size import SMALL_EPSILON
 
 _DISCOUNT = 0.9
+_MOST_COOLING = 3  # of a recipe's rate, for a long run
 _ORDER = (Optimizer.ADAM, Optimizer.RMSPROP, Optimizer.MOMENTUM)  # in which they are tried
 
 
@@ -75,15 +77,22 @@ class OptimizerKind(Knob):
         return self.moved(candidate, self.domain[0]), ASKED
 
     def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
-        """The rate is not raised for a larger batch: three times the recorded one did harm."""
-        kind, recorded = Optimizer(values[self.name]), values["batch_size"]
+        """The rate falls by the root of a longer run's length, and never passes the recorded one.
+
+        On the cards, three times that rate did harm, and at four times the length a third did as well.
+        """
+        kind, recorded = Optimizer(values[self.name]), values["learning_rate"]
         if kind not in self.domain or candidate.optimizer is not Optimizer.MOMENTUM:
             return None
-        moved = self.moved(candidate, kind)
-        rate = self.problem.step_size(kind).rate_for_batch(
-            values["learning_rate"], recorded, min(moved.batch_size, recorded)
+        moved, longer = (
+            self.moved(candidate, kind),
+            self.problem.config.get(schedule.NUM_STEPS) / values["steps"],
         )
-        return self.problem.with_rate(moved, rate, moved.epsilon)
+        rate = recorded / min(math.sqrt(max(longer, 1)), _MOST_COOLING)
+        rate = self.problem.step_size(kind).rate_for_batch(
+            rate, values["batch_size"], moved.batch_size
+        )
+        return self.problem.with_rate(moved, significant(min(rate, recorded)), moved.epsilon)
 
     def describe(self, value: Optimizer) -> str:
         return "this optimizer and its rate"

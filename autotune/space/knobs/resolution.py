@@ -12,6 +12,7 @@ from autotune.core.result import Objective
 from autotune.pipeline import family
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.sizes import fails_to_build, size_rule
+from autotune.space.coverage import Coverage
 from autotune.space.knob import ASKED, HeadStart, Knob, Move
 
 _RATIOS = (0.25, 0.375, 0.5, 0.625, 0.75, 1.25, 1.5, 2.0)
@@ -101,9 +102,11 @@ class Resolution(Knob):
         return self.moved(candidate, self.first), ASKED
 
     def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
+        """Larger boxes gained nothing by it, and the same time does more as further steps."""
         own, most = candidate.resolution.pixels, values[self.name] ** 2
         higher = [size for size in self.domain if own < size.pixels <= most]
-        return self.moved(candidate, higher[-1]) if higher else None
+        called_for = higher and Coverage(self.problem, self.first).boxes_are_small
+        return self.moved(candidate, higher[-1]) if called_for else None
 
     def neighbours(self, value: Size) -> Iterator[list[Size]]:
         """The highest comes first, as a long stride is clearest of the noise."""
