@@ -79,9 +79,11 @@ def test_jitter_takes_the_crops_place_follows_the_resolution_and_gives_it_back(d
     assert knob.moved(knob.moved(space.user, 0.25), 0.0) == space.user
 
 
-@pytest.mark.parametrize(("box_side", "domain"), [(0.3, (4.0,)), (0.1, (4.0, 2.0))])
+@pytest.mark.parametrize(
+    ("box_side", "domain"), [(0.3, (4.0,)), (0.1, (4.0, 2.0)), (0.08, (4.0, 2.0, 1.4))]
+)
 def test_small_boxes_call_for_smaller_anchors(fpn, box_side, domain):
-    """At 128 px the smallest anchor is 32 px, and these boxes are 38 and 13."""
+    """At 128 px the smallest anchor is 32 px, and these boxes are 38, 13 and 10."""
     space = space_of(fpn, box_side)
     knob = space.knobs["anchor_scale"]
     assert knob.domain == domain
@@ -93,6 +95,7 @@ def test_small_boxes_call_for_smaller_anchors(fpn, box_side, domain):
     ("box_side", "kind", "bounds", "scale"),
     [
         (0.1, "detection", {}, 2.0),
+        (0.08, "detection", {}, 2.0),
         (0.3, "detection", {}, None),
         (0.1, "full", {}, None),
         (0.1, "detection", {"wanted": (Wanted("anchor_scale", (4.0, 1.0)),)}, None),

@@ -13,6 +13,10 @@ from autotune.space.coverage import Coverage
 from autotune.space.knob import HeadStart, Knob
 from autotune.space.knobs.resolution import Resolution
 
+# Small anchors lie far apart for their size, so few match each box. On the chess pieces half the scale
+# gained, and a third, which matches more of the boxes, did not.
+_FIRST_FACTOR = 0.5
+
 
 def _rounded(scale: float) -> float:
     return float(f"{scale:.4g}")
@@ -52,7 +56,9 @@ class AnchorScale(Knob):
             return values
         if self.users is None or not self.offers or self._coverage.best_factor == 1:
             return (self.users,)
-        return self.users, _rounded(self.users * self._coverage.best_factor)
+        best = self._coverage.best_factor
+        factors = dict.fromkeys((max(best, _FIRST_FACTOR), best))
+        return self.users, *(_rounded(self.users * factor) for factor in factors)
 
     @cached_property
     def _coverage(self) -> Coverage:
@@ -66,8 +72,8 @@ class AnchorScale(Knob):
     def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
         """Only smaller ones are recorded, and where the boxes do not call for them they did harm."""
         new_heads = self.problem.config.get(("train_config", "fine_tune_checkpoint_type")) != "full"
-        called_for = new_heads and self._coverage.boxes_are_small
-        return self.moved(candidate, self.domain[-1]) if called_for else None
+        called_for = new_heads and self.domain[1:] and self._coverage.boxes_are_small
+        return self.moved(candidate, self.domain[1]) if called_for else None
 
     def head_start(self, new: float | None, old: float | None) -> HeadStart:
         # At half the size, BCCD's probes lose 0.05 to 0.16 and its whole training gains 0.02.
