@@ -20,20 +20,25 @@ class Coverage:
     problem: Problem
     size: Size
 
+    @cached_property
+    def _boxes(self) -> dict[tuple[float, float], int]:
+        height, width = self.problem.framing.image_size(Shape(1, *self.size))
+        shapes = self.problem.data.box_shapes
+        return {(tall * height, wide * width): count for (tall, wide), count in shapes.items()}
+
+    def _anchors(self, factor: float) -> list[anchors.Anchor]:
+        if not anchors.scale_paths(self.problem.config):
+            return []
+        side = min(side or 1 for side in self.problem.framing.tensor(Shape(1, *self.size)).size)
+        return anchors.anchors_of(self.problem.config, side, factor)
+
     def at(self, factor: float) -> float:
         """The share of the boxes that are matched, with the anchors scaled by `factor`."""
-        config, framing, shape = self.problem.config, self.problem.framing, Shape(1, *self.size)
-        height, width = framing.image_size(shape)
-        side = min(side or 1 for side in framing.tensor(shape).size)
-        shapes = self.problem.data.box_shapes
-        boxes = {(tall * height, wide * width): count for (tall, wide), count in shapes.items()}
-        return anchors.coverage(anchors.anchors_of(config, side, factor), boxes)
+        return anchors.coverage(self._anchors(factor), self._boxes)
 
     @cached_property
     def best_factor(self) -> float:
         """Of those that match nearly the most boxes, the mildest."""
-        if not anchors.scale_paths(self.problem.config):
-            return 1.0
         covered = {factor: self.at(factor) for factor in (1.0, *_FACTORS)}
         good = (f for f in covered if covered[f] >= max(covered.values()) - _SLIGHT_GAIN)
         return min(good, key=lambda factor: abs(math.log(factor)))
@@ -42,6 +47,11 @@ class Coverage:
     def is_poor(self) -> bool:
         return self.best_factor != 1 and self.at(self.best_factor) - self.at(1) >= _CLEAR_GAIN
 
-    @property
+    @cached_property
     def boxes_are_small(self) -> bool:
-        return self.is_poor and self.best_factor < 1
+        """Many are missed for that, whether or not any scale of the anchors would match them."""
+        own = self._anchors(1)
+        least = min((anchor.height * anchor.width for anchor in own), default=0)
+        small = {box: count for box, count in self._boxes.items() if math.prod(box) < least}
+        missed = sum(small.values()) * (1 - anchors.coverage(own, small))
+        return missed > _CLEAR_GAIN * sum(self._boxes.values())

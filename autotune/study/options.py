@@ -161,7 +161,12 @@ class Options(TypedDict, total=False):
     ]
     keep_schedule: Annotated[
         bool,
-        Option(values.switch, "", "Keep the form of the config's learning-rate schedule.", SPACE),
+        Option(
+            values.switch,
+            "",
+            "Keep the form of the learning-rate schedule, and let no prior lengthen it.",
+            SPACE,
+        ),
     ]
     knob: Annotated[
         Mapping[str, object] | _Names,

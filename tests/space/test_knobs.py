@@ -79,11 +79,9 @@ def test_jitter_takes_the_crops_place_follows_the_resolution_and_gives_it_back(d
     assert knob.moved(knob.moved(space.user, 0.25), 0.0) == space.user
 
 
-@pytest.mark.parametrize(
-    ("box_side", "domain"), [(0.3, (4.0,)), (0.1, (4.0, 2.0)), (0.08, (4.0, 2.0, 1.4))]
-)
+@pytest.mark.parametrize(("box_side", "domain"), [(0.3, (4.0,)), (0.1, (4.0, 2.0))])
 def test_small_boxes_call_for_smaller_anchors(fpn, box_side, domain):
-    """At 128 px the smallest anchor is 32 px, and these boxes are 38, 13 and 10."""
+    """At 128 px the smallest anchor is 32 px, and these boxes are 38 and 13."""
     space = space_of(fpn, box_side)
     knob = space.knobs["anchor_scale"]
     assert knob.domain == domain
@@ -95,7 +93,6 @@ def test_small_boxes_call_for_smaller_anchors(fpn, box_side, domain):
     ("box_side", "kind", "bounds", "scale"),
     [
         (0.1, "detection", {}, 2.0),
-        (0.08, "detection", {}, 2.0),
         (0.3, "detection", {}, None),
         (0.1, "full", {}, None),
         (0.1, "detection", {"wanted": (Wanted("anchor_scale", (4.0, 1.0)),)}, None),
@@ -109,6 +106,22 @@ def test_the_anchors_recipe_is_for_new_heads_and_boxes_that_are_missed_at_the_si
     space = space_of(config, box_side, **bounds)
     applied = Recipe("anchors", "anchor_scale", {}, True, "").applied(space, space.start)
     assert (applied and applied["anchor_scale"]) == scale
+
+
+@pytest.mark.parametrize(("box_side", "side"), [(0.3, None), (0.1, 192), (0.02, 192)])
+def test_the_resolutions_recipe_is_for_small_boxes_even_those_that_no_anchor_could_match(
+    fpn, box_side, side
+):
+    space = space_of(fpn, box_side)
+    applied = Recipe("", "resolution", {"resolution": 192}, True, "").applied(space, space.start)
+    assert (applied and applied.resolution.height) == side
+
+
+def test_anchors_are_halved_before_they_are_made_smaller_still(fpn):
+    space = space_of(fpn.set((*GENERATOR, "multiscale_anchor_generator", "anchor_scale"), 8), 0.1)
+    assert space.knobs["anchor_scale"].domain == (8.0, 4.0, 2.0)
+    applied = Recipe("", "anchor_scale", {}, True, "").applied(space, space.start)
+    assert applied["anchor_scale"] == 4.0
 
 
 def test_every_prior_has_a_knob_that_can_apply_it():

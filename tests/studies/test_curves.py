@@ -6,6 +6,7 @@ import pytest
 
 from autotune.core.statistics import SEED_SCALE
 from autotune.space import recipes as used
+from autotune.space.coverage import Coverage
 from studies.curves import matches, page, recipes, replay, rivals
 from studies.curves.playback import RecordedCurves
 from studies.curves.settings import GIVEN
@@ -52,7 +53,10 @@ def test_a_setting_that_was_recorded_with_adam_counts_under_momentum_too(shared,
 
 def test_small_boxes_are_where_the_search_calls_for_smaller_anchors(case, request):
     task = TASKS[request.node.callspec.params["case"]]
-    assert case.setup.space.knobs["anchor_scale"].asked == task.small_boxes
+    space = case.setup.space
+    assert space.knobs["anchor_scale"].asked == task.small_boxes
+    if task.fine_tunes:
+        assert Coverage(space.problem, space.start.resolution).boxes_are_small == task.small_boxes
 
 
 @pytest.mark.parametrize("rival", [rivals.random_search, rivals.tpe_with_hyperband])

@@ -72,7 +72,7 @@ class AnchorScale(Knob):
     def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
         """Only smaller ones are recorded, and where the boxes do not call for them they did harm."""
         new_heads = self.problem.config.get(("train_config", "fine_tune_checkpoint_type")) != "full"
-        called_for = new_heads and self.domain[1:] and self._coverage.boxes_are_small
+        called_for = new_heads and self.asked and self._coverage.best_factor < 1
         return self.moved(candidate, self.domain[1]) if called_for else None
 
     def head_start(self, new: float | None, old: float | None) -> HeadStart:
