@@ -39,7 +39,7 @@ class _Comparison:
 def _adam(rate: float) -> _Comparison:
     values = {"optimizer": "adam", "learning_rate": rate, "schedule": "cosine"}
     values |= {"batch_size": 4, "steps": STEPS}
-    words = f"Adam at {rate} in place of momentum at 0.02"
+    words = f"Adam at {rate} (for {STEPS:,} steps at batch 4) in place of momentum at 0.02"
     return _Comparison(f"adam-{rate}", words, "optimizer", values, _MOMENTUM)
 
 
