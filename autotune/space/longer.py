@@ -25,7 +25,12 @@ def lengthened(
     if not free or problem.objective is not Objective.ACCURACY or candidate.learns_like(space.user):
         return length
     cheaper = min(space.start.shape.pixels / candidate.shape.pixels, 1)
-    most = min(MOST_COST * cheaper * length.steps, recipe.values["images"] / candidate.batch_size)
+    # A new batch may have had its steps rounded up, which has taken some of the cost.
+    given = min(
+        length.steps * candidate.batch_size,
+        problem.config.get(schedule.NUM_STEPS) * space.user.batch_size,
+    )
+    most = min(MOST_COST * cheaper * given, recipe.values["images"]) / candidate.batch_size
     steps = int(most - most % schedule.CHECKPOINT_EVERY_STEPS)
     if steps <= length.steps:
         return length

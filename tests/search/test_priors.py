@@ -92,6 +92,7 @@ def test_a_priors_rate_falls_for_a_smaller_batch_or_a_longer_run_and_never_rises
         (5000, {}, 5000),
         (1000, {"height": Range()}, 2000),  # these boxes do not call for 192 px
         (1000, {"length": Length(1000)}, 1000),
+        (1000, {"batch_size": Range(8, 8)}, 1000),  # rounded up from 500, so twice the images
         (1000, {"schedule": False}, 1000),
         (1000, {"only_measured": True}, 1000),
         (1000, {"fine_tunes": False}, 1000),
