@@ -32,7 +32,7 @@ def test_the_host_limit_bounds_the_probes_and_not_the_answer(estimate, tmp_path)
     shares = (needs[f"{share}_bytes"] for share in ("program", "allocator", "reader"))
     assert needs["host_bytes"] == sum(shares) and needs["savings"][0]["change"] == "batch_size: 32"
     on_the_cpu_only = needs["host_bytes"] - needs["host_bytes_with_gpu"]
-    assert on_the_cpu_only == pytest.approx(tensors + min(tensors / 4, 1.5 * GIB), rel=0.01)
+    assert on_the_cpu_only == pytest.approx(1.12 * tensors, rel=0.01)
     assert needs["gpu_bytes_low"] < tensors < needs["gpu_bytes"] < needs["gpu_bytes_high"]
     first, *_, last = needs["cards"]
     assert (first["memory_bytes"], first["largest_batch"], last["change"]) == (4 * GIB, 4, None)

@@ -10,7 +10,11 @@ def test_nights_keep_a_stable_config_which_a_failed_one_leaves_alone(autotune, u
     study = tmp_path / "nights.toml"
     study.write_text(f'pipeline = "project/{unscored.config.name}"\n[space]\nbatch_size = 4\n')
     history = tmp_path / "results/nights"
-    stable, search = history / "pipeline.config", ("search", "--study", study)
+    # The default limit follows what other programs leave free, and would count as a change.
+    stable, search = (
+        history / "pipeline.config",
+        ("search", "--study", study, "--host-memory", "3GiB"),
+    )
 
     _, first, _ = autotune(*search)
     assert (first["succession"]["decision"], first["stable_config"]) == ("first", str(stable))

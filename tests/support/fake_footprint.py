@@ -9,11 +9,12 @@ from autotune.worker import messages
 
 MIB = 1 << 20
 STATE_BYTES = 4 * MIB
+WEIGHT_BYTES = STATE_BYTES // 2  # and a step holds their gradients too
 ON_A_GPU = 1.25
 
 
 def tensor_bytes(batch_size, pixels):
-    return STATE_BYTES + batch_size * (MIB + 400 * pixels)
+    return STATE_BYTES + WEIGHT_BYTES + batch_size * (MIB + 400 * pixels)
 
 
 def weigh(job, emit, take):
@@ -28,7 +29,7 @@ def weigh(job, emit, take):
         time.sleep(0.1)
     else:
         peak = int(peak * ON_A_GPU)
-    emit(messages.Weighed(peak, STATE_BYTES, STATE_BYTES // 2))
+    emit(messages.Weighed(peak, STATE_BYTES, WEIGHT_BYTES))
     return messages.Done()
 
 
