@@ -49,7 +49,7 @@ def distance(a: Candidate, b: Candidate) -> float:
     return sum(factor(a, b) for factor in _FACTORS)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RecordedTask:
     """Each setting's seeds and its candidate. `seed_scale` is how far one probe strays from the mean."""
 
@@ -96,6 +96,7 @@ class RecordedTask:
         ap, ap50, *resampled = _combined(means, self.neighbours(candidate)).tolist()
         return Score(images, ap, ap50, tuple(resampled))
 
+    @functools.lru_cache(maxsize=64)  # noqa: B019
     def _means(self, images: int) -> dict[str, np.ndarray]:
         """0 for a setting that diverged before its first score."""
         scored = {name: [row for row in seeds if row.scores] for name, seeds in self.seeds.items()}
