@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from autotune.core.result import Gain
 from autotune.core.trial import Score, Trial
@@ -35,14 +36,22 @@ def pooled(trials: Sequence[Trial]) -> Trial:
     return replace(first, measured=replace(first.measured, scores=scores))
 
 
-def seed_scale(repeats: Iterable[Sequence[float]], known: float = SEED_SCALE) -> float:
+@dataclass(frozen=True)
+class SeedScale:
+    """Few repeats leave it uncertain, and an interval has to allow for that."""
+
+    value: float
+    degrees_of_freedom: int
+
+
+def seed_scale(repeats: Iterable[Sequence[float]], known: float = SEED_SCALE) -> SeedScale:
     """`repeats` has each candidate's APs. Those that cannot tell show nothing of the noise either."""
     squares, count = _SEED_SCALE_REPEATS * known**2, _SEED_SCALE_REPEATS
     for aps in repeats:
         if aps[1:] and max(aps) >= LEAST_TELLING_AP:
             squares += float(np.var(aps) * len(aps) / max(np.mean(aps), NOISE_FLOOR_AP))
             count += len(aps) - 1
-    return math.sqrt(squares / count)
+    return SeedScale(math.sqrt(squares / count), count)
 
 
 def slope(scores: Sequence[Score]) -> float:
@@ -61,11 +70,13 @@ def seed_noise(scores: Sequence[Score], scale: float = SEED_SCALE) -> float:
     return scale * math.sqrt(max(scores[-1].ap, NOISE_FLOOR_AP) / scores[-1].seeds)
 
 
-def gain(winner: Trial, baseline: Trial, scale: float, deviations: float) -> Gain | None:
-    """None where neither has learnt enough to tell."""
+def gain(winner: Trial, baseline: Trial, scale: SeedScale, deviations: float) -> Gain | None:
+    """None where neither has learnt enough to tell. The seeds' part follows Student's t."""
     ours, theirs = winner.measured.scores, baseline.measured.scores
     if max(ours[-1].ap, theirs[-1].ap) < LEAST_TELLING_AP:
         return None
-    difference, margin = ours[-1].ap - theirs[-1].ap, deviations * noise(ours, theirs, scale)
+    wider = float(special.stdtrit(scale.degrees_of_freedom, special.ndtr(deviations))) / deviations
+    difference = ours[-1].ap - theirs[-1].ap
+    margin = deviations * noise(ours, theirs, wider * scale.value)
     seeds = ours[-1].seeds, theirs[-1].seeds
     return Gain(difference, difference - margin, difference + margin, seeds)

@@ -52,8 +52,8 @@ class TimeEstimate:
 
     def images_per_second(self, shape: Shape) -> float | None:
         """For a new shape, a guess from the nearest one: its own first steps put that right."""
-        if not self._speeds:
-            return None
+        if shape in self._speeds or not self._speeds:
+            return self._speeds.get(shape)
         nearest = min(self._speeds, key=lambda known: _distance(known, shape))
         return self._speeds[nearest] * math.pow(
             nearest.pixels / shape.pixels, _TIME_PER_PIXELS_POWER

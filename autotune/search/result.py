@@ -54,7 +54,7 @@ def result_of(view: View, machine: Machine, interrupted: bool) -> Result:
     if not interrupted:
         findings += advice.on_time_left(view)
     best, gain = state.incumbent, _gain(view)
-    length, longer = view.length(view.best), view.length_prior(view.best)
+    length, longer = view.length_and_prior(view.best)
     changes = view.emitter.changes(view.best, best.reasons, length, best.priors, longer)
     return replace(
         result,

@@ -18,7 +18,7 @@ _RIVALS_OF_A_PREVIOUS_BEST = 20  # at the least, as it meets new ones night afte
 
 @dataclass(frozen=True)
 class Selection:
-    """`priors` are those that still have to be shown stable here."""
+    """`priors` still have to be shown stable here. Each includes those before it."""
 
     state: SearchState
     priors: tuple[Candidate, ...]
@@ -26,25 +26,40 @@ class Selection:
 
 def selected(view: View) -> Selection:
     """The settled ones, the priors that nothing is against, and each rival that beats the last."""
-    state, evidence, priors = view.state, view.evidence, []
-    line = [_with_trial(view, one) for one in state.incumbents[: state.settled]]
-    free = state.settled == 1 and not view.problem.only_measured
-    for recipe in recipes.priors(view.setup.recipes, view.problem, line[0].candidate) * free:
-        candidate = recipe.applied(view.space, line[-1].candidate)
-        if candidate is None or not is_within_cost(view, candidate):
-            continue
-        if evidence.score_of(candidate) or (
-            not evidence.of(candidate) and has_margin(view, candidate)
-        ):
-            line += _adopted(view, line[-1], candidate, recipe)
-        elif not evidence.of(candidate) and has_margin(view, candidate) is None:
-            priors.append(candidate)
+    state = view.state
+    line, priors = _with_priors(
+        view, [_with_trial(view, one) for one in state.incumbents[: state.settled]]
+    )
     base = line[-1]
-    while winner := _successor(view, line):
+    while winner := _successor(view, line, base.candidate):
         line.append(_promoted(view, line[-1], winner))
     if state.settled > 1:
         state = replace(state, replaced=_why_replaced(view, base, line[line.index(base) + 1 :]))
-    return Selection(replace(state, incumbents=tuple(line)), tuple(priors))
+    return Selection(replace(state, incumbents=tuple(line)), priors)
+
+
+def _with_priors(
+    view: View, line: list[Incumbent]
+) -> tuple[list[Incumbent], tuple[Candidate, ...]]:
+    """One that is stable on top of others that have not been run shows those to be stable too."""
+    evidence = view.evidence
+    free = view.state.settled == 1 and not view.problem.only_measured
+    pending: list[Incumbent] = []
+    for recipe in recipes.priors(view.setup.recipes, view.problem, line[0].candidate) * free:
+        last = (pending or line)[-1]
+        candidate = recipe.applied(view.space, last.candidate)
+        if not (candidate and view.memory.might_fit(candidate.shape)):
+            continue
+        probed = evidence.of(candidate)
+        stable = probed.scored_in_full if probed else has_margin(view, candidate)
+        if stable is False or not is_within_cost(view, candidate):
+            continue
+        adopted = _adopted(view, last, candidate, recipe)
+        if adopted and stable:
+            line, pending = [*line, *pending, adopted], []
+        elif adopted:
+            pending.append(adopted)
+    return line, tuple(one.candidate for one in pending)
 
 
 def is_within_cost(view: View, candidate: Candidate) -> bool:
@@ -80,12 +95,12 @@ def _with_trial(view: View, incumbent: Incumbent) -> Incumbent:
     return replace(incumbent, trial=scored and view.trials[scored.number])
 
 
-def _adopted(view: View, last: Incumbent, candidate: Candidate, recipe: Recipe) -> list[Incumbent]:
+def _adopted(view: View, last: Incumbent, candidate: Candidate, recipe: Recipe) -> Incumbent | None:
     """Unless the probes are against it. Where they are for it, they are the ground."""
     ours, judge = view.evidence.score_of(candidate), view.judge
     others = list(filter(None, map(view.evidence.score_of, (last.candidate, view.space.user))))
-    if ours and any(judge.beats(theirs, ours) for theirs in others):
-        return []
+    if ours and any(judge.beats(theirs, ours, deviations(view, ours)) for theirs in others):
+        return None
     alike = [theirs for theirs in others if theirs.candidate.shape == last.candidate.shape]
     won = ours and alike and judge.beats(ours, alike[0])
     knob = view.space.knobs[recipe.knob]
@@ -105,10 +120,10 @@ def _adopted(view: View, last: Incumbent, candidate: Candidate, recipe: Recipe) 
             replace(adopted, reasons={**adopted.reasons, **measured, **unseen}),
             list(unseen),
         )
-    return [_with_trial(view, _fitted(view, replace(adopted, priors=(*adopted.priors, *names))))]
+    return _with_trial(view, _fitted(view, replace(adopted, priors=(*adopted.priors, *names))))
 
 
-def _successor(view: View, line: list[Incumbent]) -> Trial | None:
+def _successor(view: View, line: list[Incumbent], base: Candidate) -> Trial | None:
     """None leads twice, so that no circle of wins can form. One that failed yields to any."""
     incumbent, led = view.evidence.of(line[-1].candidate), line[view.state.settled - 1 :]
     new = (
@@ -117,15 +132,16 @@ def _successor(view: View, line: list[Incumbent]) -> Trial | None:
     if incumbent and failed(incumbent):
         return next(new, None)
     scored = incumbent and incumbent.scored_in_full
-    return next((t for t in new if incumbent and scored and _replaces(view, t, incumbent)), None)
+    return next(
+        (t for t in new if incumbent and scored and _replaces(view, t, incumbent, base)), None
+    )
 
 
-def _replaces(view: View, rival: Trial, incumbent: Trial) -> bool:
-    """It takes more to change a value that the search began with than one that it has changed."""
-    settled, ours = view.state.incumbents[view.state.settled - 1].candidate, incumbent.candidate
+def _replaces(view: View, rival: Trial, incumbent: Trial, base: Candidate) -> bool:
+    """It takes more to change a value of `base`, which has a ground beyond this run's probes."""
     stands = any(
-        rival.candidate[name] != value == settled[name]
-        for name, value in ours.items()
+        rival.candidate[name] != value == base[name]
+        for name, value in incumbent.candidate.items()
         if name != "buffers"
     )
     needed = deviations(view, rival) if stands else compare.AHEAD

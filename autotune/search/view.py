@@ -78,7 +78,7 @@ class View:
 
     @property
     def judge(self) -> Judge:
-        return Judge(self.space, self.planned_images(self.best), self.evidence.seed_scale)
+        return Judge(self.space, self.planned_images(self.best), self.evidence.seed_scale.value)
 
     @property
     def lanes(self) -> int:
@@ -94,18 +94,14 @@ class View:
 
     def length(self, candidate: Candidate) -> TrainingLength:
         """As it would be emitted."""
-        planned, recipe = self._planned_length(candidate), self.length_prior(candidate)
-        return lengthened(recipe, self.space, candidate, planned) if recipe else planned
+        return self.length_and_prior(candidate)[0]
 
-    def length_prior(self, candidate: Candidate) -> Recipe | None:
-        """If one makes its training longer."""
+    def length_and_prior(self, candidate: Candidate) -> tuple[TrainingLength, Recipe | None]:
+        """With the prior that has made it longer, if one has."""
         recipe = prior_on_length(self.setup.recipes, self.problem, candidate)
         planned = self._planned_length(candidate)
-        return (
-            recipe
-            if recipe and lengthened(recipe, self.space, candidate, planned) != planned
-            else None
-        )
+        length = lengthened(recipe, self.space, candidate, planned) if recipe else planned
+        return length, None if length == planned else recipe
 
     def _planned_length(self, candidate: Candidate) -> TrainingLength:
         speed = self.time.images_per_second(candidate.shape)

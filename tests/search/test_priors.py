@@ -65,6 +65,30 @@ def test_priors_add_up_and_anchors_that_miss_the_boxes_are_made_smaller(project,
     assert "match" in run.changes["anchor_scale"].reason
 
 
+@pytest.mark.parametrize("seconds_per_image", [0.1, 0.2, 0.5])
+def test_no_score_is_bought_with_the_time_that_the_priors_need(project, search, seconds_per_image):
+    project.edit("min_scale: 0.25", "min_scale: 0.8")
+    run = search(World(seconds_per_image=seconds_per_image, start_seconds=105, best_step=0.173))
+    assert {"optimizer", "anchor_scale", "resolution"} <= run.changes.keys()
+    stressed = run.winner.but(learning_rate=0.003)
+    assert any(trial.candidate == stressed and trial.measured.ok for trial in run.result.trials)
+    assert run.result.status == "confirmed"
+
+
+def test_a_prior_that_does_not_fit_holds_up_no_other(project, search):
+    project.edit("min_scale: 0.25", "min_scale: 0.8")
+    world = World(seconds_per_image=0.5, start_seconds=30, bytes_per_pixel=20_000)
+    run = search(world, recipes=(RECIPES[0], RECIPES[2], RECIPES[1]), gib=4)
+    assert bases(run)["anchor_scale"] == "prior" and "resolution" not in run.changes
+
+
+def test_luck_among_many_rivals_seldom_replaces_a_prior(search):
+    world = World(best_step=0.173, resolution_gain=0, most_pace_lost=0, noise=0.03)
+    runs = [search(world, seed=10 * seed, **SAME_SIZE | {"budget": 900}) for seed in range(12)]
+    adam = [run.winner for run in runs if run.winner.optimizer is Optimizer.ADAM]
+    assert sum(winner.learning_rate == 0.001 for winner in adam) >= 10
+
+
 @pytest.mark.parametrize(
     ("batch_size", "steps", "rate"),
     [

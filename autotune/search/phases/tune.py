@@ -1,5 +1,6 @@
 """Probe candidates, the most promising first, for as long as there is time."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -56,12 +57,17 @@ def _wanted(view: View, priors: tuple[Candidate, ...]) -> Iterator[Suggestion | 
     state, user = view.state, view.space.user
     if state.settled > 1:
         yield _first_probe(view, state.incumbents[state.settled - 1].candidate, Stage.REIGNING)
-    if baseline.is_scored(view) and not (state.baseline and not state.baseline.measured.ok):
+    # Priors gain more than a short probe can show, so no score is bought with the time they need.
+    priors = tuple(candidate for candidate in priors if _left_after(view, candidate) >= 0)
+    free = _left_after(view, priors[-1]) if priors else math.inf
+    trains = not (state.baseline and not state.baseline.measured.ok)
+    if trains and baseline.is_scored(view) and _is_scored_within(view, user, free):
         yield _first_probe(view, user, Stage.BASELINE)
-    yield from (_prior(view, candidate) for candidate in priors[:1])
+    centre = next((c for c in priors if view.running(c, Stage.FIT, *PROBES)), view.best)
+    if priors and centre == view.best:
+        yield _prior(view, priors[0 if _is_scored_within(view, priors[0], free) else -1])
     if not state.fidelity:
         return
-    centre = next((c for c in priors[:1] if view.running(c, Stage.FIT, *PROBES)), view.best)
     yield _first_probe(view, centre, Stage.RATE) or _after_a_longer_warmup(view, centre)
     # These are never stopped early, as all else is held to the best of them.
     yield from (
@@ -129,18 +135,26 @@ def _first_probe(view: View, candidate: Candidate, stage: Stage) -> Suggestion |
     )
 
 
+def _left_after(view: View, prior: Candidate) -> float:
+    """Once it has been shown stable, and confirmed without an evaluation."""
+    budget = Budget(view)
+    needed = view.startup_seconds(prior) + budget.fitting(prior.shape)
+    return budget.spare(prior) + budget.optional(prior) - needed
+
+
+def _is_scored_within(view: View, candidate: Candidate, seconds: float) -> bool:
+    budget = Budget(view)
+    in_time = budget.fitting(candidate.shape) + budget.probing(candidate) <= seconds
+    return bool(view.state.fidelity) and in_time and budget.affords(candidate, repeats=False)
+
+
 def _prior(view: View, candidate: Candidate) -> Suggestion | None:
     """Where there is no time to score it, it has only to be shown stable."""
-    if view.running(candidate, Stage.FIT, *PROBES) or any(
-        one.stage is Stage.MARGIN for one in view.snapshot.running
-    ):
+    if any(one.stage is Stage.MARGIN for one in view.snapshot.running):
         return None
-    budget = Budget(view)
-    if view.state.fidelity and budget.affords(candidate, repeats=False):
+    if _is_scored_within(view, candidate, math.inf):
         return _challenge(view, candidate, Stage.RATE, whole=True)
-    needed = view.startup_seconds(candidate) + budget.fitting(candidate.shape)
-    if needed > budget.spare(candidate) + budget.optional(candidate):
-        return None
+    budget = Budget(view)
     if candidate.shape not in view.memory.fitted:
         return budget.fit(candidate, budget.before_confirming)
     return margin.trial_of_margin(view, candidate.but(buffers=view.memory.fitted[candidate.shape]))

@@ -62,8 +62,7 @@ class AnchorScale(Knob):
 
     @cached_property
     def _coverage(self) -> Coverage:
-        """Where the search starts, which `--resolution` may have moved."""
-        return Coverage(self.problem, Resolution(self.problem).first)
+        return Resolution(self.problem).coverage
 
     @property
     def asked(self) -> bool:

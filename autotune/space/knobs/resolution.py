@@ -52,6 +52,11 @@ class Resolution(Knob):
     def first(self) -> Size:
         return self._nearest(self.domain)
 
+    @cached_property
+    def coverage(self) -> Coverage:
+        """Where the search starts, which `--resolution` may have moved."""
+        return Coverage(self.problem, self.first)
+
     def _nearest(self, sizes: tuple[Size, ...]) -> Size:
         return min(sizes, key=lambda size: abs(math.log(size.pixels / self.users.pixels)))
 
@@ -105,7 +110,7 @@ class Resolution(Knob):
         """Larger boxes gained nothing by it, and the same time does more as further steps."""
         own, most = candidate.resolution.pixels, values[self.name] ** 2
         higher = [size for size in self.domain if own < size.pixels <= most]
-        called_for = higher and Coverage(self.problem, self.first).boxes_are_small
+        called_for = higher and self.coverage.boxes_are_small
         return self.moved(candidate, higher[-1]) if called_for else None
 
     def neighbours(self, value: Size) -> Iterator[list[Size]]:
