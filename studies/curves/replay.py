@@ -1,6 +1,6 @@
 """Replay the search on the recorded table, and print how near to each task's best it ends.
 
-python -m studies.curves.replay MATERIAL [--seeds 50] [--budget 20m] [--speeds 5 20 100]
+python -m studies.curves.replay MATERIAL [--seeds 50] [--budget 20m] [--speeds 5 20 100] [--tasks ...]
 """
 
 import argparse
@@ -154,12 +154,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--budget", type=parse_duration, default="20m")
     parser.add_argument("--speeds", type=float, nargs="+", default=[5, 20, 100], help="images/s")
+    parser.add_argument("--tasks", nargs="+", choices=tasks.TASKS, default=tasks.TASKS)
     arguments = parser.parse_args()
     library = find_trainer(None, Progress()).library(Path(tempfile.gettempdir()))
     heads = ["Task", "Images/s", "Search", "No search", "Random", "TPE", "Worse", "Covered"]
     heads += ["Probes", "Substituted", "Budget used", "CPU s"]
     print(f"| {' | '.join(heads)} |\n|---|{'--:|' * (len(heads) - 1)}")
-    for task in tasks.TASKS.values():
+    for task in (tasks.TASKS[name] for name in arguments.tasks):
         if GIVEN not in (seeds := table.by_setting(table.rows_of(task.name))):
             continue
         best = max(seeds, key=lambda name: table.final_ap(seeds[name]))
