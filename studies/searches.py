@@ -55,7 +55,7 @@ def _search(arguments: Sequence[object], folder: Path) -> parts.Figures:
         return {"failed": result.get("verdict") or result["error"]}
     return {
         "status": result["status"],
-        "budget_used": round(run.seconds / result["budget_seconds"], 3),
+        "budget_used": round(result["elapsed_seconds"] / result["budget_seconds"], 3),
         "candidates": sum(t["ap"] is not None and t["stage"] != "repeat" for t in result["trials"]),
         "share_of_flat_out": share_of_flat_out(result["trials"], result["budget_seconds"]),
         "verdict": result["verdict"],

@@ -102,7 +102,7 @@ def _adopted(view: View, last: Incumbent, candidate: Candidate, recipe: Recipe) 
     if ours and any(judge.beats(theirs, ours, deviations(view, ours)) for theirs in others):
         return None
     alike = [theirs for theirs in others if theirs.candidate.shape == last.candidate.shape]
-    won = ours and alike and judge.beats(ours, alike[0])
+    won = ours and alike and judge.beats(ours, alike[0], deviations(view, ours))
     knob = view.space.knobs[recipe.knob]
     reason = f"{recipe.evidence}; here, with {knob.describe(candidate[knob.name])}, "
     if ours and alike:

@@ -67,14 +67,19 @@ def _measured(
     if gain is None or theirs is None:
         return f"On {hardware}, the tuned config reached {reached}, while {yours}."
     interval = f"{gain.ap:+.3f}, 95% interval {gain.low:+.3f} to {gain.high:+.3f}"
-    relation = (
-        "beats yours"
-        if gain.low > 0
-        else "is behind yours"
-        if gain.high < 0
-        else "is within noise of yours"
+    relation = _relation(
+        gain, ahead=bool(scored and baseline and view.judge.beats(scored, baseline))
     )
     return f"On {hardware}, the tuned config {relation}: {reached}, against {theirs.ap:.3f} ({interval})."
+
+
+def _relation(gain: Gain, ahead: bool) -> str:
+    """A lead can pass the one-sided test that a change needs while its interval still holds 0."""
+    if gain.low > 0:
+        return "beats yours"
+    if gain.high < 0:
+        return "is behind yours"
+    return "is likely ahead of yours" if ahead else "is within noise of yours"
 
 
 def _speed(view: View) -> str:
