@@ -19,7 +19,7 @@ from studies.curves.table import Row, final_ap
 
 _OTHER_OPTIMIZER = 12.0  # farther than any rate
 _SAME = 0.15
-# docs/benchmarks.md has the library's script at 2.7 to 4.9 cold starts, and 315 to 834 MiB more.
+# The library's script has been metered at 2.7 to 4.9 cold starts, and 315 to 834 MiB more.
 _SCRIPT_STARTS, _EVALUATION_STARTS, _SCRIPT_BYTES = 3.8, 2.0, 500 << 20
 _TIME_PER_PIXELS_POWER = 0.75
 
