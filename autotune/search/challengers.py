@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from autotune.core.candidate import Candidate, Optimizer
 from autotune.core.trial import Trial
 from autotune.search.evidence import PROBES
+from autotune.search.selection import is_within_cost
 from autotune.search.view import View
 from autotune.space.knob import Knob
 from autotune.space.step_size import SMALL_EPSILON
@@ -95,8 +96,14 @@ def _new_rates(view: View, options: Sequence[Candidate]) -> Iterator[Candidate]:
 
 
 def neighbours(view: View, centre: Candidate, knob: Knob) -> list[list[Candidate]]:
-    """Its directions, of which one that has been tried is empty. In each, the first affordable is tried."""
-    seen = {candidate[knob.name] for candidate in _known(view)}
+    """Its directions, of which one that has been tried is empty. In each, the first affordable is tried.
+
+    What was tried at a shape that has turned out to cost too much does not count.
+    """
+    known = _known(view)
+    of_each_shape = {candidate.shape: candidate for candidate in known}.values()
+    shapes = {candidate.shape for candidate in of_each_shape if is_within_cost(view, candidate)}
+    seen = {candidate[knob.name] for candidate in known if candidate.shape in shapes}
     own = centre[knob.name]
     # A value that has won against a head start is not tried against another.
     has_won = own != view.state.incumbents[0].candidate[knob.name] and not knob.asked

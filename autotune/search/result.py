@@ -172,6 +172,7 @@ def augmentation_costs(trials: Sequence[Trial]) -> Iterator[AugmentationCost]:
     """From probes of one shape whose augmentations differ only by some more.
 
     A machine's speed drifts, so only the time that every such pair of probes shows is counted.
+    Where several shapes show a cost, the last stands.
     """
     groups: dict[tuple[object, frozenset[str]], list[tuple[int, float]]] = {}
     for trial in trials:
@@ -187,6 +188,7 @@ def augmentation_costs(trials: Sequence[Trial]) -> Iterator[AugmentationCost]:
             groups.setdefault(key, []).append(
                 (measured.peak_host_bytes, measured.images_per_second)
             )
+    costs: dict[frozenset[str], AugmentationCost] = {}
     for (shape, more), having in groups.items():
         for (other_shape, fewer), lacking in groups.items():
             added = more - fewer
@@ -194,4 +196,5 @@ def augmentation_costs(trials: Sequence[Trial]) -> Iterator[AugmentationCost]:
             if shape == other_shape and fewer < more and direct:
                 shares = [theirs / ours - 1 for _, ours in having for _, theirs in lacking]
                 held, time = having[-1][0] - lacking[-1][0], median((min(shares), 0, max(shares)))
-                yield AugmentationCost(tuple(sorted(added)), held, time)
+                costs[added] = AugmentationCost(tuple(sorted(added)), held, time)
+    yield from costs.values()

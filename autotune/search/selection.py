@@ -14,6 +14,8 @@ from autotune.space.longer import MOST_COST
 from autotune.space.recipes import Recipe
 
 _RIVALS_OF_A_PREVIOUS_BEST = 20  # at the least, as it meets new ones night after night
+# Speeds drift as probes add to them. A shape at the very edge of the cost would be tuned, and then lost.
+_NEW_SHAPE_COST_SHARE = 0.95
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,9 @@ def is_within_cost(view: View, candidate: Candidate) -> bool:
     ours, given = (view.time.training(c.shape, view.planned_images(c)) for c in (candidate, start))
     knobs = (view.space.knobs[name] for name in ("batch_size", "resolution"))
     asked = any(knob.asked and candidate[knob.name] != start[knob.name] for knob in knobs)
-    return asked or ours <= MOST_COST * given
+    begun = (one for one in (*view.trials, *view.snapshot.running) if one.stage is not Stage.FIT)
+    new = all(one.candidate.shape != candidate.shape for one in begun)
+    return asked or ours <= MOST_COST * given * (_NEW_SHAPE_COST_SHARE if new else 1)
 
 
 def deviations(view: View, trial: Trial) -> float:

@@ -239,3 +239,10 @@ def test_drift_in_the_machines_speed_is_not_an_augmentations_cost(speeds, time_s
     (cost,) = augmentation_costs([*having, lacking])
     assert cost.augmentations == ADAM.augmentations
     assert cost.time_share == pytest.approx(time_share)
+
+
+def test_an_augmentation_has_one_cost_however_many_shapes_show_it():
+    shapes = ADAM, ADAM.but(batch_size=2 * ADAM.batch_size)
+    pairs = [one for having in shapes for one in (having, having.but(augmentations=()))]
+    (cost,) = augmentation_costs([trial(one, 0.3, images_per_second=15) for one in pairs])
+    assert cost.augmentations == ADAM.augmentations

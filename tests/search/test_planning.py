@@ -3,6 +3,7 @@
 import math
 import random
 import statistics
+from dataclasses import dataclass
 
 import pytest
 
@@ -200,3 +201,28 @@ def test_probes_that_cannot_tell_are_made_longer(search):
 def test_no_interval_is_given_where_nothing_has_learnt(search):
     result = search(World(takes_off_after=10**6), budget=400).result
     assert result.gain is None and "no probe reached" in result.verdict
+
+
+@dataclass
+class Drifting(World):
+    """192 px takes `times` as long as 128 px, until it has been scored and the smaller speed up."""
+
+    times: float = 1.0
+    speedup: float = 1.0
+    drifted: bool = False
+
+    def step_seconds(self, shape):
+        slower = self.times ** math.log(shape.height / 128, 1.5)
+        faster = self.speedup if self.drifted and shape.height < 192 else 1
+        return shape.batch_size * self.seconds_per_image * slower / faster
+
+    def ap(self, candidate, images):
+        self.drifted |= candidate.shape.height == 192
+        return super().ap(candidate, images)
+
+
+@pytest.mark.parametrize(("times", "speedup", "scored"), [(1.96, 1.1, False), (1.85, 2, True)])
+def test_a_resolution_at_the_edge_of_the_cost_yields_to_the_next(search, times, speedup, scored):
+    result = search(Drifting(times=times, speedup=speedup), batch_size=Range(8, 8), slots=2).result
+    assert any(t.score and t.candidate.shape.height == 192 for t in result.trials) == scored
+    assert (result.status, result.winner.candidate.shape.height) == ("confirmed", 160)
