@@ -66,9 +66,8 @@ def _search(arguments: Sequence[object], folder: Path) -> parts.Figures:
 def _trained(name: str, folder: Path) -> parts.Figures:
     emitted = folder.parent / name / "run/pipeline.config"
     command = "train", emitted, "--model-dir", folder / "model", "--eval-every", 0
-    return dict(
-        metering.autotune(folder / "train.log", *command, poll_seconds=_POLL_SECONDS).document
-    )
+    run = metering.autotune(folder / "train.log", *command, poll_seconds=_POLL_SECONDS)
+    return {key: run.document.get(key) for key in ("outcome", "error", "steps", "ap", "ap50")}
 
 
 def main() -> None:
