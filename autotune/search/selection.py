@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from autotune.core.candidate import Candidate
-from autotune.core.trial import Stage, Trial
+from autotune.core.trial import Stage, Suggestion, Trial
 from autotune.search import compare
 from autotune.search.evidence import failed
 from autotune.search.phases.margin import has_margin
@@ -70,8 +70,8 @@ def is_within_cost(view: View, candidate: Candidate) -> bool:
     ours, given = (view.time.training(c.shape, view.planned_images(c)) for c in (candidate, start))
     knobs = (view.space.knobs[name] for name in ("batch_size", "resolution"))
     asked = any(knob.asked and candidate[knob.name] != start[knob.name] for knob in knobs)
-    begun = (one for one in (*view.trials, *view.snapshot.running) if one.stage is not Stage.FIT)
-    new = all(one.candidate.shape != candidate.shape for one in begun)
+    begun: tuple[Trial | Suggestion, ...] = (*view.trials, *view.snapshot.running)
+    new = all(one.stage is Stage.FIT or one.candidate.shape != candidate.shape for one in begun)
     return asked or ours <= MOST_COST * given * (_NEW_SHAPE_COST_SHARE if new else 1)
 
 
