@@ -43,3 +43,16 @@ def test_probes_take_turns_once_sharing_is_seen_not_to_pay(search):
     trials = search(World(shared=2.6), slots=2).trials
     shared = [trial.number for trial in trials if not trial.alone]
     assert shared and max(shared) < 5 < len(trials)
+
+
+@pytest.mark.parametrize("budget", [240, 270, 300])
+def test_the_confirmation_would_start_in_time_though_probes_beside_it_halved_its_speed(
+    search, budget
+):
+    world = World(start_seconds=20)
+    trials = search(world, budget=budget, slots=2).trials
+    confirmation = next(trial for trial in trials if trial.stage is Stage.CONFIRM)
+    ends = [a.ended_seconds for a, b in overlapping(trials) if b is confirmation]
+    shared = max(ends, default=confirmation.started_seconds) - confirmation.started_seconds
+    started = confirmation.started_seconds + world.script_starts * world.start_seconds + shared / 2
+    assert started < budget - 7  # the rest is for writing the results

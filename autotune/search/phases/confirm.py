@@ -52,7 +52,9 @@ def step(view: View) -> Step:
         train_seconds=seconds,
         evaluation_seconds=_WORTH_EVALUATING * evaluation,
     )
-    until = view.snapshot.elapsed_seconds + _WORTH_EVALUATING * least + seconds / 2
+    # On a busy machine, probes beside it halve the confirmation's speed. It has to end even so.
+    overlap = min(_WORTH_EVALUATING * least + seconds / 2, 2 * (view.seconds_left - least))
+    until = view.snapshot.elapsed_seconds + overlap
     return Step(replace(state, overlap_until=until), (wanted,))
 
 
