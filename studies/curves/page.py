@@ -14,7 +14,7 @@ from autotune.core.files import write_text
 from studies.curves.record import PROBE_STEPS, planned
 from studies.curves.settings import GIVEN
 from studies.curves.table import TABLE, Row, rows_of
-from studies.curves.tasks import TASKS
+from studies.curves.tasks import TASKS, WHOLE_TASKS
 
 _BROKEN_SHARE = 0.5  # of the task's best final AP
 _FEWEST_TO_RANK = 5
@@ -83,7 +83,7 @@ def page(table: Path = TABLE) -> str:
         *_table(
             "The given setting, the best, and the noise between seeds",
             ["Task", "Settings", "Given", "Best setting", "Its AP", "Standard deviation"],
-            ([task, *summary(own)] for task, own in rows.items()),
+            ([task, *summary(rows[task])] for task in WHOLE_TASKS),
         ),
         *_table(
             "How well probes rank settings",
@@ -92,7 +92,7 @@ def page(table: Path = TABLE) -> str:
                 "Settings with half the best AP or more",
                 *(f"Spearman at {n} steps" for n in PROBE_STEPS),
             ],
-            ([task, *rank_correlations(own)] for task, own in rows.items()),
+            ([task, *rank_correlations(rows[task])] for task in WHOLE_TASKS),
         ),
         *_table(
             "Final AP of each setting",

@@ -17,9 +17,9 @@ from autotune.core.progress import Progress
 from autotune.probe.trainer import Trainer, find_trainer
 from studies.curves import matches, tasks
 from studies.curves.recording import record
-from studies.curves.settings import GIVEN, OWN_SETTINGS, REFERENCE, SETTINGS, settings_of
+from studies.curves.settings import REFERENCE, REPEATED, settings_of
 from studies.curves.table import TABLE
-from studies.curves.tasks import STEPS, TASKS
+from studies.curves.tasks import STEPS, TASKS, WHOLE_TASKS
 
 PROBE_STEPS = (50, 100, 200, 400)  # at the given batch; another batch sees as many images
 _LONGER_RUNS = (  # a task, a setting, and a multiple of the usual length
@@ -43,9 +43,8 @@ class Run:
 
 
 def planned() -> Iterator[Run]:
-    yield from (Run(task, name) for task, names in OWN_SETTINGS.items() for name in names)
-    yield from (Run(task, name) for name in SETTINGS for task in TASKS)
-    yield from (Run(task, name, s) for s in (1, 2) for name in (GIVEN, REFERENCE) for task in TASKS)
+    yield from (Run(task, name) for task in TASKS for name in settings_of(task))
+    yield from (Run(task, name, s) for s in (1, 2) for name in REPEATED for task in WHOLE_TASKS)
     yield Run("cards-carried", "192px", 1)  # whether that is a prior hangs on this task
     yield from (Run(task, name, 0, length) for task, name, length in _LONGER_RUNS)
 

@@ -154,15 +154,14 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--budget", type=parse_duration, default="20m")
     parser.add_argument("--speeds", type=float, nargs="+", default=[5, 20, 100], help="images/s")
-    parser.add_argument("--tasks", nargs="+", choices=tasks.TASKS, default=tasks.TASKS)
+    parser.add_argument("--tasks", nargs="+", choices=tasks.WHOLE_TASKS, default=tasks.WHOLE_TASKS)
     arguments = parser.parse_args()
     library = find_trainer(None, Progress()).library(Path(tempfile.gettempdir()))
     heads = ["Task", "Images/s", "Search", "No search", "Random", "TPE", "Worse", "Covered"]
     heads += ["Probes", "Substituted", "Budget used", "CPU s"]
     print(f"| {' | '.join(heads)} |\n|---|{'--:|' * (len(heads) - 1)}")
     for task in (tasks.TASKS[name] for name in arguments.tasks):
-        if GIVEN not in (seeds := table.by_setting(table.rows_of(task.name))):
-            continue
+        seeds = table.by_setting(table.rows_of(task.name))
         best = max(seeds, key=lambda name: table.final_ap(seeds[name]))
         cases = [case_of(task, arguments.material, library, start) for start in (GIVEN, best)]
         for speed in arguments.speeds:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 from autotune.pipeline import anchors, family, schedule
 from autotune.pipeline.document import Document
-from studies.curves.tasks import with_batch_norm_for
+from studies.curves.tasks import WHOLE_TASKS, with_batch_norm_for
 
 Edit = Callable[[Document], Document]
 
 GIVEN = "given"
 REFERENCE = "adam-0.001"  # every knob but the optimizer is varied from here
+REPEATED = (REFERENCE, "rmsprop-0.0004")  # with three seeds
 
 _BATCH_SIZE = ("train_config", "batch_size")
 _WARMUP_SHARE = 0.05
@@ -92,7 +93,6 @@ def _anchors(factor: float) -> Edit:
     return edit
 
 
-# In the order of recording, so that a table that is not complete has what tells most.
 SETTINGS: dict[str, Edit] = {
     GIVEN: lambda config: config,
     REFERENCE: _reference,
@@ -126,5 +126,10 @@ OWN_SETTINGS: dict[str, dict[str, Edit]] = {
 }
 
 
+_FOR_SMALL_BOXES = (REFERENCE, "half-anchors", "192px")
+
+
 def settings_of(task: str) -> dict[str, Edit]:
+    if task not in WHOLE_TASKS:
+        return {name: SETTINGS[name] for name in _FOR_SMALL_BOXES}
     return SETTINGS | OWN_SETTINGS.get(task, {})

@@ -10,6 +10,7 @@ from autotune.data import tfrecord
 from autotune.pipeline import family, paths, schedule
 from autotune.pipeline.document import Document
 from autotune.pipeline.schema import Schema
+from studies.curves.mosaic import mosaics
 
 STEPS = 1000
 SIDE = 128
@@ -25,6 +26,7 @@ class Task:
     data: str
     carried_from: str | None = None
     small_boxes: bool = False  # so that the search's own coverage calls for smaller anchors
+    photos_across: int = 1  # of each image
 
     @property
     def fine_tunes(self) -> bool:
@@ -39,8 +41,11 @@ TASKS = {
         Task("chess", "chess", "chess", small_boxes=True),
         Task("bccd", "cards", "bccd", small_boxes=True),
         Task("cards-carried", "cards", "cards", carried_from="chess"),
+        Task("cards-mosaic", "cards", "cards", small_boxes=True, photos_across=2),
     )
 }
+# The mosaics are only there to try the recipes for small boxes on a third data set.
+WHOLE_TASKS = [name for name, task in TASKS.items() if task.photos_across == 1]
 
 
 def detector_of(task_name: str, work: Path) -> Path:
@@ -50,12 +55,22 @@ def detector_of(task_name: str, work: Path) -> Path:
 
 def halves(task: Task, material: Path, work: Path) -> tuple[Path, Path]:
     """The held-out images that probes see, and those that only the final score does."""
-    seen, unseen = (work.absolute() / f"{task.data}-{half}.record" for half in ("seen", "unseen"))
-    if not unseen.exists():
-        with replacing(unseen) as odd, replacing(seen) as even:
-            for index, record in enumerate(tfrecord.records(material / task.data / "val.record")):
-                tfrecord.write(odd if index % 2 else even, record)
-    return seen, unseen
+    source = material / task.data / "val.record"
+    return (
+        _written(task, source, slice(0, None, 2), work.absolute() / f"{task.name}-seen.record"),
+        _written(task, source, slice(1, None, 2), work.absolute() / f"{task.name}-unseen.record"),
+    )
+
+
+def _written(task: Task, source: Path, part: slice, path: Path) -> Path:
+    if not path.exists():
+        records = list(tfrecord.records(source))[part]
+        with replacing(path) as file:
+            for record in (
+                mosaics(records, task.photos_across) if task.photos_across > 1 else records
+            ):
+                tfrecord.write(file, record)
+    return path
 
 
 def with_batch_norm_for(config: Document, stretch: float) -> Document:
@@ -80,8 +95,11 @@ def given_config(
     for path in filter(None, (*rates.steps, rates.warmup, schedule.NUM_STEPS)):
         config = config.set(path, round(config.get(path) * stretch))
     config = paths.with_resolved_paths(config, paths.inputs_of(config, (source,)))
+    train = data / "train.record"
+    if task.photos_across > 1:
+        train = _written(task, train, slice(None), work.absolute() / f"{task.name}-train.record")
     files = overrides.Overrides(
-        (str(data / "train.record"),),
+        (str(train),),
         (str(halves(task, material, work)[0]),),
         str(data / "label_map.pbtxt"),
     )

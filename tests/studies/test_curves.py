@@ -10,13 +10,11 @@ from autotune.space.coverage import Coverage
 from studies.curves import matches, page, recipes, replay, rivals
 from studies.curves.playback import RecordedCurves
 from studies.curves.settings import GIVEN
-from studies.curves.table import TABLE, by_setting, final_ap, rows_of, seed_scale
-from studies.curves.tasks import TASKS
-
-RECORDED = [task for task in TASKS if GIVEN in by_setting(rows_of(task))]
+from studies.curves.table import TABLE, final_ap, rows_of, seed_scale
+from studies.curves.tasks import TASKS, WHOLE_TASKS
 
 
-@pytest.fixture(scope="module", params=RECORDED)
+@pytest.fixture(scope="module", params=WHOLE_TASKS)
 def case(request, shared, library):
     return replay.case_of(TASKS[request.param], shared, library)
 
@@ -65,7 +63,7 @@ def test_a_stock_tuner_stays_in_our_space(case, rival):
     assert case.setup.space.allows(rival(case.setup.space, curves, 600, 0)) and curves.probes > 2
 
 
-@pytest.mark.parametrize("task", RECORDED)
+@pytest.mark.parametrize("task", TASKS)
 def test_the_stored_matches_give_the_rows_scores_and_resamples(task):
     path, row = min(TABLE.glob(f"{task}/*.npz")), rows_of(task)[0]
     assert matches.load(path, "unseen").average_precision()[0] == pytest.approx(
