@@ -1,6 +1,5 @@
 import dataclasses
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -32,25 +31,13 @@ def unscored(project):
     return project
 
 
-def _with_fake_trainer(fake_trainer, arguments, worker):
-    """The command's words, and its environment."""
-    environment = {
-        **os.environ,
-        "AUTOTUNE_CACHE": str(fake_trainer.parent),
-        "FAKE_WORKER": json.dumps(worker or {}),
-    }
-    trains = ["--python", fake_trainer, "--cpu"]
-    with_trainer = dict.fromkeys(("search", "train", "evaluate", "export-model", "predict"), trains)
-    return [*arguments, *{**with_trainer, "check": trains[:2]}.get(arguments[0], [])], environment
-
-
 @pytest.fixture
 def launch(fake_trainer, tmp_path):
     """Start a command. `within` is a command that is to run it."""
     started = []
 
     def launch(*arguments, worker=None, within=(), **options):
-        words, environment = _with_fake_trainer(fake_trainer, arguments, worker)
+        words, environment = forked.with_fake_trainer(fake_trainer, arguments, worker)
         command = map(str, (*within, sys.executable, "-m", "autotune", *words))
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
         # A shell starts its background jobs, these tests among them, with Ctrl-C ignored.
@@ -72,7 +59,7 @@ def autotune(launch, fake_trainer, tmp_path):
 
     def run(*arguments, stdin="", worker=None, **options):
         if not (stdin or options):
-            words, environment = _with_fake_trainer(fake_trainer, arguments, worker)
+            words, environment = forked.with_fake_trainer(fake_trainer, arguments, worker)
             return forked.run(words, tmp_path, environment)
         process = launch(*arguments, "--json", worker=worker, **options)
         out, err = process.communicate(stdin, timeout=120)

@@ -47,11 +47,23 @@ def run(words, folder, environment, draws=True):
     return process.exitcode, json.loads(out), err
 
 
+def with_fake_trainer(fake_trainer, words, worker=None):
+    """The command's words, and its environment. `worker` says how the fake behaves."""
+    environment = {
+        **os.environ,
+        "AUTOTUNE_CACHE": str(fake_trainer.parent),
+        "FAKE_WORKER": json.dumps(worker or {}),
+    }
+    trains = words[0] in ("search", "train", "evaluate", "export-model", "predict")
+    python = ["--python", fake_trainer] * (trains or words[0] in ("check", "shrink"))
+    return [*words, *python, *["--cpu"] * trains], environment
+
+
 def command_line(fake_trainer, folder):
     """A function of a command's words, which runs it in `folder` with the fake trainer."""
-    environment = {**os.environ, "AUTOTUNE_CACHE": str(fake_trainer.parent), "FAKE_WORKER": "{}"}
-    trains = ("--python", fake_trainer, "--cpu")
-    trainer = {"search": trains, "train": trains, "check": trains[:2], "shrink": trains[:2]}
-    return lambda *words, draws=False: run(
-        (*words, *trainer.get(words[0], ())), folder, environment, draws
-    )
+
+    def command(*words, draws=False):
+        words, environment = with_fake_trainer(fake_trainer, words)
+        return run(words, folder, environment, draws)
+
+    return command
