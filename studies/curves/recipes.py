@@ -36,15 +36,16 @@ class _Comparison:
     length: int = 1  # of the setting's run, in multiples of the other's
 
 
-def _adam(rate: float) -> _Comparison:
-    values = {"optimizer": "adam", "learning_rate": rate, "schedule": "cosine"}
-    values |= {"batch_size": 4, "steps": STEPS}
-    words = f"Adam at {rate} (for {STEPS:,} steps at batch 4) in place of momentum at 0.02"
-    return _Comparison(f"adam-{rate}", words, "optimizer", values, _MOMENTUM)
+def _optimizer(name: str, rate: float) -> _Comparison:
+    values = {"optimizer": name.lower(), "learning_rate": rate, "schedule": "cosine"}
+    values |= {"momentum": 0.9, "batch_size": 4, "steps": STEPS}
+    words = f"{name} at {rate} (for {STEPS:,} steps at batch 4) in place of momentum at 0.02"
+    return _Comparison(f"{name.lower()}-{rate}", words, "optimizer", values, _MOMENTUM)
 
 
 _COMPARISONS = (
-    *map(_adam, (0.001, 0.003, 0.01)),
+    *(_optimizer("Adam", rate) for rate in (0.001, 0.003, 0.01)),
+    _optimizer("RMSProp", 0.0004),
     _Comparison(
         "192px",
         "192 px in place of 128 for small boxes",
@@ -80,7 +81,7 @@ def derived(tasks: Iterable[Task]) -> str:
             # By the worst task, so that one data set's large gain does not choose for all.
             found = min(gains), _recipe(compared, pairs, prior=min(gains) > -_MOST_LOSS)
             best[compared.knob] = max(found, best.get(compared.knob, found))
-    # The others were recorded on top of Adam, so that comes first.
+    # The others were recorded on top of an adaptive optimizer, so that comes first.
     knobs = sorted(best, key=lambda knob: (knob != "optimizer", -best[knob][0]))
     return "# Written by `python -m studies.curves.recipes`.\n" + "".join(best[k][1] for k in knobs)
 

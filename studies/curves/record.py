@@ -27,6 +27,7 @@ _LONGER_RUNS = (  # a task, a setting, and a multiple of the usual length
     ("cards", "adam-0.003", 4),
     ("chess", "adam-0.003", 2),
     ("bccd", "adam-0.003", 2),
+    ("chess", "rmsprop-0.0004", 2),
 )
 
 

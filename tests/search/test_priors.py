@@ -14,7 +14,7 @@ TOO_SLOW_TO_SCORE = World(seconds_per_image=2, start_seconds=30)
 SAME_SIZE = {"height": Range(128, 128), "batch_size": Range(4, 4), "budget": 500}
 # The worlds below are laid out around this rate, whichever the recorded table has come to favour.
 ADAM = {"optimizer": "adam", "learning_rate": 0.001, "schedule": "cosine"}
-ADAM |= {"batch_size": 4, "steps": 3000}
+ADAM |= {"momentum": 0.9, "batch_size": 4, "steps": 3000}
 RECIPES = (
     Recipe("Adam", "optimizer", ADAM, True, "it gained elsewhere"),
     Recipe("smaller anchors", "anchor_scale", {}, True, "they gained elsewhere"),
@@ -106,6 +106,22 @@ def test_a_priors_rate_falls_for_a_smaller_batch_or_a_longer_run_and_never_rises
     project.edit("3000", str(steps))
     run = search(World(seconds_per_image=1, start_seconds=10), height=Range(128, 128), budget=700)
     assert (run.winner.optimizer, run.winner.learning_rate) == (Optimizer.ADAM, rate)
+
+
+@pytest.mark.parametrize(("momentum", "rate"), [(0.9, 0.0004), (0.99, 0.00004), (0.5, 0.002)])
+def test_rmsprop_keeps_the_users_momentum_and_takes_the_recorded_step(
+    project, search, momentum, rate
+):
+    project.edit("momentum_optimizer_value: 0.9", f"momentum_optimizer_value: {momentum}")
+    values = ADAM | {"optimizer": "rmsprop", "learning_rate": 0.0004}
+    recipes = (Recipe("RMSProp", "optimizer", values, True, "it gained elsewhere"),)
+    run = search(TOO_SLOW_TO_SCORE, recipes=recipes, height=Range(128, 128))
+    emitted = run.config.message.train_config.optimizer.rms_prop_optimizer
+    assert run.winner.learning_rate == rate and knobs.candidate_of(run.config) == run.winner
+    assert (emitted.momentum_optimizer_value, emitted.epsilon, emitted.decay) == pytest.approx(
+        (momentum, 1e-6, 0)
+    )
+    assert set(bases(run).values()) == {"prior"}
 
 
 @pytest.mark.parametrize(

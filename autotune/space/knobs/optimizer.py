@@ -15,7 +15,7 @@ from autotune.pipeline import schedule
 from autotune.pipeline.document import Document
 from autotune.pipeline.knobs import optimizer_value
 from autotune.space.knob import ASKED, Knob, Move, Rebuilds
-from autotune.space.step_size import SMALL_EPSILON
+from autotune.space.step_size import SMALL_EPSILON, StepSize
 
 _DISCOUNT = 0.9
 _MOST_COOLING = 3  # of a recipe's rate, for a long run
@@ -77,22 +77,20 @@ class OptimizerKind(Knob):
         return self.moved(candidate, self.domain[0]), ASKED
 
     def by_recipe(self, candidate: Candidate, values: Mapping[str, Any]) -> Candidate | None:
-        """The rate falls by the root of a longer run's length, and never passes the recorded one.
+        """The step falls by the root of a longer run's length, and never passes the recorded one.
 
-        On the cards, three times that rate did harm, and at four times the length a third did as well.
+        With Adam on the cards, three times the step did harm, and at four times the length a third did as well.
         """
-        kind, recorded = Optimizer(values[self.name]), values["learning_rate"]
+        kind = Optimizer(values[self.name])
         if kind not in self.domain or candidate.optimizer is not Optimizer.MOMENTUM:
             return None
-        moved, longer = (
-            self.moved(candidate, kind),
-            self.problem.config.get(schedule.NUM_STEPS) / values["steps"],
-        )
-        rate = recorded / min(math.sqrt(max(longer, 1)), _MOST_COOLING)
-        rate = self.problem.step_size(kind).rate_for_batch(
-            rate, values["batch_size"], moved.batch_size
-        )
-        return self.problem.with_rate(moved, significant(min(rate, recorded)), moved.epsilon)
+        moved, step_size = self.moved(candidate, kind), self.problem.step_size(kind)
+        recorded = StepSize(kind, values["momentum"]).of(values["learning_rate"], moved.epsilon)
+        longer = max(self.problem.config.get(schedule.NUM_STEPS) / values["steps"], 1)
+        ours, theirs = map(step_size.batch_factor, (moved.batch_size, values["batch_size"]))
+        share = min(ours / theirs / min(math.sqrt(longer), _MOST_COOLING), 1)
+        rate = step_size.rate(share * recorded, moved.epsilon)
+        return self.problem.with_rate(moved, rate, moved.epsilon)
 
     def describe(self, value: Optimizer) -> str:
         return "this optimizer and its rate"
