@@ -46,7 +46,8 @@ def _good_numbers(view: View, centre: Candidate) -> list[Candidate]:
     known = [space.mended, *([state.previous_best.candidate] if state.previous_best else [])]
     carried = (problem.reshaped(c, centre.shape) for c in known if c.optimizer is centre.optimizer)
     numbers = [(candidate.learning_rate, candidate.epsilon) for candidate in carried]
-    if centre.optimizer is Optimizer.RMSPROP:
+    # Where the search brought in RMSProp itself, it began at such numbers.
+    if centre.optimizer is space.start.optimizer is Optimizer.RMSPROP:
         step_size, ends = (
             problem.step_size(centre.optimizer),
             (SMALL_EPSILON, space.start.epsilon or SMALL_EPSILON),

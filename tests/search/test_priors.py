@@ -20,6 +20,8 @@ RECIPES = (
     Recipe("smaller anchors", "anchor_scale", {}, True, "they gained elsewhere"),
     Recipe("192 px", "resolution", {"resolution": 192}, True, "it gained elsewhere"),
 )
+RMSPROP = ADAM | {"optimizer": "rmsprop", "learning_rate": 0.0004}
+WITH_RMSPROP = (Recipe("RMSProp", "optimizer", RMSPROP, True, "it gained elsewhere"),)
 LONGER = (*RECIPES, Recipe("longer", LENGTH, {"images": 16_000}, True, "it gained elsewhere"))
 
 
@@ -113,15 +115,20 @@ def test_rmsprop_keeps_the_users_momentum_and_takes_the_recorded_step(
     project, search, momentum, rate
 ):
     project.edit("momentum_optimizer_value: 0.9", f"momentum_optimizer_value: {momentum}")
-    values = ADAM | {"optimizer": "rmsprop", "learning_rate": 0.0004}
-    recipes = (Recipe("RMSProp", "optimizer", values, True, "it gained elsewhere"),)
-    run = search(TOO_SLOW_TO_SCORE, recipes=recipes, height=Range(128, 128))
+    run = search(TOO_SLOW_TO_SCORE, recipes=WITH_RMSPROP, height=Range(128, 128))
     emitted = run.config.message.train_config.optimizer.rms_prop_optimizer
     assert run.winner.learning_rate == rate and knobs.candidate_of(run.config) == run.winner
     assert (emitted.momentum_optimizer_value, emitted.epsilon, emitted.decay) == pytest.approx(
         (momentum, 1e-6, 0)
     )
     assert set(bases(run).values()) == {"prior"}
+
+
+def test_no_probe_is_spent_on_a_first_guess_beside_the_priors_rate(search):
+    run = search(World(best_step=0.7), recipes=WITH_RMSPROP, **SAME_SIZE)
+    probed = (trial.candidate for trial in run.result.trials if trial.stage is Stage.RATE)
+    rates = [one.learning_rate for one in probed if one.optimizer is Optimizer.RMSPROP]
+    assert rates[0] == 0.0004 and rates[1] in (0.0012, 0.00013)
 
 
 @pytest.mark.parametrize(
