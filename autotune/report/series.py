@@ -160,7 +160,8 @@ def _sweep(optimizer: Optimizer, own: list[Probed], full_images: int | None) -> 
     def rest(one: Probed) -> Candidate:
         return one.candidate.but(learning_rate=0.0, epsilon=None, buffers=None, schedule=None)
 
-    scored = [one for one in own if one.score]
+    # The winner first, so that its own rivals are drawn where another setting has as many.
+    scored = sorted((one for one in own if one.score), key=lambda one: not one.is_winner)
     usual = statistics.mode(map(rest, scored)) if scored else None
     reached = Counter(s.images for one in scored if rest(one) == usual for s in one.scores)
     images = max(reached, key=lambda rung: (reached[rung], rung), default=None)

@@ -201,6 +201,14 @@ def test_each_optimizer_has_its_own_panel_of_rates():
     assert table(both)[-1]["Settings"] == "optimizer momentum; learning_rate 0.08"
 
 
+def test_the_rates_are_drawn_at_the_winners_other_settings_where_none_has_more():
+    smaller = ADAM.but(resolution=Size(128, 128))
+    earlier = trial(smaller, 0.1), trial(smaller.but(learning_rate=0.0003), 0.14)
+    result = run(*earlier, trial(ADAM, 0.24), trial(ADAM.but(learning_rate=0.003), 0.08))
+    (sweep,) = series.sweeps(result)
+    assert {(r.learning_rate, r.ap) for r in sweep.rates} == {(0.001, 0.24), (0.003, 0.08)}
+
+
 def test_trials_side_by_side_have_rows_of_their_own_and_share_the_clock():
     slow_start = trial(ADAM, 0.5, startup_seconds=40.0, train_seconds=10.0)
     result = run(slow_start, trial(ADAM, 0.5, seed=1), workers=2)
