@@ -15,7 +15,7 @@ LEAST_TELLING_AP = 0.02
 
 # From seed to seed, a probe's AP has a standard deviation of this times its root. It is fitted on the
 # recorded table's repeats, and counts as so many repeats of a run's own.
-SEED_SCALE = 0.056
+SEED_SCALE = 0.057
 _SEED_SCALE_REPEATS = 3
 NOISE_FLOOR_AP = 0.1  # noise falls no further, as one seed takes off sooner than another
 

@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 from autotune.core.files import write_text
 from studies.curves.record import PROBE_STEPS, planned
 from studies.curves.settings import GIVEN
-from studies.curves.table import TABLE, Row, rows_of
+from studies.curves.table import TABLE, Row, rows_of, seed_scale
 from studies.curves.tasks import TASKS, WHOLE_TASKS
 
 _BROKEN_SHARE = 0.5  # of the task's best final AP
@@ -27,6 +27,9 @@ _HEAD = """\
 **{recorded} of its {planned} planned runs**. A dash stands where it has too few. Final AP is on images that no
 probe sees, and is the mean of a setting's seeds.
 """
+_PROBE_NOISE = """
+Each is the standard deviation over the root of the AP, less what a bootstrap over the images covers. The search's
+[seed allowance](search.md#probes-and-noise) is fitted on 100 steps and more, as it names no winner by under 60."""
 
 
 def _finals(rows: Iterable[Row], length: int = 1) -> dict[str, list[float]]:
@@ -68,6 +71,11 @@ def rank_correlations(rows: Sequence[Row]) -> list[str]:
     return [str(len(sound)), *(f"{spearmanr(aps, finals).statistic:.2f}" for aps in probes)]
 
 
+def probe_noise(tasks: Sequence[Sequence[Row]]) -> list[str]:
+    scales = (seed_scale(tasks, slice(rung, rung + 1)) for rung in range(len(PROBE_STEPS)))
+    return [_NONE if scale is None else f"{scale:.3f}" for scale in scales]
+
+
 def _table(title: str, heads: Sequence[str], lines: Iterable[Sequence[str]]) -> Iterator[str]:
     yield f"\n## {title}\n"
     for cells in (heads, ["---"] * len(heads), *lines):
@@ -94,6 +102,15 @@ def page(table: Path = TABLE) -> str:
             ],
             ([task, *rank_correlations(rows[task])] for task in WHOLE_TASKS),
         ),
+        *_table(
+            "The noise between a probe's seeds",
+            ["Task", *(f"At {n} steps" for n in PROBE_STEPS)],
+            [
+                *([task, *probe_noise([rows[task]])] for task in WHOLE_TASKS),
+                ["All", *probe_noise(list(rows.values()))],
+            ],
+        ),
+        _PROBE_NOISE,
         *_table(
             "Final AP of each setting",
             ["Setting", *rows],

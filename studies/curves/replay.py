@@ -76,7 +76,7 @@ def case_of(task: tasks.Task, material: Path, library: Library, start: str = GIV
         seed_scale=known,
     )
     candidates = {name: knobs.candidate_of(config) for name, config in configs.items()}
-    spread = table.seed_scale([rows], beyond_images=False) or known
+    spread = table.seed_scale([rows], rungs=slice(None), beyond_images=False) or known
     return Case(setup, RecordedTask(seeds, candidates, spread), start)
 
 

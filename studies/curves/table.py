@@ -17,6 +17,9 @@ from autotune.store.formats import candidate_of
 
 TABLE = Path(__file__).with_name("table")
 
+_JUDGED_RUNGS = slice(
+    1, None
+)  # the first is shorter than any probe that a search names a winner by
 _ANY_BUFFERS = dict.fromkeys(
     ("shuffle_buffer_size", "num_parallel_batches", "num_prefetch_batches", "num_readers"), 0
 )
@@ -75,14 +78,16 @@ def final_ap(seeds: Sequence[Row]) -> float:
     return statistics.mean(row.final_ap for row in seeds)
 
 
-def seed_scale(tasks: Iterable[Sequence[Row]], beyond_images: bool = True) -> float | None:
-    """Of probes, at every length that can tell: the deviation between seeds over the root of the AP.
+def seed_scale(
+    tasks: Iterable[Sequence[Row]], rungs: slice = _JUDGED_RUNGS, beyond_images: bool = True
+) -> float | None:
+    """Of probes that can tell: the deviation between seeds over the root of the AP.
 
     A search's bootstrap over the held-out images covers part of that, which `beyond_images` takes off.
     """
     variances = []
     for seeds in (seeds for rows in tasks for seeds in by_setting(rows).values() if seeds[1:]):
-        for scores in zip(*(row.scores for row in seeds), strict=False):
+        for scores in zip(*(row.scores[rungs] for row in seeds), strict=False):
             aps = np.array([score.ap for score in scores])
             resampled = np.array([score.resampled_aps for score in scores])
             covered = (resampled - resampled.mean(axis=1, keepdims=True)).var(axis=0, ddof=1).mean()
