@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 from autotune.core.files import write_text
 from studies.curves.record import PROBE_STEPS, planned
 from studies.curves.settings import GIVEN
-from studies.curves.table import TABLE, Row, rows_of, seed_scale
+from studies.curves.table import TABLE, Row, by_setting, rows_of, seed_scale
 from studies.curves.tasks import TASKS, WHOLE_TASKS
 
 _BROKEN_SHARE = 0.5  # of the task's best final AP
@@ -33,11 +33,7 @@ Each is the standard deviation over the root of the AP, less what a bootstrap ov
 
 
 def _finals(rows: Iterable[Row], length: int = 1) -> dict[str, list[float]]:
-    finals: dict[str, list[float]] = {}
-    for row in rows:
-        if row.length == length:
-            finals.setdefault(row.setting, []).append(row.final_ap)
-    return finals
+    return {name: [row.final_ap for row in own] for name, own in by_setting(rows, length).items()}
 
 
 def _mean(values: Sequence[float] | None) -> str:

@@ -17,9 +17,8 @@ from autotune.store.formats import candidate_of
 
 TABLE = Path(__file__).with_name("table")
 
-_JUDGED_RUNGS = slice(
-    1, None
-)  # the first is shorter than any probe that a search names a winner by
+# The first is shorter than any probe that a search names a winner by.
+_JUDGED_RUNGS = slice(1, None)
 _ANY_BUFFERS = dict.fromkeys(
     ("shuffle_buffer_size", "num_parallel_batches", "num_prefetch_batches", "num_readers"), 0
 )
