@@ -34,22 +34,26 @@ class Judge:
 
         That is, were the incumbent to go on catching up at its present pace, and by no less than
         half the noise a doubling. Where the lead is all head start, its own climb earns no credit.
+        However short the training, the cooling of its schedule is worth about one more doubling to
+        the incumbent, and to the challenger only in proportion to its step.
         """
         ours, theirs = challenger.measured.scores, incumbent.measured.scores
         if not challenger.scored_in_full or ours[-1].ap < LEAST_TELLING_AP:
             return False
         spread = noise(ours, theirs, self.seed_scale)
-        needed = deviations * spread
         head_start = self.space.head_start(challenger.candidate, incumbent.candidate)
-        if head_start or self._cooler(challenger, incumbent):
+        cooler = self._cooler_by(challenger, incumbent)
+        caught_up = cooler * slope(theirs)
+        if head_start or cooler:
             doublings = max(0.0, math.log2(self.planned_images / ours[-1].images))
             own_climb = 0 if head_start is HeadStart.ALL else slope(ours)
-            needed += doublings * max(slope(theirs) - own_climb, spread / 2)
-        return ours[-1].ap - theirs[-1].ap > needed
+            caught_up = max(caught_up, doublings * max(slope(theirs) - own_climb, spread / 2))
+        return ours[-1].ap - theirs[-1].ap > deviations * spread + caught_up
 
-    def _cooler(self, challenger: Trial, incumbent: Trial) -> bool:
-        """Short runs favour a small step too (Wu et al. 2018), as the schedule has yet to cool.
+    def _cooler_by(self, challenger: Trial, incumbent: Trial) -> float:
+        """The share of the incumbent's step that the challenger lacks.
 
+        Short runs favour a small step too (Wu et al. 2018), as the schedule has yet to cool.
         That is no excuse for an incumbent with under half the challenger's AP.
         """
         candidates, step_size = (
@@ -57,7 +61,8 @@ class Judge:
             self.space.problem.step_size,
         )
         ours, theirs = (step_size(one.optimizer).at_any_batch(one) for one in candidates)
-        return ours < theirs / _SAME_STEP and 2 * (incumbent.ap or 0) > (challenger.ap or 0)
+        excused = ours < theirs / _SAME_STEP and 2 * (incumbent.ap or 0) > (challenger.ap or 0)
+        return 1 - ours / theirs if excused else 0
 
 
 def keeps_up(space: Space, scores: Sequence[Score], challenger: Candidate, rival: Trial) -> bool:

@@ -183,7 +183,7 @@ def test_probes_are_the_ground_only_where_they_tell(search, world, basis):
 
 def test_a_verdict_never_calls_noise_what_a_change_calls_measured(search):
     world = World(best_step=0.173, resolution_gain=0, most_pace_lost=0, noise=0.03)
-    runs = [search(world, seed=10 * seed, **SAME_SIZE) for seed in range(12)]
+    runs = [search(world, seed=10 * seed, **SAME_SIZE) for seed in range(24)]
     measured = [run.result for run in runs if "measured" in bases(run).values()]
     assert any(result.gain.low <= 0 for result in measured)
     for result in measured:

@@ -80,3 +80,10 @@ def test_the_seed_allowance_is_that_of_the_tables_repeats():
 def test_the_page_and_the_recipes_are_of_the_committed_table():
     assert (TABLE.parents[2] / "docs/curves.md").read_text() == page.page()
     assert used.FILE.read_text() == recipes.derived(TASKS.values())
+
+
+def test_a_lead_that_the_schedules_cooling_undoes_does_not_cost_the_best_setting(shared, library):
+    """On the cards, probes have Adam well ahead of RMSProp, and whole trainings have it behind."""
+    case = replay.case_of(TASKS["cards"], shared, library, "rmsprop-0.0004")
+    winners = [replay.replay(case, 1200, 20, seed).result.winner for seed in range(10)]
+    assert sum(winner.candidate.optimizer == "rmsprop" for winner in winners) >= 9
