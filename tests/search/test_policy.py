@@ -120,6 +120,14 @@ def test_a_rate_without_margin_is_stepped_down(project, search):
     assert Outcome.DIVERGED in run.outcomes() and run.winner.learning_rate < 0.05
 
 
+def test_an_absurd_rate_goes_down_to_the_first_guess_where_no_probe_can_tell(project, search):
+    project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.4")
+    project.edit("epsilon: 1.0", "epsilon: 1e-6")
+    run = search(World(seconds_per_image=0.15, start_seconds=30, diverges_above=1000), budget=480)
+    assert "accuracy unresolved" in run.result.verdict and run.result.status == "confirmed"
+    assert run.winner.learning_rate == 0.00036
+
+
 def test_batch_1000_is_never_started_and_its_steps_stand(project, search):
     project.edit("batch_size: 8", "batch_size: 1000")
     run = search(gib=2.5)

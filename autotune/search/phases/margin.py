@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autotune.core.candidate import Candidate
+from autotune.core.statistics import LEAST_TELLING_AP
 from autotune.core.trial import WARMUP_STEPS, Outcome, Stage, Suggestion, Trial
 from autotune.core.units import significant
 from autotune.search.budget import Budget
@@ -17,9 +18,17 @@ _MOST_ATTEMPTS = 2
 
 
 def stepped_down(view: View, why: str) -> Incumbent | None:
-    """None where the user's bounds allow no lower rate."""
-    best = view.best
-    lower = view.problem.with_rate(best, significant(best.learning_rate / _MARGIN), best.epsilon)
+    """None where the user's bounds allow no lower rate.
+
+    Unless it has been seen to learn, a rate goes at least down to the optimizer's first guess. It may be
+    hundreds of times too high, and then only just holds at a third.
+    """
+    best, scored = view.best, view.evidence.score_of(view.best)
+    rate = significant(best.learning_rate / _MARGIN)
+    if not scored or (scored.ap or 0) < LEAST_TELLING_AP:
+        step_size = view.problem.step_size(best.optimizer)
+        rate = min(rate, step_size.good_rate(best.epsilon, best.batch_size))
+    lower = view.problem.with_rate(best, rate, best.epsilon)
     return None if lower == best else view.state.incumbent.changed(lower, f"stepped down {why}")
 
 
