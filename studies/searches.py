@@ -44,10 +44,10 @@ def share_of_flat_out(trials: Sequence[Mapping[str, Any]], seconds: float) -> fl
     if not kept:
         return None
     needed = 0.0
-    for trial in timed:
+    for trial in (trial for trial in trials if trial["steps"]):
         shape = trial["batch_size"], trial["height"]
-        speed = shared.get(shape) or medians[True, *shape] * statistics.median(kept)
-        needed += trial["steps"] * trial["batch_size"] / (2 * speed)
+        if speed := shared.get(shape) or medians.get((True, *shape), 0) * statistics.median(kept):
+            needed += trial["steps"] * trial["batch_size"] / (2 * speed)
     return needed / seconds
 
 

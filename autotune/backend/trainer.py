@@ -153,10 +153,10 @@ class TrainerBackend:
     ) -> Generator[None, None, None]:
         trial.job = self._runner.start(trial.key, job, recording, trial.deadline, trial.slot)
         while not trial.job.ended:
+            if not trial.slot and len(self._running) > 1:
+                recording.forget_speed()
             event = trial.job.poll(wait=False)
             if isinstance(event, messages.Step):
-                if not trial.slot and len(self._running) > 1:
-                    recording.steady.clear()  # its speed is to be that of a machine to itself
                 if steps and trial.id == min(self._running):
                     self._progress.advance(event.step, steps, f"loss {event.loss:.2f}")
             elif event is None and not trial.job.ended:

@@ -41,6 +41,12 @@ class Recording:
     trained_at: float = 0.0  # when the last job's steps ended, on the monotonic clock
     done: messages.Done | None = None
     ending: Ending = (Outcome.OK, None)
+    slowed: bool = False  # of the steps that are under way
+
+    def forget_speed(self) -> None:
+        """Other work shares the machine. The speed is to be that of later steps, which had none."""
+        self.steady.clear()
+        self.slowed = True
 
     def forget_all_but(self, steps: int) -> None:
         """So that a training of days does not fill the driver's memory."""
@@ -218,11 +224,11 @@ class RunningJob:
             recording.inherited_steps = event.inherited_steps
         elif isinstance(event, messages.Step):
             # A job's first steps pay for compiling the graph and for filling the buffers.
-            if self._last_step is not None:
+            if self._last_step is not None and not recording.slowed:
                 recording.steady.append((event.step - self._last_step, event))
-            elif recording.startup_seconds is None:
+            if recording.startup_seconds is None:
                 recording.startup_seconds = time.monotonic() - self._started
-            self._last_step = event.step
+            self._last_step, recording.slowed = event.step, False
             recording.steps.append(event)
             recording.memory.append((event.step, self._meter.held_bytes))
         elif isinstance(event, messages.InferenceTimed):

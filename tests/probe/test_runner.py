@@ -65,6 +65,20 @@ def test_a_probe_is_measured_and_its_worker_stays_warm(start):
     assert runner.pool.is_warm("a")
 
 
+@pytest.mark.parametrize(("shared_until", "timed_steps"), [(4, 5), (9, 0)])
+def test_steps_that_began_beside_other_work_are_not_timed(start, shared_until, timed_steps):
+    recording = Recording(batch_size=8)
+
+    def share(event):
+        if isinstance(event, messages.Step) and event.step <= shared_until:
+            recording.forget_speed()
+
+    start().run("a", JOB, recording, on_event=share)
+    measured = recording.measurement()
+    assert (measured.train_seconds or 0) == pytest.approx(timed_steps * 0.001)
+    assert measured.images_per_second == (pytest.approx(8000) if timed_steps else None)
+
+
 def test_a_worker_that_passes_the_limit_is_killed_and_the_next_one_runs(start):
     runner = start(Limits(300 * MIB), mib=4000)
     measured = run(runner)
