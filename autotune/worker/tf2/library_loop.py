@@ -71,7 +71,7 @@ class _Observer:
         if not tf.executing_eagerly():
             return self._write_scalar(name, value, step=step, **kwargs)
         # Asking the loop's own condition for each scalar would cost a short step milliseconds.
-        if not self._supervisor or int(self._step_count.numpy()) % self._summary_every == 0:
+        if int(self._step_count.numpy()) % self._summary_every == 0:
             self._write_scalar(name, value, step=step, **kwargs)
         if name == "Loss/total_loss":
             self._see(next(self._steps), float(value))
@@ -101,10 +101,9 @@ def train(job: messages.Train, emit: Callable[[messages.Event], None]) -> messag
     patches: list[Any] = [
         mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar),
         mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager),
+        mock.patch.object(_LOOPS_TF.summary, "record_if", observer.record_if),
         worst_case.first(job.worst_case),
     ]
-    if supervisor:
-        patches.append(mock.patch.object(_LOOPS_TF.summary, "record_if", observer.record_if))
     with contextlib.ExitStack() as stack, tf.distribute.MirroredStrategy().scope():
         for patch in patches:
             stack.enter_context(patch)
