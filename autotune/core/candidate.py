@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 _T = TypeVar("_T")
@@ -120,7 +121,7 @@ class Candidate(Mapping[str, Any]):
     def but(self, **changes: Any) -> "Candidate":
         return Candidate(**self._values | changes)
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return Shape(self.batch_size, *self.resolution)
 

@@ -65,7 +65,7 @@ class Knob(abc.ABC):
         """The fields that follow its value, which therefore cannot be knobs of their own."""
         return ()
 
-    @property
+    @cached_property
     def named(self) -> bool:
         """By the user."""
         return self.wanted is not None or self.problem.bounds.names(self.name)
