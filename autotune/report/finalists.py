@@ -166,4 +166,4 @@ def _too_little(result: Result, one: Probed, winner: Probed) -> str:
         return "the winner's own values were not scored, so no probe compares the two"
     if one.is_baseline and any(change.basis is Basis.RULE for change in result.changes):
         return "it is changed by rule, or to keep within your bounds"
-    return "its lead did not meet the search's bar, which rises with each rival, and for a previous best"
+    return "its lead did not meet the search's bar, which rises with each rival, for an optimizer that takes smaller steps, and for a previous best"
