@@ -61,3 +61,9 @@ def climb(sizes: Sequence[Size], can_batch: bool, has_room: Callable[[Shape], bo
     for last in roomy[:1] + [shape.at_batch(1)] * (shape.batch_size > 1):
         if (yield last):
             return
+
+
+def is_enough(measured: Sequence[Shape], wanted: Size, can_batch: bool) -> bool:
+    """Two batches tell what grows with the batch. Two sizes, or the wanted one, tell the pixels."""
+    batches, sizes = {one.batch_size for one in measured}, {one.size for one in measured}
+    return (len(batches) > 1 or not can_batch) and (len(sizes) > 1 or wanted in sizes)

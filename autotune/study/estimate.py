@@ -156,12 +156,8 @@ class _Estimate:
             raise InputError.of(
                 f"even {shape} cannot be measured in {limit}: {reason}. Raise --host-memory, or free some memory"
             )
-        batches, sizes = zip(
-            *((one.batch_size, one.pixels) for one in self._footprints), strict=True
-        )
-        if (self._can_batch and len(set(batches)) < 2) or len(set(sizes)) < min(
-            len(self._sizes), 2
-        ):
+        measured = [one.shape for one in self._footprints]
+        if not ladder.is_enough(measured, self._wanted.size, self._can_batch):
             self._note(
                 f"too few shapes could be measured in {limit}, so the figures are rough. Raise --host-memory",
                 Severity.WARNING,

@@ -48,6 +48,16 @@ def test_a_few_small_shapes_give_a_large_ones_peak_despite_scratch(wanted, room,
     assert projected == pytest.approx(true_bytes(wanted, per_image), rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("side", "room", "enough"),
+    [(96, GIB, True), (128, GIB, True), (640, GIB, True), (640, 200 * MIB, False)],
+)
+def test_only_a_lack_of_memory_leaves_too_few_shapes(side, room, enough):
+    wanted = Shape(8, side, side)
+    measured = [one.shape for one in climbed(wanted, room, per_image=50 * MIB)]
+    assert ladder.is_enough(measured, wanted.size, can_batch=True) is enough
+
+
 def test_images_that_cannot_be_batched_are_measured_singly():
     assert {one.batch_size for one in climbed(Shape(1, 640, 640), GIB, can_batch=False)} == {1}
 
