@@ -8,6 +8,7 @@ from autotune.api.common import Log, PathLike, progress_of, read_options, read_v
 from autotune.api.evaluate import EvaluateOptions
 from autotune.core.model_results import Export
 from autotune.inference import export_model as job
+from autotune.inference.export_format import FORMS, INPUT_TYPES, QUANTIZATIONS, ExportFormat
 from autotune.inference.trained_model import model_request
 from autotune.options import values
 
@@ -27,11 +28,14 @@ def export_model(
     **options: Unpack[ExportOptions],
 ) -> Export:
     """Write a SavedModel or a TFLite file, then load it and score it."""
-    return job.export_model(
-        model_request(Path(model_dir), read_options(export_model, options, ExportOptions)),
-        Path(out),
-        read_value("format", format, values.one_of(*job.FORMS)),
-        read_value("quantize", quantize, values.one_of(*job.QUANTIZATIONS)),
-        read_value("input_type", input_type, values.one_of(*job.INPUT_TYPES)),
-        progress_of(log),
+    request = model_request(Path(model_dir), read_options(export_model, options, ExportOptions))
+    kind = read_format(format, quantize, input_type)
+    return job.export_model(request, Path(out), kind, progress_of(log))
+
+
+def read_format(format: object, quantize: object, input_type: object) -> ExportFormat:
+    return ExportFormat.of(
+        read_value("format", format, values.one_of(*FORMS)),
+        read_value("quantize", quantize, values.one_of(*QUANTIZATIONS)),
+        read_value("input_type", input_type, values.one_of(*INPUT_TYPES)),
     )

@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import Literal, Unpack
 
 from autotune.api.common import Log, MemoryOptions, PathLike, progress_of, read_options
-from autotune.api.export_model import export_model
+from autotune.api.export_model import read_format
 from autotune.api.init import init
 from autotune.api.search import tune
 from autotune.api.train import train
 from autotune.core.errors import AutotuneError
+from autotune.core.files import scratch_folder
+from autotune.core.progress import Progress
 from autotune.core.result import Status
 from autotune.core.trial import Outcome
+from autotune.inference.export_model import export_model
 from autotune.inference.publish import publish
 from autotune.inference.trained_model import model_request
 from autotune.options import settings
 from autotune.options.study_file import read_study
+from autotune.prepare import preflight
 from autotune.store.run_folder import RunFolder
 from autotune.study.winners_model import folder_to_train_in
 
@@ -55,6 +59,7 @@ def nightly(
 ) -> Night:
     """Refresh the records, search, finish the training, export, and publish the model if it is no worse."""
     progress, given = progress_of(log), read_options(nightly, options, NightlyOptions)
+    kind = read_format(format, quantize, input_type)
     project = init(photos, out, model=model, log=progress)
     folder, study = Path(project.study).with_name("published"), Path(project.study)
     chosen = settings.overridden(read_study(study), given)
@@ -63,13 +68,18 @@ def nightly(
         for name, value in settings.storable(chosen).items()
         if name in NightlyOptions.__optional_keys__
     }
+    with scratch_folder() as scratch:  # A model that cannot be exported must not cost the night.
+        source = settings.source_of(Path(project.config), settings.checked(shared))
+        trainer = preflight.trainer_for(source, progress)
+        inspection = preflight.inspect_source(source, trainer, scratch, Progress(), 0)
+        kind.check(inspection.config, inspection.generation)
     run = tune(study=study, log=progress, budget=budget, **shared)  # type: ignore[arg-type]
     progress.job_ended()
     if run.status != Status.CONFIRMED or not run.config:
         resume = shlex.join(
             ["autotune", "search", "--resume", "--out", str(run.folder), "--budget", "20m"]
         )
-        verdict = f"The search ended {run.status}, so nothing was published. {run.verdict} To give it more time, run `{resume}`. The next night continues its trainings."
+        verdict = f"The search ended {run.status}, so nothing was published. {run.verdict} To give it more time, run `{resume}`."
         return Night("unconfirmed", verdict, str(run.folder), str(folder))
 
     model_dir = folder_to_train_in(RunFolder(run.folder), run.details)
@@ -79,16 +89,8 @@ def nightly(
             raise AutotuneError(
                 f"the training in {model_dir} failed, so nothing was published: {training.reason}"
             )
-    export = export_model(
-        model_dir,
-        model_dir / "export",
-        format=format,
-        quantize=quantize,
-        input_type=input_type,
-        log=progress,
-        **shared,
-    )
     request = model_request(model_dir, settings.checked(shared))
+    export = export_model(request, model_dir / "export", kind, progress)
     found = publish(request, Path(export.path), folder, progress)
     what = (
         f"The new model is published in {folder}"

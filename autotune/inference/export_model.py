@@ -1,7 +1,6 @@
 """The `export-model` command: export a checkpoint, then load the export again and score it."""
 
 import timeit
-from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 
@@ -12,9 +11,9 @@ from autotune.core.finding import Finding, Severity
 from autotune.core.generation import TF1
 from autotune.core.model_results import Export, Metrics
 from autotune.core.progress import Progress
-from autotune.core.spelling import option_name
 from autotune.data import excerpts
 from autotune.inference import tflite_file
+from autotune.inference.export_format import ExportFormat
 from autotune.inference.model_worker import BLANK_PHOTO, ModelWorker
 from autotune.inference.trained_model import ModelRequest, TrainedModel, open_model
 from autotune.pipeline import family
@@ -26,10 +25,6 @@ from autotune.store.outputs import Outputs
 from autotune.training import next_commands
 from autotune.worker import messages
 
-FORMS = (messages.SAVED_MODEL, messages.TFLITE)
-QUANTIZATIONS = ("float16", "int8")
-INPUT_TYPES = ("float32", "uint8")
-
 _CALIBRATION_IMAGES = 200
 _AP_LOSS_TO_WARN_OF = 0.02
 _SAMPLES = [f"{files.SAMPLES}/held-out-{number}.jpg" for number in (1, 2, 3)]
@@ -38,23 +33,17 @@ _SAMPLES = [f"{files.SAMPLES}/held-out-{number}.jpg" for number in (1, 2, 3)]
 def export_model(
     request: ModelRequest,
     out: Path,
-    form: str | None,
-    quantize: str | None,
-    input_type: str | None,
+    kind: ExportFormat,
     progress: Progress,
 ) -> Export:
-    """Export a model into `out`. By default it is a SavedModel, unless a TFLite option is given."""
-    form = form or (messages.TFLITE if quantize or input_type else messages.SAVED_MODEL)
-    is_tflite = form == messages.TFLITE
-    if (quantize or input_type) and not is_tflite:
-        option = option_name("quantize" if quantize else "input_type")
-        raise InputError.of(f"{option} is for TFLite. Choose the format tflite, or leave it out")
+    """Export a model into `out`, with its description, its labels and some sample photos."""
+    form, quantize, is_tflite = kind.form, kind.quantize, kind.is_tflite
     name = files.TFLITE_NAMES[quantize] if is_tflite else files.SAVED_MODEL
     json_name, markdown_name = (str(Path(name).with_suffix(suffix)) for suffix in (".json", ".md"))
 
     with scratch_folder() as scratch:
         model = open_model(request, scratch, progress)
-        findings = list(_check_for_tflite(model)) if is_tflite else []
+        findings = kind.check(model.config, model.generation)
         calibration = None
         if quantize == "int8":
             training_set = model.reader(
@@ -77,7 +66,7 @@ def export_model(
                 str(intermediate),
                 form,
                 quantize,
-                input_type or "float32",
+                kind.input_type,
                 calibration,
             )
             description, metrics, seconds = _export_and_score(
@@ -151,29 +140,6 @@ def _export_and_score(
         trainer=f"TensorFlow {model.trainer.description.tensorflow_version}",
     )
     return description, metrics, seconds
-
-
-def _check_for_tflite(model: TrainedModel) -> Iterator[Finding]:
-    """Raise InputError if TFLite cannot hold this model, and yield a warning for what it leaves out."""
-    config, resizer = model.config, family.resizer_path(model.config)
-    kind, instead = family.family_of(config), "Use --format saved-model"
-    refusal = None
-    if model.generation is TF1:
-        refusal = f"TFLite export is for TF2 models, and this is a TF1 one. {instead}, which also writes the frozen graph"
-    elif kind not in ("ssd", "center_net"):
-        refusal = f"the Object Detection API exports only SSD and CenterNet to TFLite, and this is {kind}. {instead}, or train an SSD such as MobileNetV2 FPNLite"
-    elif not resizer or resizer[-1] != "fixed_shape_resizer":
-        refusal = f"TFLite needs a fixed_shape_resizer, and this model has {resizer[-1] if resizer else 'none'}. {instead}, or train it with one"
-    elif kind == "ssd" and not config.has(("model", "ssd", "box_coder", "faster_rcnn_box_coder")):
-        refusal = f"TFLite decodes only the boxes of faster_rcnn_box_coder. {instead}"
-    if refusal:
-        raise InputError([config.finding(Severity.ERROR, resizer or ("model",), refusal)])
-    for task in sorted(family.tasks(config)):
-        message = f"the TFLite file gives boxes but no {task}. A SavedModel gives both"
-        yield Finding(Severity.WARNING, message)
-    if config.get(soft_nms := (*tflite_file.SSD_NMS, "soft_nms_sigma")):
-        message = "TFLite has no soft NMS, so the file drops overlapping boxes instead of lowering their scores. A SavedModel keeps soft NMS"
-        yield config.finding(Severity.WARNING, soft_nms, message)
 
 
 def _optional_validation_set(

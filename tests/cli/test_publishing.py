@@ -1,5 +1,6 @@
 """`autotune nightly`, from photos to a published model, around a fake worker."""
 
+import re
 import shlex
 
 import pytest
@@ -42,6 +43,22 @@ def test_a_model_is_replaced_only_by_one_that_is_no_worse_on_images_that_neither
     code, third = night("--budget", "40s", "--quantize", "int8")  # which misses half of the objects
     assert (code, third["outcome"]) == (4, "refused") and third["ap"] < third["previous_ap"]
     assert {path: path.read_bytes() for path in published.glob("*.*")} == before
+
+
+def test_a_format_that_cannot_be_exported_is_refused_before_the_search(
+    night, autotune, model, tmp_path
+):
+    code, ended = night("--format", "saved-model", "--quantize", "int8")
+    assert code == 2 and "--quantize is for TFLite" in str(ended["error"])
+    assert not (tmp_path / "project").exists()
+
+    config = tmp_path / "project/pipeline.config"
+    assert autotune("init", "photos", "--out", "project", "--model", model)[0] == 0
+    resizer = "keep_aspect_ratio_resizer { min_dimension: 128 max_dimension: 128 }"
+    config.write_text(re.sub(r"fixed_shape_resizer\s*{[^}]*}", resizer, config.read_text()))
+    code, ended = night()
+    assert code == 2 and "TFLite needs a fixed_shape_resizer" in str(ended["error"])
+    assert not (tmp_path / "project/results").exists()
 
 
 def test_an_unconfirmed_night_has_its_own_exit_code_and_says_how_to_resume(
