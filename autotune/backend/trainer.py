@@ -178,7 +178,9 @@ class TrainerBackend:
         was_cut_short = measured.steps < suggestion.until_step
         fraction = measured.steps / suggestion.length.allowed_steps
         score = Score(
-            *(measured.steps * batch_size, *matches.average_precision(), matches.resampled_aps()),
+            measured.steps * batch_size,
+            *matches.average_precision(),
+            matches.resampled_aps(),
             fraction=fraction if was_cut_short else suggestion.rung,
         )
         checkpoint = self._checkpoints.add(trial.folder / jobs.SAVED)

@@ -239,7 +239,7 @@ def findings(config: Document, context: Context) -> list[Finding]:
     return [found.finding(config) for rule in RULES if (found := rule(config, context))]
 
 
-def mended(
+def fixed(
     config: Document, context: Context, rules: Iterable[Rule]
 ) -> tuple[Document, dict[FieldPath, Change]]:
     """Apply the rules' fixes. Returns the new config, and each change by the field that it fixes."""

@@ -12,8 +12,8 @@ from autotune.core.finding import Finding, FindingKind, Severity
 from autotune.core.progress import Progress
 from autotune.data import example
 from autotune.data.checkpoint import read_index
-from autotune.data.faults import Expectations
 from autotune.data.label_map import read_label_map
+from autotune.data.record_problems import Expectations
 from autotune.data.scan import scan
 from autotune.pipeline import family, paths
 from autotune.pipeline.document import FieldPath

@@ -7,8 +7,8 @@ from pathlib import Path
 from autotune.check.contradictions import Context
 from autotune.core.finding import Finding, FindingKind, Severity
 from autotune.core.generation import TF2, Generation
-from autotune.data.faults import Expectations
 from autotune.data.label_map import LabelMap
+from autotune.data.record_problems import Expectations
 from autotune.data.scan import Scan
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.paths import EVAL_READER, EVAL_READERS, INPUT_PATH, Input

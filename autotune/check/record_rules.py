@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from autotune.core.finding import Finding, FindingKind, Severity
 from autotune.core.units import counted
 from autotune.data import example as ex
-from autotune.data.faults import Expectations, Kind
 from autotune.data.file_kinds import FileKind, mistaken_for
+from autotune.data.record_problems import Expectations, Kind
 from autotune.data.scan import OTHER_SUBJECTS, FileProblem, Occurrence, ProblemGroup, Scan
 from autotune.pipeline.conformance import did_you_mean
 

@@ -44,12 +44,12 @@ class Stage(StrEnum):
 
     FIT = "fit"  # to measure memory use and speed
     BASELINE = "baseline"  # to train the user's config as it is written
-    REIGNING = "reigning"  # to train a nightly study's previous best
+    PREVIOUS_BEST = "reigning"  # to train a nightly study's previous best
     RATE = "rate"  # to try another learning rate
     CHALLENGE = "challenge"  # to try any other candidate
     SPEED = "speed"  # to time a batch size
     LATENCY = "latency"  # to time inference on one CPU thread
-    MARGIN = "margin"  # to check that the peak learning rate does not diverge
+    STRESS_TEST = "margin"  # to check that the peak learning rate does not diverge
     REPEAT = "repeat"  # only in stored runs, which scored candidates on several seeds
     CONFIRM = "confirm"
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autotune.data import tfrecord
-from autotune.data.faults import Examined, Expectations, Kind, Problem, examine
 from autotune.data.file_kinds import FileKind, kind_of_file
+from autotune.data.record_problems import Examined, Expectations, Kind, Problem, examine
 from autotune.data.statistics import LabelStatistics
 from autotune.data.summary import Summary
 from autotune.data.tfrecord import Frame

@@ -7,7 +7,7 @@ import google_crc32c
 
 from autotune.data import example as ex
 from autotune.data import images
-from autotune.data.faults import Examined
+from autotune.data.record_problems import Examined
 from autotune.data.tfrecord import Frame
 
 _MAX_REMEMBERED = 200_000

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from autotune.data.faults import Examined
+from autotune.data.record_problems import Examined
 from autotune.data.tfrecord import Frame
 
 TINY_SIDE_PIXELS = 16  # a box with less area than a square of this side is tiny (as in AI-TOD)

@@ -48,7 +48,7 @@ def for_fine_tuning(
         return config
     generation = model_rules.generation_of(config, library.extractors)
     context = contradictions.Context(generation, len(train))
-    return contradictions.mended(config, context, contradictions.RULES)[0]
+    return contradictions.fixed(config, context, contradictions.RULES)[0]
 
 
 def _box_limits(config: Document) -> list[FieldPath]:

@@ -7,7 +7,7 @@ import numpy as np
 from autotune.core.result import Gain
 from autotune.core.trial import Score
 
-LEAST_TELLING_AP = 0.02  # lower APs are too close to zero to rank candidates
+LEAST_RANKABLE_AP = 0.02  # lower APs are too close to zero to rank candidates
 # From seed to seed, a probe's AP has a standard deviation of SEED_SCALE * sqrt(AP). The value was
 # fitted on repeated 400-step probes of BCCD, cards and chess. AP cannot pass 1, so above 0.5
 # the noise is taken to shrink again in the same way.
@@ -29,7 +29,7 @@ def noise(first: Score, second: Score) -> float:
 
 def gain(winner: Score, baseline: Score) -> Gain | None:
     """Return the winner's gain in AP with its 95% interval, or None if both are near zero."""
-    if max(winner.ap, baseline.ap) < LEAST_TELLING_AP:
+    if max(winner.ap, baseline.ap) < LEAST_RANKABLE_AP:
         return None
     difference, margin = winner.ap - baseline.ap, TWO_SIDED_95 * noise(winner, baseline)
     fraction = max(winner.fraction or 0, baseline.fraction or 0)

@@ -11,7 +11,7 @@ from autotune.core.files import remove_leftovers, replacing, scratch_folder, wri
 from autotune.core.finding import Finding, FindingKind, Severity, errors
 from autotune.core.progress import Progress
 from autotune.data import shrink, tfrecord
-from autotune.data.faults import Examined, Kind, Problem, examine
+from autotune.data.record_problems import Examined, Kind, Problem, examine
 from autotune.data.scan import Occurrence
 from autotune.data.tfrecord import Frame
 from autotune.pipeline import family, paths

@@ -14,7 +14,7 @@ from autotune.core.candidate import Candidate
 from autotune.core.result import Objective, Result
 from autotune.core.trial import Outcome, Score, Stage, Trial
 
-_UNSCORED_STAGES = (Stage.FIT, Stage.SPEED, Stage.LATENCY, Stage.MARGIN, Stage.CONFIRM)
+_UNSCORED_STAGES = (Stage.FIT, Stage.SPEED, Stage.LATENCY, Stage.STRESS_TEST, Stage.CONFIRM)
 # These follow from other settings, or make no difference within a probe.
 _UNCOMPARED_SETTINGS = ("buffers", "pad_to_max_dimension", "schedule")
 

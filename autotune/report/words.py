@@ -16,12 +16,12 @@ _BASES = {
 _PURPOSES = {
     Stage.FIT: "fit in memory",
     Stage.BASELINE: "your config",
-    Stage.REIGNING: "previous best",
+    Stage.PREVIOUS_BEST: "previous best",
     Stage.RATE: "another learning rate",
     Stage.CHALLENGE: "new candidate",
     Stage.SPEED: "speed test",
     Stage.LATENCY: "latency test",
-    Stage.MARGIN: "stability test",
+    Stage.STRESS_TEST: "stability test",
     Stage.REPEAT: "another seed",
     Stage.CONFIRM: "confirmation run",
 }

@@ -113,7 +113,12 @@ def resolve(request: Request, memory: host.HostMemory | None = None) -> Limits:
         "--host-memory", request.host_memory, memory.total_bytes, available, findings
     )
     return Limits(
-        *(host_bytes, gpu_bytes, gpus, request.cpu, tuple(findings), request),
+        host_bytes,
+        gpu_bytes,
+        gpus,
+        request.cpu,
+        tuple(findings),
+        request,
         gpu_reserve_bytes=reserve,
     )
 

@@ -29,14 +29,14 @@ class Budget:
 
     @property
     def _slowdown(self) -> float:
-        return self.view.time.slowdown if self.view.lanes > 1 else 1.0
+        return self.view.time.slowdown if self.view.parallel_probes > 1 else 1.0
 
     def step(self, shape: Shape) -> float:
         return self._slowdown * self.view.time.steps(shape, 1)
 
     def startup(self, candidate: Candidate) -> float:
         view = self.view
-        is_warm = (view.space.model_key(candidate), view.lanes == 1) in view.snapshot.warm
+        is_warm = (view.space.model_key(candidate), view.parallel_probes == 1) in view.snapshot.warm
         return 1.0 if is_warm else view.time.cold_start(candidate.shape)
 
     def scoring(self, shape: Shape) -> float:
@@ -92,9 +92,12 @@ class Budget:
         )
         needs_every_gpu = replicas > 1 and (stage is Stage.FIT or gpu_load > 1)
         return Suggestion(
-            *(candidate, stage, view.setup.seed, length),
+            candidate,
+            stage,
+            view.setup.seed,
+            length,
             max_seconds=min(_PATIENCE * expected_seconds + _GRACE_SECONDS, max_seconds),
-            exclusive=needs_every_gpu or stage is Stage.CONFIRM or view.lanes == 1,
+            exclusive=needs_every_gpu or stage is Stage.CONFIRM or view.parallel_probes == 1,
             **fields,
         )
 
@@ -111,6 +114,6 @@ class Budget:
         # With the candidate's own length, the worker that measures it can go on to train it.
         length = keeping_images(view.problem, shape.batch_size)
         length = view.lengths.of(candidate) if view.state.start else length
-        gentle = view.problem.gentle(candidate.but(buffers=buffers))
+        candidate = view.problem.with_low_rate(candidate.but(buffers=buffers))
         ends = {"until_step": _FIT_STEPS, "train_seconds": FIT_SECONDS}
-        return self.suggestion(gentle, Stage.FIT, length, expected, max_seconds, **ends)
+        return self.suggestion(candidate, Stage.FIT, length, expected, max_seconds, **ends)

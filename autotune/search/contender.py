@@ -10,12 +10,12 @@ from autotune.core.trial import Score, Stage, TrainingLength, Trial
 from autotune.space.portfolio import Prior
 
 
-class Favour(IntEnum):
-    """Who wins when a difference is within the noise."""
+class Role(IntEnum):
+    """Says who wins when a difference is within the noise: the contender with the higher role."""
 
-    AGAINST = -1  # the user's config, if it contradicts itself
-    NONE = 0
-    FOR = 1  # the incumbent: a nightly study's previous best, or else the user's config
+    FAULTY_CONFIG = -1  # the user's config, if it contradicts itself
+    CHALLENGER = 0
+    INCUMBENT = 1  # a nightly study's previous best, or else the user's config
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Contender:
     candidate: Candidate
     length: TrainingLength
     stage: Stage = Stage.CHALLENGE
-    favour: Favour = Favour.NONE
+    role: Role = Role.CHALLENGER
     prior: Prior = field(default_factory=Prior)
     scores: tuple[Score, ...] = ()
     step: int = 0

@@ -5,7 +5,7 @@ from dataclasses import replace
 from autotune.core.result import Objective
 from autotune.core.trial import Stage, Suggestion
 from autotune.search.budget import Budget
-from autotune.search.field import Field
+from autotune.search.leaderboard import Leaderboard
 from autotune.search.phases import confirm, fit, throughput, train
 from autotune.search.state import Decision, SearchState, Snapshot
 from autotune.search.view import Setup, View
@@ -30,23 +30,23 @@ def decide(setup: Setup, snapshot: Snapshot) -> Decision:
         return decide(setup, replace(snapshot, state=step))
     if isinstance(step, Suggestion):
         return Decision(state, _startable(view, step), activity)
-    return _train_or_confirm(Field(view)) if state.start else Decision(state)
+    return _train_or_confirm(Leaderboard(view)) if state.start else Decision(state)
 
 
-def _train_or_confirm(field: Field) -> Decision:
-    view, winner, running = field.view, field.winner, field.view.snapshot.running
-    useful = [*filter(None, [winner]), *train.race(field).standings(), field.baseline]
+def _train_or_confirm(board: Leaderboard) -> Decision:
+    view, winner, running = board.view, board.winner, board.view.snapshot.running
+    useful = [*filter(None, [winner]), *train.halving_of(board).standings(), board.baseline]
     keep = tuple(dict.fromkeys(one.checkpoint for one in useful if one.checkpoint))
     confirming = "Confirming in the Object Detection API's training loop"
     if any(one.stage is Stage.CONFIRM for one in running):
         return Decision(view.state, None, confirming, keep)
-    if not running and (timing := confirm.timing_run(field)):
+    if not running and (timing := confirm.timing_run(board)):
         return Decision(view.state, timing, "Timing the Object Detection API's training loop", keep)
-    wanted = next((one for one in train.suggestions(field) if one not in running), None)
+    wanted = next((one for one in train.suggestions(board) if one not in running), None)
     if wanted or running:
         return Decision(view.state, _startable(view, wanted), "Training candidates", keep)
-    if winner and (confirmation := confirm.suggestion(field, winner)):
-        start = confirmation if train.is_free(field, winner) else None
+    if winner and (confirmation := confirm.suggestion(board, winner)):
+        start = confirmation if train.is_free(board, winner) else None
         return Decision(view.state, start, confirming, keep)
     return Decision(view.state, keep=keep)
 
@@ -60,6 +60,6 @@ def _startable(view: View, wanted: Suggestion | None) -> Suggestion | None:
     peak_bytes = sum(
         view.memory.probe_bytes(t.candidate.shape, t.candidate.buffers) for t in trials
     )
-    has_room = peak_bytes <= view.setup.limits.usable_host_bytes and len(own) < view.lanes
+    has_room = peak_bytes <= view.setup.limits.usable_host_bytes and len(own) < view.parallel_probes
     can_share = has_room and not any(trial.exclusive for trial in trials)
     return wanted if can_share or not own else None

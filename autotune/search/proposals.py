@@ -8,8 +8,8 @@ from autotune.core.candidate import Candidate, Optimizer
 from autotune.core.trial import Stage
 from autotune.core.units import significant
 from autotune.search import sampler
-from autotune.search.contender import Contender, Favour
-from autotune.search.field import Field
+from autotune.search.contender import Contender, Role
+from autotune.search.leaderboard import Leaderboard
 from autotune.space import portfolio
 from autotune.space.knob import Knob
 from autotune.space.step_size import SMALL_EPSILON
@@ -21,15 +21,15 @@ _MOST_CANDIDATES = 100  # in one run, which is Optuna's usual number of trials
 _Proposal = tuple[Candidate, Stage]
 
 
-def newcomers(field: Field, leader: Contender) -> Iterator[Contender]:
+def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
     """Yield untried candidates.
 
     Whole configs, learning rates and the knobs that were asked for take turns. Other knobs follow,
     so that they are tried at a good learning rate.
     """
-    view, centre = field.view, leader.candidate
-    tried = [contender.candidate for contender in field.contenders]
-    if sum(not any(t.from_run for t in one.trials) for one in field.contenders) >= _MOST_CANDIDATES:
+    view, centre = board.view, leader.candidate
+    tried = [contender.candidate for contender in board.contenders]
+    if sum(not any(t.from_run for t in one.trials) for one in board.contenders) >= _MOST_CANDIDATES:
         return
     knobs = sorted(view.space.searched, key=lambda knob: knob.name != "resolution")
 
@@ -41,43 +41,43 @@ def newcomers(field: Field, leader: Contender) -> Iterator[Contender]:
     ]
     optimizers = view.space.knobs["optimizer"].domain
     alike = [c for c in tried if (c.optimizer, c.epsilon) == (centre.optimizer, centre.epsilon)]
-    first = [_whole_configs(field), _learning_rates(field, centre, alike)]
+    first = [_whole_configs(board), _learning_rates(board, centre, alike)]
     first += [neighbours([knob]) for knob in knobs if knob.asked]
     turn = max(0, len(tried) - 2) % len(first)
     for candidate, stage in itertools.chain(
         *first[turn:],
         *first[:turn],
         neighbours(unvaried),
-        _learning_rates(field, centre, _at_other_rates(field, centre)),
-        ((guess, Stage.CHALLENGE) for guess in _guesses(field, optimizers)),
+        _learning_rates(board, centre, _at_other_rates(board, centre)),
+        ((guess, Stage.CHALLENGE) for guess in _guesses(board, optimizers)),
         neighbours(knobs),
-        ((proposal, Stage.CHALLENGE) for proposal in sampler.proposals(field, centre)),
+        ((proposal, Stage.CHALLENGE) for proposal in sampler.proposals(board, centre)),
     ):
-        if field.is_new(candidate) and field.is_worth_trying(candidate):
-            yield field.contender(candidate, stage)
+        if board.is_new(candidate) and board.is_worth_trying(candidate):
+            yield board.contender(candidate, stage)
 
 
-def _whole_configs(field: Field) -> Iterator[_Proposal]:
+def _whole_configs(board: Leaderboard) -> Iterator[_Proposal]:
     """Yield the portfolio if it suits the weights, the user's config with its fixes, and first guesses."""
-    view, start = field.view, field.view.start.candidate
-    mended = view.problem.reshaped(view.space.mended, start.shape)
+    view, start = board.view, board.view.start.candidate
+    fixed = view.problem.reshaped(view.space.fixed, start.shape)
     if portfolio.fine_tunes_a_detector(view.problem):
         members = view.setup.portfolio.candidates(view.space, start)
         rmsprop = {Optimizer.RMSPROP} & {start.optimizer}  # Its epsilon needs guesses of its own.
-        candidates = [*members, mended, *_guesses(field, rmsprop)]
+        candidates = [*members, fixed, *_guesses(board, rmsprop)]
     else:
         adam = {Optimizer.ADAM}.intersection(view.space.knobs["optimizer"].domain)
-        candidates = [mended, *_guesses(field, [start.optimizer, *adam])]
-    for candidate in filter(None, map(field.made_to_fit, candidates)):
+        candidates = [fixed, *_guesses(board, [start.optimizer, *adam])]
+    for candidate in filter(None, map(board.made_to_fit, candidates)):
         if _is_far_from(
-            candidate.learning_rate, (c.learning_rate for c in _at_other_rates(field, candidate))
+            candidate.learning_rate, (c.learning_rate for c in _at_other_rates(board, candidate))
         ):
             yield candidate, Stage.CHALLENGE
 
 
-def _at_other_rates(field: Field, candidate: Candidate) -> list[Candidate]:
+def _at_other_rates(board: Leaderboard, candidate: Candidate) -> list[Candidate]:
     """Return the tried candidates that differ from this one in nothing but their learning rate."""
-    tried = (c.candidate for c in field.contenders if c.favour is not Favour.AGAINST)
+    tried = (c.candidate for c in board.contenders if c.role is not Role.FAULTY_CONFIG)
     return [c for c in tried if c.but(learning_rate=candidate.learning_rate).learns_like(candidate)]
 
 
@@ -85,21 +85,23 @@ def _is_far_from(rate: float, others: Iterable[float]) -> bool:
     return all(abs(math.log(rate / other, _RATE_FACTOR)) > 0.5 for other in others)
 
 
-def _guesses(field: Field, optimizers: Iterable[Optimizer]) -> Iterator[Candidate]:
+def _guesses(board: Leaderboard, optimizers: Iterable[Optimizer]) -> Iterator[Candidate]:
     """Yield each optimizer at its usual learning rate. RMSProp's depends on its epsilon."""
-    space, problem = field.view.space, field.view.problem
-    mended = problem.reshaped(space.mended, field.view.start.candidate.shape)
+    space, problem = board.view.space, board.view.problem
+    fixed = problem.reshaped(space.fixed, board.view.start.candidate.shape)
     for optimizer in optimizers:
-        moved = portfolio.with_held_cosine(space, space.knobs["optimizer"].moved(mended, optimizer))
+        moved = portfolio.with_held_cosine(space, space.knobs["optimizer"].moved(fixed, optimizer))
         small = problem.bounds.range("epsilon").clamp(SMALL_EPSILON)
         for epsilon in (*[small] * (optimizer is Optimizer.RMSPROP), moved.epsilon):
             rate = problem.step_size(optimizer).good_rate(epsilon, moved.batch_size)
             yield problem.with_rate(moved, rate, epsilon)
 
 
-def _learning_rates(field: Field, centre: Candidate, tried: list[Candidate]) -> Iterator[_Proposal]:
+def _learning_rates(
+    board: Leaderboard, centre: Candidate, tried: list[Candidate]
+) -> Iterator[_Proposal]:
     """Yield the leader with a lower and a higher learning rate. If one wins, the walk goes on."""
-    problem = field.view.problem
+    problem = board.view.problem
     rates = [problem.reshaped(other, centre.shape).learning_rate for other in tried]
     for factor in (1 / _RATE_FACTOR, _RATE_FACTOR):
         rate = significant(centre.learning_rate * factor)

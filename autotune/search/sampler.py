@@ -11,23 +11,23 @@ from optuna.trial import TrialState
 
 from autotune.core.candidate import Candidate, Optimizer
 from autotune.core.units import significant
-from autotune.search.field import Field
+from autotune.search.leaderboard import Leaderboard
 from autotune.space.parameters import Parameters, ending
 
 _STEP_SIZE_SPAN = 4  # TPE's kernels are wide while it has few trials, so its range is kept narrow.
 _PROPOSALS = 12
 
 
-def proposals(field: Field, centre: Candidate) -> Iterator[Candidate]:
+def proposals(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
     """Vary the learning rate together with epsilon, and in every second proposal the other knobs too."""
-    view, turn = field.view, len(field.contenders)
+    view, turn = board.view, len(board.contenders)
     parameters = Parameters(view.space)
     with warnings.catch_warnings(action="ignore"):  # `multivariate` is marked as experimental
         tpe = optuna.samplers.TPESampler(
             n_startup_trials=3, multivariate=True, seed=view.setup.seed + turn
         )
     study = optuna.create_study(direction="maximize", sampler=tpe)
-    for contender in field.contenders:
+    for contender in board.contenders:
         if contender.trials and (params := parameters.of(contender.candidate)):
             # Every contender has been trained to the first rung, so that is where they compare.
             state, value, constraints = ending(contender.trials[0].measured, view.setup.limits)
@@ -43,17 +43,21 @@ def proposals(field: Field, centre: Candidate) -> Iterator[Candidate]:
             )
     for attempt in range(turn, turn + _PROPOSALS):
         asked = study.ask()
-        yield _candidate(field, parameters, centre, asked, every_knob=attempt % 2 == 1)
+        yield _candidate(board, parameters, centre, asked, every_knob=attempt % 2 == 1)
         asked.set_constraint("declined", 1.0)
         study.tell(asked, state=TrialState.PRUNED)
 
 
 def _candidate(
-    field: Field, parameters: Parameters, centre: Candidate, asked: optuna.Trial, every_knob: bool
+    board: Leaderboard,
+    parameters: Parameters,
+    centre: Candidate,
+    asked: optuna.Trial,
+    every_knob: bool,
 ) -> Candidate:
-    problem = field.view.problem
+    problem = board.view.problem
     candidate, step_size = centre, problem.step_size(centre.optimizer)
-    for knob in (k for k in field.view.space.searched if every_knob and k.name != "optimizer"):
+    for knob in (k for k in board.view.space.searched if every_knob and k.name != "optimizer"):
         choices = parameters.choices[knob.name]
         value = choices[asked.suggest_categorical(knob.name, list(choices))]  # type: ignore[index]
         candidate = knob.moved(candidate, value) if knob.competes(value) else candidate

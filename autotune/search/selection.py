@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from autotune.core.trial import Score
-from autotune.metrics.statistics import LEAST_TELLING_AP, noise
-from autotune.search.contender import Contender, Favour
+from autotune.metrics.statistics import LEAST_RANKABLE_AP, noise
+from autotune.search.contender import Contender, Role
 
 
 def is_clearly_higher(score: Score, other: Score, deviations: float = 1) -> bool:
@@ -25,14 +25,14 @@ def ranked(
     def predicted_log_ap(contender: Contender) -> float:
         score, prior = scores[contender], contender.prior
         ap = score.ap
-        if contender.favour and (others := [s for c, s in scores.items() if c is not contender]):
+        if contender.role and (others := [s for c, s in scores.items() if c is not contender]):
             margin = noise(score, max(others, key=lambda other: other.ap))
             # An incumbent that has learnt nothing may be emitted, but must not steer the search.
-            ap += contender.favour * (margin if is_final else min(margin, ap))
-        surprise = math.log(max(ap, 0) + LEAST_TELLING_AP) - prior.at(rung)
+            ap += contender.role * (margin if is_final else min(margin, ap))
+        surprise = math.log(max(ap, 0) + LEAST_RANKABLE_AP) - prior.at(rung)
         return prior.at(1) + math.pow(rung, trust_exponent) * surprise
 
-    return sorted(scores, key=lambda one: (predicted_log_ap(one), one.favour), reverse=True)
+    return sorted(scores, key=lambda one: (predicted_log_ap(one), one.role), reverse=True)
 
 
 def ranked_at(
@@ -48,13 +48,13 @@ def winner(contenders: Sequence[Contender], trust_exponent: float) -> Contender 
     Until there are scores to compare, it is the first that does not contradict itself.
     """
     scores = {contender: contender.scores[-1] for contender in contenders if contender.scores}
-    if all(contender.favour is Favour.AGAINST for contender in scores):
-        return next((one for one in contenders if one.favour is not Favour.AGAINST), None)
-    top = max(scores, key=lambda one: (max(scores[one].ap, LEAST_TELLING_AP), one.progress))
+    if all(contender.role is Role.FAULTY_CONFIG for contender in scores):
+        return next((one for one in contenders if one.role is not Role.FAULTY_CONFIG), None)
+    top = max(scores, key=lambda one: (max(scores[one].ap, LEAST_RANKABLE_AP), one.progress))
     close = {
         one: score
         for one, score in scores.items()
         if not is_clearly_higher(scores[top], score)
-        and (2 * one.progress > top.progress or one.favour > top.favour)
+        and (2 * one.progress > top.progress or one.role > top.role)
     }
     return ranked(close, top.progress, trust_exponent, is_final=True)[0]

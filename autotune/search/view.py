@@ -55,7 +55,7 @@ class View:
         return Lengths(self.problem, start, fits, self.time.comparable_speed, self.time.loop_ratio)
 
     @cached_property
-    def lanes(self) -> int:
+    def parallel_probes(self) -> int:
         """How many probes run at once: as many as there are slots, if that fits and saves time."""
         if self.state.first_rung is None or not self.time.sharing_pays:
             return 1

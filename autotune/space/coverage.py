@@ -9,6 +9,9 @@ from autotune.pipeline import anchors
 from autotune.space.problem import Problem
 
 _FACTORS = (0.25, 0.35, 0.5, 0.7, 1.4, 2.0)
+# Small anchors lie far apart for their size, so few match each box. On the chess data half the scale
+# raised the AP, and a third did not.
+_LEAST_FIRST_FACTOR = 0.5
 # These are fractions of all boxes, chosen by judgement. Gains within the first count as equal.
 _SLIGHT_GAIN, _CLEAR_GAIN = 0.05, 0.15
 
@@ -42,6 +45,11 @@ class Coverage:
         covered = {factor: self.at(factor) for factor in (1.0, *_FACTORS)}
         good = (f for f in covered if covered[f] >= max(covered.values()) - _SLIGHT_GAIN)
         return min(good, key=lambda factor: abs(math.log(factor)))
+
+    @property
+    def first_factor(self) -> float:
+        """Return the scale factor to try first."""
+        return max(self.best_factor, _LEAST_FIRST_FACTOR)
 
     @cached_property
     def is_poor(self) -> bool:

@@ -42,7 +42,7 @@ def _emit(
     if _replaces_schedule(space, candidate):
         config = schedule.with_cosine(config, held=candidate["schedule"] == HELD_COSINE)
     rules = () if problem.only_measured else contradictions.SCHEDULE_RULES
-    return contradictions.mended(config, problem.context, rules)
+    return contradictions.fixed(config, problem.context, rules)
 
 
 def _replaces_schedule(space: Space, candidate: Candidate) -> bool:

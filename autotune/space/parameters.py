@@ -57,8 +57,7 @@ class Parameters:
                 if distribution._contains(distribution.to_internal_repr(value)):
                     inside[name] = value
         decay_is_fixed = (
-            candidate.decay == space.mended.decay
-            or candidate.optimizer is not space.mended.optimizer
+            candidate.decay == space.fixed.decay or candidate.optimizer is not space.fixed.optimizer
         )
         return params if decay_is_fixed and inside == params else {}
 

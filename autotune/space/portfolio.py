@@ -8,12 +8,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import resources
+from typing import Any
 
 import cattrs
 
 from autotune.core.candidate import Candidate, Optimizer, Size
 from autotune.core.generation import TF2
 from autotune.pipeline import family, jitter, paths
+from autotune.space.knobs.anchor_scale import AnchorScale
 from autotune.space.knobs.schedule import HELD_COSINE
 from autotune.space.problem import Problem
 from autotune.space.space import Space
@@ -31,7 +33,7 @@ class Settings:
 
     resolution: float = 1.0
     batch_size: float = 1.0
-    anchor_scale: float = 1.0
+    anchors_suit_boxes: bool = True
     crops: bool = True
     jitters: bool = False
     freezes_batch_norm: bool = False
@@ -74,7 +76,7 @@ class Portfolio:
     members: tuple[Member, ...]
     priors: tuple[Prior, ...]
     trust_exponent: float  # A score counts for fraction ** trust_exponent, against the prior.
-    exploration_share: float  # of the budget
+    exploration_share: float  # of the time for probes
     reduction_factor: int  # One in so many candidates is promoted to the next rung.
 
     def candidates(self, space: Space, start: Candidate) -> Iterator[Candidate]:
@@ -93,7 +95,7 @@ class Portfolio:
         settings = Settings(
             _side(candidate.resolution) / _native_side(space.problem, start),
             candidate.batch_size / start.batch_size,
-            (candidate["anchor_scale"] or 1) / (start["anchor_scale"] or 1),
+            candidate["anchor_scale"] == _suited_anchors(space, candidate),
             crops=any("crop" in name and name != family.JITTER for name in candidate.augmentations),
             jitters=bool(candidate["scale_jitter"]),
             freezes_batch_norm=bool(candidate["freeze_batchnorm"]),
@@ -135,21 +137,27 @@ def _native_side(problem: Problem, start: Candidate) -> float:
     return max(side, _RECORDED_SIDE) if applies_to(problem) else side
 
 
+def _suited_anchors(space: Space, candidate: Candidate) -> float | None:
+    return AnchorScale(space.problem).suited_to(candidate.resolution)
+
+
+def _moved_near(space: Space, candidate: Candidate, name: str, number: float) -> Candidate:
+    """Move a knob to the value nearest to `number`, among those that are worth trying."""
+
+    def distance(value: Any) -> float:
+        return abs(math.log((_side(value) if name == "resolution" else value) / number))
+
+    knob = space.knobs[name]
+    values = list(filter(knob.competes, knob.domain))
+    return knob.moved(candidate, min(values, key=distance)) if values else candidate
+
+
 def _with_settings(space: Space, start: Candidate, settings: Settings) -> Candidate:
-    wanted = {
-        "resolution": settings.resolution * _native_side(space.problem, start),
-        "batch_size": settings.batch_size * start.batch_size,
-        "anchor_scale": settings.anchor_scale * (start["anchor_scale"] or 0),
-    }
-    if (anchors := space.knobs["anchor_scale"]).asked and not anchors.named:
-        wanted["anchor_scale"] = anchors.domain[1]  # The config's own anchors miss many boxes.
-    candidate = start
-    for name, number in wanted.items():
-        knob = space.knobs[name]
-        if number and (values := list(filter(knob.competes, knob.domain))):
-            numbers = {value: _side(value) if name == "resolution" else value for value in values}
-            nearest = min(values, key=lambda value: abs(math.log(numbers[value] / number)))
-            candidate = knob.moved(candidate, nearest)
+    side = settings.resolution * _native_side(space.problem, start)
+    candidate = _moved_near(space, start, "resolution", side)
+    candidate = _moved_near(space, candidate, "batch_size", settings.batch_size * start.batch_size)
+    if settings.anchors_suit_boxes and (scale := _suited_anchors(space, candidate)):
+        candidate = _moved_near(space, candidate, "anchor_scale", scale)
     uncropped = tuple(name for name in start.augmentations if "crop" not in name)
     switches = {
         "scale_jitter": (settings.jitters, jitter.USUAL_STRENGTH),

@@ -57,13 +57,13 @@ class Problem:
         rate = self.bounds.range("learning_rate").clamp(rate)
         return candidate.but(learning_rate=rate, epsilon=epsilon)
 
-    def gentle(self, candidate: Candidate) -> Candidate:
+    def with_low_rate(self, candidate: Candidate) -> Candidate:
         """Lower the learning rate so that a trial which measures memory or speed cannot diverge."""
         step_size = self.step_size(candidate.optimizer)
         low = step_size.good_rate(candidate.epsilon, candidate.batch_size) / 10
         return self.with_rate(candidate, min(candidate.learning_rate, low), candidate.epsilon)
 
-    def safer(self, candidate: Candidate) -> Candidate:
+    def after_divergence(self, candidate: Candidate) -> Candidate:
         """Lower a learning rate that diverged. It may be hundreds of times above the usual one."""
         usual = self.step_size(candidate.optimizer).good_rate(
             candidate.epsilon, candidate.batch_size

@@ -13,8 +13,8 @@ from autotune.space.problem import Problem
 class Space:
     """Holds the knobs, and the candidates that a search begins with.
 
-    `user` is the user's config as it is. `unmended` is that candidate moved within the bounds, and
-    `mended` also has the rules' fixes. The search begins at `start`, and `moves` are the steps that
+    `user` is the user's config as it is. `within_bounds` is that candidate moved within the bounds, and
+    `fixed` also has the rules' fixes. The search begins at `start`, and `moves` are the steps that
     lead there. `start` has the fixes too, except under --only-measured, where they must win a trial.
     """
 
@@ -29,7 +29,7 @@ class Space:
         self.searched = [knob for knob in self.knobs.values() if knob.searched]
         self.user = Candidate(**{name: knob.configured for name, knob in self.knobs.items()})
         with_rules, without = (list(self._moves(rules)) for rules in (True, False))
-        self.mended, self.unmended = with_rules[-1][0], without[-1][0]
+        self.fixed, self.within_bounds = with_rules[-1][0], without[-1][0]
         self.moves = without if problem.only_measured else with_rules
         self.start = self.moves[-1][0]
         self.notes = tuple(note for knob in self.knobs.values() for note in knob.notes())

@@ -104,7 +104,11 @@ class Driver:
                 TrainerBackend(
                     Runner(pool), inputs.space, self._trial_inputs, folder.checkpoints, progress
                 ),
-                *(store, progress, self._study.request.settings.budget, origin, self._state),
+                store,
+                progress,
+                self._study.request.settings.budget,
+                origin,
+                self._state,
                 config_of=lambda t: emitter.config(self._base, t.candidate, t.length).text,
                 on_decision=self._store_result,
             )
@@ -159,18 +163,18 @@ class Driver:
     def _summary(self, view: View, over: bool) -> Summary:
         inputs, limits = self._inputs, self._inputs.limits
         machine = Machine(
-            *(limits.hardware, str(inputs.trainer), limits.host_bytes, limits.gpu_bytes),
+            limits.hardware,
+            str(inputs.trainer),
+            limits.host_bytes,
+            limits.gpu_bytes,
             inputs.inspection.generation.script,
         )
         return summarize(view, machine, interrupted=not over)
 
     def _write_model(self, snapshot: Snapshot) -> None:
         """Write the model folder, and delete the checkpoints that no later run will continue."""
-        view, trial_inputs, is_over = (
-            View(self._setup, snapshot),
-            self._trial_inputs,
-            self._store.finished,
-        )
+        view, is_over = View(self._setup, snapshot), self._store.finished
+        trial_inputs = self._trial_inputs
         summary, inspection = self._summary(view, is_over), self._inputs.inspection
         if winner := summary.winner:
             config = view.emitter.config(trial_inputs.to_confirm, winner.candidate, winner.length)

@@ -13,7 +13,7 @@ from autotune.core.units import counted
 from autotune.options.request import SearchRequest
 from autotune.pipeline import paths
 from autotune.pipeline.document import Document
-from autotune.search.field import key_of
+from autotune.search.leaderboard import key_of
 from autotune.search.result.summary import Summary
 from autotune.search.view import View
 from autotune.store.history import History

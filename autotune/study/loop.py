@@ -83,8 +83,11 @@ class Loop:
         if stored := self._store.state:
             self._state = self._json.structure(stored, SearchState)
         return Snapshot(
-            *(self._state, tuple(self._trials), running),
-            *(self._budget_seconds, self.elapsed_seconds()),
+            self._state,
+            tuple(self._trials),
+            running,
+            self._budget_seconds,
+            self.elapsed_seconds(),
             warm=self._backend.warm(),
             slots=self._backend.slots,
             checkpoints=self._backend.checkpoints(),
@@ -98,10 +101,8 @@ class Loop:
         snapshot = self.snapshot()
         decision = policy.decide(self._setup, snapshot)
         state, over = decision.state, decision.activity is None
-        has_news, self._reported_trials = (
-            len(self._trials) > self._reported_trials,
-            len(self._trials),
-        )
+        has_news = len(self._trials) > self._reported_trials
+        self._reported_trials = len(self._trials)
         if decision.start or over or state != snapshot.state or has_news:
             self._store.put_state(self._json.unstructure(state))
             self._on_decision(replace(snapshot, state=state), over)
@@ -114,8 +115,12 @@ class Loop:
 
     def _begin(self, suggestion: Suggestion) -> int:
         trial = Trial(
-            *(0, suggestion.stage, suggestion.candidate, suggestion.seed),
-            *(self.elapsed_seconds(), _ABANDONED),
+            0,
+            suggestion.stage,
+            suggestion.candidate,
+            suggestion.seed,
+            self.elapsed_seconds(),
+            _ABANDONED,
             planned_steps=suggestion.length.steps or None,
             driver=self._store.driver,
             alone=suggestion.exclusive,

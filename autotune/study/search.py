@@ -132,7 +132,10 @@ def _check(
         inspection.config,
         inspection.train.scanned.summary,
         inspection.generation,
-        *(settings.bounds, settings.length, settings.objective, settings.only_measured),
+        settings.bounds,
+        settings.length,
+        settings.objective,
+        settings.only_measured,
         limits.replicas,
         settings.max_latency,
     )

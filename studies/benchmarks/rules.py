@@ -2,7 +2,7 @@
 
 python -m studies.benchmarks.rules MATERIAL [PART...] [--task cards] [--seed 0] [--out DIR]
 
-Each part is the tutorial's config with every contradiction mended, and one put back.
+Each part is the tutorial's config with every contradiction fixed, and one put back.
 """
 
 import argparse
@@ -27,9 +27,9 @@ _FEW_RECORDS = 24
 _SIDE, _SMALL_SIDE, _STEPS = 128, 96, 1000
 
 
-def _mended(config: Document, records: int = 200) -> Document:
+def _fixed(config: Document, records: int = 200) -> Document:
     context = contradictions.Context(TF2, records)
-    return contradictions.mended(config, context, contradictions.RULES)[0]
+    return contradictions.fixed(config, context, contradictions.RULES)[0]
 
 
 def _with(config: Document, **values: int) -> Document:
@@ -73,7 +73,7 @@ def _on_few_records(config: Document, folder: Path, steps: int) -> Document:
 
 
 _PARTS: dict[str, Callable[[Document, Path], Document]] = {
-    "mended": lambda config, _: config,
+    "fixed": lambda config, _: config,
     "zoo-rate": lambda config, _: _at_rate(config, 0.08),
     "incomplete-cosine": lambda config, _: _with(config, total_steps=25_000),
     "long-warmup": lambda config, _: _with(config, warmup_steps=500),
@@ -82,9 +82,9 @@ _PARTS: dict[str, Callable[[Document, Path], Document]] = {
     "zero-tail": lambda config, _: _with(config, total_steps=400),
     "rate-in-proportion": lambda config, _: _at_rate(config, 0.0025),
     "boundaries-unreached": lambda config, _: _stepped(config),
-    "boundaries-mended": lambda config, _: _mended(_stepped(config)),
+    "boundaries-fixed": lambda config, _: _fixed(_stepped(config)),
     "1000-epochs": lambda config, folder: _on_few_records(config, folder, 6000),
-    "1000-epochs-mended": lambda config, folder: _mended(
+    "1000-epochs-fixed": lambda config, folder: _fixed(
         _on_few_records(config, folder, 6000), _FEW_RECORDS
     ),
 }
@@ -93,7 +93,7 @@ _PARTS: dict[str, Callable[[Document, Path], Document]] = {
 def given_config(data_set: str, material: Path, work: Path, schema: Schema) -> Document:
     """Return the tutorial's config from the ImageNet backbone, cut down so that it trains quickly."""
     config = Task(data_set, Weights.IMAGENET).given_config(material, work, schema)
-    return _mended(family.with_size(config, _SIDE, _SIDE).set(schedule.NUM_STEPS, _STEPS))
+    return _fixed(family.with_size(config, _SIDE, _SIDE).set(schedule.NUM_STEPS, _STEPS))
 
 
 def main() -> None:

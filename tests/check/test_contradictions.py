@@ -29,7 +29,7 @@ def fix(parse):
             assert old in text
             text = text.replace(old, new)
         config, context = parse(text), Context(generation, records)
-        fixed, changes = contradictions.mended(config, context, RULES)
+        fixed, changes = contradictions.fixed(config, context, RULES)
         assert bool(changes) == bool(contradictions.findings(config, context))
         assert not contradictions.findings(fixed, context)
         assert {change.basis for change in changes.values()} <= {"rule"}

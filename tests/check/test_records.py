@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from autotune.data import example as ex
 from autotune.data import tfrecord
-from autotune.data.faults import Expectations, examine
+from autotune.data.record_problems import Expectations, examine
 from autotune.data.scan import Scan, scan
 from tests.support.inputs import OTHER_CLASSES, XMIN, YMAX, image_bytes, record, write_records
 from tests.support.mutation import mutate_bytes

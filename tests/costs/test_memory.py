@@ -8,7 +8,7 @@ from autotune.core.units import GIB, MIB
 from autotune.costs import leaks
 from autotune.costs.memory_model import Footprint, FootprintModel, extrapolate_peak
 from autotune.costs.reader import ReaderModel
-from autotune.data.faults import Examined
+from autotune.data.record_problems import Examined
 from autotune.data.summary import Summary
 from autotune.data.tfrecord import Frame
 

@@ -56,7 +56,9 @@ def test_throughput_takes_the_fastest_batch_and_keeps_resolution_and_augmentatio
     assert {(t.candidate.shape.height, t.candidate.augmentations) for t in trials} == {
         (128, ("random_horizontal_flip",))
     }
-    assert not any(trial.score for trial in trials) and Stage.MARGIN in {t.stage for t in trials}
+    assert not any(trial.score for trial in trials) and Stage.STRESS_TEST in {
+        t.stage for t in trials
+    }
     assert (
         "1.77 times yours" in run.result.verdict and "images/s" in run.changes["batch_size"].reason
     )

@@ -219,7 +219,7 @@ def test_a_hung_probe_costs_neither_the_budget_nor_the_result(search, job):
 def test_a_slow_model_ends_confirmed_with_accuracy_unresolved(search):
     run = search(World(seconds_per_image=2, start_seconds=30))
     assert run.result.status == "confirmed" and "accuracy unresolved" in run.result.verdict
-    assert not run.changes and Stage.MARGIN in stages(run)
+    assert not run.changes and Stage.STRESS_TEST in stages(run)
 
 
 def test_four_held_out_images_resolve_nothing(search):

@@ -142,7 +142,7 @@ def test_the_real_portfolio_gives_candidates_that_a_config_can_hold(search):
 def test_a_config_that_contradicts_itself_does_not_lead_because_it_was_scored_first(search):
     trials = search(World(seconds_per_image=0.05), slots=2).result.trials
     assert next(trial for trial in trials if trial.score).as_written
-    assert not any(trial.stage is Stage.MARGIN for trial in trials)
+    assert not any(trial.stage is Stage.STRESS_TEST for trial in trials)
     assert (
         next(t for t in trials if t.stage is Stage.RATE).candidate.optimizer
         is not Optimizer.MOMENTUM

@@ -6,7 +6,7 @@ import pytest
 
 from autotune.core.candidate import Optimizer, Size
 from autotune.core.result import Objective, Obstacle
-from autotune.search.field import Field
+from autotune.search.leaderboard import Leaderboard
 from autotune.search.result import advice
 from autotune.search.result.summary import summarize
 from autotune.space.bounds import Length, Range
@@ -60,7 +60,9 @@ def test_memory_is_blamed_for_a_low_resolution_only_if_it_is_short(
     write_records(project.train, [record(boxes=[(0.1, 0.1, 0.24, 0.24)])] * 12)
     run = search(World(seconds_per_image=2, bytes_per_pixel=30_000), gib=gib)
     small = replace(run.summary.winner, candidate=run.winner.but(resolution=Size(64, 64)))
-    (tiny,) = (f.message for f in advice.warnings(Field(run.view), small) if "tiny" in f.message)
+    (tiny,) = (
+        f.message for f in advice.warnings(Leaderboard(run.view), small) if "tiny" in f.message
+    )
     assert ("More memory" in tiny) == blames_memory
 
 

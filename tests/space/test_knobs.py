@@ -46,12 +46,13 @@ def fpn(demo):
 @pytest.mark.parametrize(
     ("changes", "name", "value"),
     [
-        ({"anchor_scale": 0.5}, "anchor_scale", 2.0),
+        ({"anchors_suit_boxes": False}, "anchor_scale", 2.0),
         ({"frozen_batch_norm": True}, "freeze_batchnorm", True),
     ],
 )
 def test_a_knob_reads_and_writes_what_the_table_recorded(fpn, changes, name, value):
-    reference, recorded = (Recipe(**given).applied_to(fpn, 3000) for given in ({}, changes))
+    recipes = (Recipe(Optimizer.ADAM, 0.001, **given) for given in ({}, changes))
+    reference, recorded = (recipe.applied_to(space_of(fpn).problem, 3000) for recipe in recipes)
     space = space_of(reference)
     candidate = space.knobs[name].moved(space.user, value)
     assert knobs.candidate_of(recorded) == candidate != space.user
@@ -80,23 +81,28 @@ def test_jitter_replaces_the_crop_follows_the_resolution_and_can_be_undone(demo)
     assert knob.moved(knob.moved(space.user, 0.25), 0.0) == space.user
 
 
-@pytest.mark.parametrize(("box_side", "domain"), [(0.3, (4.0,)), (0.1, (4.0, 2.0))])
-def test_smaller_anchors_are_tried_for_small_boxes(fpn, box_side, domain):
+@pytest.mark.parametrize(("box_side", "is_tried"), [(0.3, False), (0.1, True)])
+def test_smaller_anchors_are_tried_for_small_boxes(fpn, box_side, is_tried):
     """At 128 px the smallest anchor is 32 px, and these boxes are 38 and 13."""
     space = space_of(fpn, box_side)
     knob = space.knobs["anchor_scale"]
-    assert knob.domain == domain
-    assert knob.asked == (knob in space.searched) == (len(domain) > 1)
+    assert knob.suited_to(space.user.resolution) == (2.0 if is_tried else 4.0)
+    assert knob.asked == (knob in space.searched) == is_tried
     assert not space_of(fpn, box_side, Objective.THROUGHPUT).knobs["anchor_scale"].asked
 
 
-@pytest.mark.parametrize(("box_side", "scale"), [(0.1, 2.0), (0.3, 4.0)])
-@pytest.mark.parametrize("recorded", [0.5, 1.0])
-def test_a_members_anchors_follow_the_boxes(fpn, box_side, scale, recorded):
-    space, member = (
-        space_of(fpn, box_side),
-        Member(Settings(anchor_scale=recorded), Optimizer.ADAM, 0.001, None),
-    )
+@pytest.mark.parametrize(
+    ("box_side", "settings", "scale"),
+    [
+        (0.3, Settings(), 4.0),
+        (0.1, Settings(), 2.0),
+        (0.1, Settings(anchors_suit_boxes=False), 4.0),
+        (0.15, Settings(), 2.8),
+        (0.15, Settings(resolution=2.0), 4.0),
+    ],
+)
+def test_a_members_anchors_suit_the_boxes_at_its_own_resolution(fpn, box_side, settings, scale):
+    space, member = space_of(fpn, box_side), Member(settings, Optimizer.ADAM, 0.001, None)
     (candidate,) = replace(PORTFOLIO, members=(member,)).candidates(space, space.start)
     assert candidate["anchor_scale"] == scale
 

@@ -1,4 +1,4 @@
-"""The configs that weigh the rules differ from the mended one as they say."""
+"""The configs that weigh the rules differ from the fixed one as they say."""
 
 from studies.benchmarks import rules
 

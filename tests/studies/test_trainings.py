@@ -56,15 +56,14 @@ def test_a_rung_that_reverses_the_final_order_correlates_negatively():
 def test_a_diverged_training_scores_zero_from_there_on(tmp_path):
     path = next(plan.planned()).path(tmp_path)
     path.parent.mkdir()
-    path.write_text(
-        json.dumps({"rungs": [{"ap": 0.2, "resampled": [200]}], "divergence": "the loss was nan"})
-    )
+    figures = {"rungs": [{"ap": 0.2, "resampled": [200]}], "divergence": "the loss was nan"}
+    path.write_text(json.dumps(figures | {"makes_boxes_tiny": False}))
     (found,) = recorded_rows(tmp_path)
     assert (found.rung_aps, found.test_ap) == ((0.2, 0, 0, 0), 0)
 
 
 def test_a_recipe_holds_its_learning_rate_for_half_of_the_run(shared, library, tmp_path):
-    given = Task("signs").given_config(shared, tmp_path, library.schema)
+    given = Task("signs").given(shared, tmp_path, library)
     config = replace(plan.REFERENCE, resolution=0.7).applied_to(given, 1300)
     cosine = config.get(schedule.known_schedule(config).path)
     assert (cosine.warmup_steps + cosine.hold_base_rate_steps, cosine.total_steps) == (650, 1300)

@@ -40,7 +40,7 @@ PORTFOLIO = Portfolio(
     ("made-up",),
     (
         Member(Settings(resolution=0.5), Optimizer.ADAM, 0.001, None),
-        Member(Settings(resolution=0.5, anchor_scale=0.5), Optimizer.RMSPROP, 0.0001, 1e-6),
+        Member(Settings(resolution=0.5), Optimizer.RMSPROP, 0.0001, 1e-6),
     ),
     (Prior(),),
     trust_exponent=0.25,

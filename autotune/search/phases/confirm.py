@@ -2,7 +2,7 @@
 
 from autotune.core.trial import Outcome, Stage, Suggestion, Trial
 from autotune.search.contender import Contender
-from autotune.search.field import Field
+from autotune.search.leaderboard import Leaderboard
 
 _WORTH_STARTING = 0.5  # The estimate errs high, and there is nothing else to spend the time on.
 _MOST_FAILURES = 4
@@ -19,10 +19,10 @@ def is_confirmed(contender: Contender) -> bool:
     return bool((attempt := last_attempt(contender)) and attempt.measured.ok)
 
 
-def suggestion(field: Field, winner: Contender) -> Suggestion | None:
+def suggestion(board: Leaderboard, winner: Contender) -> Suggestion | None:
     """Return the winner's confirmation, or None if it has had one or there is no time."""
-    budget, shape, last = field.budget, winner.candidate.shape, last_attempt(winner)
-    failures = sum(not trial.measured.ok for trial in field.view.of_stage(Stage.CONFIRM))
+    budget, shape, last = board.budget, winner.candidate.shape, last_attempt(winner)
+    failures = sum(not trial.measured.ok for trial in board.view.of_stage(Stage.CONFIRM))
     leaks = sum(bool(trial.measured.projected_bytes) for trial in winner.trials)
     is_settled = last and (
         last.measured.ok or last.measured.outcome is Outcome.INVALID or leaks > 1
@@ -31,38 +31,42 @@ def suggestion(field: Field, winner: Contender) -> Suggestion | None:
     if is_settled or failures >= _MOST_FAILURES or budget.seconds_left < _WORTH_STARTING * shortest:
         return None
     seconds = budget.confirming * (_LONGER_WATCH if leaks else 1)
-    seconds += field.view.time.steps(shape, 4)
+    seconds += board.view.time.steps(shape, 4)
     spare = budget.seconds_left - budget.kept_after_confirming(winner.candidate)
     # If the time for probes has run out, every further step here goes into the user's model.
     is_out_of_time = budget.for_probes(winner.candidate) < winner.seconds_to(winner.next_rung(1))
-    if is_out_of_time and not (winner.finished or leaks or field.view.state.is_fastest):
+    if is_out_of_time and not (winner.finished or leaks or board.view.state.is_fastest):
         seconds = max(seconds, spare - _WORTH_STARTING * shortest)
     resumes = not (last and last.measured.outcome is Outcome.CRASHED)
-    return _confirmation(field, winner, seconds, winner.saved_step * resumes)
+    return _confirmation(board, winner, seconds, winner.saved_step * resumes)
 
 
-def timing_run(field: Field) -> Suggestion | None:
+def timing_run(board: Leaderboard) -> Suggestion | None:
     """Time the real training loop once before any length is planned, if --train-time needs that."""
-    view, budget, first = field.view, field.budget, field.winner
-    has_begun = view.of_stage(Stage.CONFIRM) or any(one.trials for one in field.contenders)
+    view, budget, first = board.view, board.budget, board.winner
+    has_begun = view.of_stage(Stage.CONFIRM) or any(one.trials for one in board.contenders)
     if not (view.problem.length.seconds and first) or has_begun:
         return None
     seconds = budget.shortest_confirmation(first.candidate.shape) + budget.confirming
     if 2 * seconds > budget.seconds_left:
         return None
-    start = field.contender(view.start.candidate, Stage.CONFIRM)
-    return _confirmation(field, start, budget.confirming, first_step=None)
+    start = board.contender(view.start.candidate, Stage.CONFIRM)
+    return _confirmation(board, start, budget.confirming, first_step=None)
 
 
 def _confirmation(
-    field: Field, contender: Contender, seconds: float, first_step: int | None
+    board: Leaderboard, contender: Contender, seconds: float, first_step: int | None
 ) -> Suggestion:
-    budget, candidate = field.budget, contender.candidate
+    budget, candidate = board.budget, contender.candidate
     evaluation = 0 if first_step is None else budget.evaluation(candidate.shape)
     expected = budget.shortest_confirmation(candidate.shape) + seconds + evaluation
-    steps = max(1, round(seconds / field.view.time.steps(candidate.shape, 1)))
+    steps = max(1, round(seconds / board.view.time.steps(candidate.shape, 1)))
     return budget.suggestion(
-        *(candidate, Stage.CONFIRM, contender.length, expected, budget.seconds_left),
+        candidate,
+        Stage.CONFIRM,
+        contender.length,
+        expected,
+        budget.seconds_left,
         until_step=(first_step or 0) + steps,
         train_seconds=seconds,
         first_step=first_step,

@@ -61,7 +61,7 @@ def _timing(view: View, candidate: Candidate) -> Suggestion | None:
         return None
     if shape not in view.memory.fitted:
         return budget.fit(candidate, spare)
-    gentle = view.problem.gentle(candidate.but(buffers=view.memory.fitted[shape]))
+    candidate = view.problem.with_low_rate(candidate.but(buffers=view.memory.fitted[shape]))
     ends = {"until_step": 10**6, "train_seconds": seconds}
     length, limit = view.lengths.of(candidate), spare + budget.confirming
-    return budget.suggestion(gentle, Stage.SPEED, length, needed, limit, **ends)
+    return budget.suggestion(candidate, Stage.SPEED, length, needed, limit, **ends)

@@ -9,8 +9,8 @@ from autotune.core.trial import Stage, Suggestion
 from autotune.costs.memory import WORTH_MEASURING
 from autotune.search import proposals
 from autotune.search.contender import Contender
-from autotune.search.field import Field, key_of
 from autotune.search.halving import Halving
+from autotune.search.leaderboard import Leaderboard, key_of
 from autotune.search.view import View
 
 FEWEST_VALIDATION_IMAGES = 10  # With fewer, scores cannot rank candidates.
@@ -22,8 +22,8 @@ _MOST_ACCIDENTS_IN_A_ROW = 3
 
 def first_rung(view: View) -> float:
     """Return the first rung: that of a nightly study's earlier runs, or one that suits the budget."""
-    field, start = Field(view), view.start.candidate
-    if carried := [rung for contender in field.contenders for rung in contender.rungs]:
+    board, start = Leaderboard(view), view.start.candidate
+    if carried := [rung for contender in board.contenders for rung in contender.rungs]:
         return min(carried)
     steps, rung = view.lengths.of(start).allowed_steps, _RECORDED_FIRST_RUNG
     seconds = view.setup.portfolio.exploration_share * view.snapshot.budget_seconds
@@ -33,21 +33,22 @@ def first_rung(view: View) -> float:
     return min(1.0, max(rung, 2.0 ** math.ceil(math.log2(_FEWEST_STEPS / steps))))
 
 
-def race(field: Field) -> Halving:
-    view, start = field.view, field.view.start.candidate
-    seconds = field.budget.for_probes(field.winner.candidate if field.winner else start)
+def halving_of(board: Leaderboard) -> Halving:
+    view, start = board.view, board.view.start.candidate
+    seconds = board.budget.for_probes(board.winner.candidate if board.winner else start)
     running = [
         contender
-        for contender in field.contenders
-        if not contender.obstacle or (contender is field.baseline and not why_no_baseline(field))
+        for contender in board.contenders
+        if not contender.obstacle or (contender is board.baseline and not why_no_baseline(board))
     ]
-    rung, elapsed = view.state.first_rung or 1.0, view.snapshot.elapsed_seconds
-    return Halving(running, view.setup.portfolio, rung, elapsed, seconds)
+    now, rung = view.snapshot.elapsed_seconds, view.state.first_rung or 1.0
+    began = min((trial.started_seconds for trial in view.trials if trial.score), default=now)
+    return Halving(running, view.setup.portfolio, rung, now - began, seconds)
 
 
-def suggestions(field: Field) -> Iterator[Suggestion]:
+def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
     """Yield the trials that could start now, the most useful first."""
-    view, halving = field.view, race(field)
+    view, halving = board.view, halving_of(board)
     own = [trial for trial in view.trials if trial.driver == view.snapshot.driver]
     recent = [trial.measured.outcome.accidental for trial in own[-_MOST_ACCIDENTS_IN_A_ROW:]]
     if sum(recent) == _MOST_ACCIDENTS_IN_A_ROW:
@@ -59,29 +60,29 @@ def suggestions(field: Field) -> Iterator[Suggestion]:
     reachable_step = (
         leader.step + is_scored * (seconds - leader.overhead_seconds) / leader.step_seconds
     )
-    if is_free(field, leader):
-        checks = _latency_test(field, leader), _stress_test(field, leader, reachable_step)
+    if is_free(board, leader):
+        checks = _latency_test(board, leader), _stress_test(board, leader, reachable_step)
         yield from itertools.islice(filter(None, checks), 1)
     can_rank = view.setup.validation_images >= FEWEST_VALIDATION_IMAGES
-    queue = halving.queue(proposals.newcomers(field, leader)) if can_rank else [leader]
+    queue = halving.queue(proposals.untried(board, leader)) if can_rank else [leader]
     for contender in queue if is_scored and seconds > 0 else ():
-        if is_free(field, contender) and not contender.finished:
-            fit = None if contender.obstacle else field.budget.fit(contender.candidate, seconds)
-            trial = fit or _latency_test(field, contender) or _probe(field, contender, halving)
+        if is_free(board, contender) and not contender.finished:
+            fit = None if contender.obstacle else board.budget.fit(contender.candidate, seconds)
+            trial = fit or _latency_test(board, contender) or _probe(board, contender, halving)
             yield from filter(None, [trial])
 
 
-def is_free(field: Field, contender: Contender) -> bool:
+def is_free(board: Leaderboard, contender: Contender) -> bool:
     """Return whether no trial is training it, and no other driver holds its checkpoint."""
-    snapshot, key = field.view.snapshot, key_of(contender.candidate, contender.length)
+    snapshot, key = board.view.snapshot, key_of(contender.candidate, contender.length)
     holders = [trial.driver for trial in contender.trials if trial.measured.checkpoint][-1:]
     is_elsewhere = not contender.checkpoint and snapshot.other_drivers.intersection(holders)
     return not is_elsewhere and all(key_of(s.candidate, s.length) != key for s in snapshot.running)
 
 
-def why_no_baseline(field: Field) -> str | None:
+def why_no_baseline(board: Leaderboard) -> str | None:
     """Return why the user's config is not trained for comparison, if it is not."""
-    view, user, obstacle = field.view, field.view.space.user, field.baseline.obstacle
+    view, user, obstacle = board.view, board.view.space.user, board.baseline.obstacle
     memory, limits = view.memory, view.setup.limits
     if obstacle and obstacle[0] is Obstacle.FAILED:
         return obstacle[1]
@@ -96,14 +97,14 @@ def why_no_baseline(field: Field) -> str | None:
     return None
 
 
-def _time_limit(field: Field, contender: Contender) -> float:
+def _time_limit(board: Leaderboard, contender: Contender) -> float:
     """A trial that runs late may take any time but that of the shortest confirmation."""
-    budget, winner = field.budget, (field.winner or contender).candidate
+    budget, winner = board.budget, (board.winner or contender).candidate
     spare = budget.seconds_left - budget.shortest_confirmation(winner.shape)
     return max(spare, budget.for_probes(winner))
 
 
-def _probe(field: Field, contender: Contender, halving: Halving) -> Suggestion | None:
+def _probe(board: Leaderboard, contender: Contender, halving: Halving) -> Suggestion | None:
     """Train it to its next rung or to the deadline, if that leaves more time for steps than not."""
     rung = contender.next_rung(halving.first_rung)
     expected = min(contender.seconds_to(rung), halving.seconds_left)
@@ -113,11 +114,14 @@ def _probe(field: Field, contender: Contender, halving: Halving) -> Suggestion |
         return None
     # It stops by itself before it could be taken for hung, so that a slow machine loses no steps.
     seconds = min(2 * expected + contender.overhead_seconds, halving.seconds_left)
-    return field.budget.suggestion(
-        *(contender.candidate, contender.stage, contender.length),
-        *(expected + contender.overhead_seconds, _time_limit(field, contender)),
+    return board.budget.suggestion(
+        contender.candidate,
+        contender.stage,
+        contender.length,
+        expected + contender.overhead_seconds,
+        _time_limit(board, contender),
         until_step=contender.step_at(rung),
-        train_seconds=seconds - field.budget.scoring(contender.candidate.shape),
+        train_seconds=seconds - board.budget.scoring(contender.candidate.shape),
         first_step=contender.saved_step,
         resume_from=contender.checkpoint,
         rung=rung,
@@ -125,12 +129,12 @@ def _probe(field: Field, contender: Contender, halving: Halving) -> Suggestion |
     )
 
 
-def _stress_test(field: Field, leader: Contender, reachable_step: float) -> Suggestion | None:
+def _stress_test(board: Leaderboard, leader: Contender, reachable_step: float) -> Suggestion | None:
     """Run the leader briefly at its peak learning rate, if its next probe will not get past its warm-up."""
-    view, budget, candidate = field.view, field.budget, leader.candidate
+    view, budget, candidate = board.view, board.budget, leader.candidate
     warmup = max(view.emitter.warmup_steps(candidate, leader.length), 1)
     is_tested = any(
-        t.stage is Stage.MARGIN and not t.measured.outcome.accidental for t in leader.trials
+        t.stage is Stage.STRESS_TEST and not t.measured.outcome.accidental for t in leader.trials
     )
     next_step = (
         leader.step_at(leader.next_rung(view.state.first_rung or 1)) if leader.scores else math.inf
@@ -142,8 +146,11 @@ def _stress_test(field: Field, leader: Contender, reachable_step: float) -> Sugg
         return None
     seconds = steps * leader.step_seconds
     return budget.suggestion(
-        *(candidate, Stage.MARGIN, leader.length),
-        *(budget.startup(candidate) + seconds, _time_limit(field, leader)),
+        candidate,
+        Stage.STRESS_TEST,
+        leader.length,
+        budget.startup(candidate) + seconds,
+        _time_limit(board, leader),
         until_step=leader.saved_step + steps,
         train_seconds=2 * seconds,
         first_step=leader.saved_step,
@@ -151,11 +158,11 @@ def _stress_test(field: Field, leader: Contender, reachable_step: float) -> Sugg
     )
 
 
-def _latency_test(field: Field, contender: Contender) -> Suggestion | None:
-    view, candidate = field.view, contender.candidate
+def _latency_test(board: Leaderboard, contender: Contender) -> Suggestion | None:
+    view, candidate = board.view, contender.candidate
     if not view.latency.is_untested(candidate) or contender.obstacle:
         return None
     seconds = view.time.cold_start(candidate.shape) + contender.overhead_seconds
-    limit = field.budget.seconds_left
-    trial = field.budget.suggestion(candidate, Stage.LATENCY, contender.length, seconds, limit)
+    limit = board.budget.seconds_left
+    trial = board.budget.suggestion(candidate, Stage.LATENCY, contender.length, seconds, limit)
     return view.running(candidate, Stage.LATENCY) or (trial if limit > 1 else None)

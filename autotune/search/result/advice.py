@@ -11,7 +11,7 @@ from autotune.core.trial import Outcome, Stage
 from autotune.core.units import MIB, counted, format_duration, format_size
 from autotune.pipeline.schedule import NUM_STEPS
 from autotune.search.contender import Contender
-from autotune.search.field import Field
+from autotune.search.leaderboard import Leaderboard
 from autotune.search.phases import confirm
 from autotune.search.view import View
 from autotune.space import portfolio
@@ -27,35 +27,35 @@ _DECODING_SHARE = 0.4
 _SHRINKABLE = 6  # `shrink` keeps four times the input's pixels, so less than this gains little
 
 
-def warnings(field: Field, winner: Contender) -> Iterator[Finding]:
-    view = field.view
+def warnings(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
+    view = board.view
     groups = (
-        _of_evidence(field, winner),
+        _of_evidence(board, winner),
         _of_config(view, winner),
         _of_input(view, winner.candidate),
     )
     return (Finding(Severity.WARNING, message) for messages in groups for message in messages)
 
 
-def on_time_left(field: Field, winner: Contender) -> Iterator[Finding]:
+def on_time_left(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
     """Say why a search that is over has not used its budget."""
-    snapshot = field.view.snapshot
-    if field.budget.seconds_left < _EARLY_SHARE * snapshot.budget_seconds:
+    snapshot = board.view.snapshot
+    if board.budget.seconds_left < _EARLY_SHARE * snapshot.budget_seconds:
         return
     why = "that is too short for another probe and a confirmation. Add time with --resume --budget"
-    if field.view.problem.objective is Objective.THROUGHPUT:
+    if board.view.problem.objective is Objective.THROUGHPUT:
         why = "it has timed every promising batch size that the time allowed"
-    elif winner.finished and field.budget.for_probes(winner.candidate) > winner.overhead_seconds:
+    elif winner.finished and board.budget.for_probes(winner.candidate) > winner.overhead_seconds:
         why = "nothing within your bounds is left to try in that time"
     left = format_duration(snapshot.budget_seconds - snapshot.elapsed_seconds)
     yield Finding(Severity.NOTE, f"the search ended with {left} left, as {why}")
 
 
-def _of_evidence(field: Field, winner: Contender) -> Iterator[str]:
-    view = field.view
+def _of_evidence(board: Leaderboard, winner: Contender) -> Iterator[str]:
+    view = board.view
     if older := sum(bool(trial.score) and trial.first_step is None for trial in view.trials):
         yield f"the scores of {counted(older, 'trial')} from an earlier version of autotune are not compared, as those probes had another schedule"
-    tests = [trial.measured for trial in winner.trials if trial.stage is Stage.MARGIN]
+    tests = [trial.measured for trial in winner.trials if trial.stage is Stage.STRESS_TEST]
     warmup = view.emitter.warmup_steps(winner.candidate, winner.length)
     if tests and tests[-1].outcome is Outcome.DIVERGED:
         yield f"the learning rate that you asked for may diverge: in a short test at its peak, {tests[-1].reason}"
@@ -63,7 +63,7 @@ def _of_evidence(field: Field, winner: Contender) -> Iterator[str]:
         yield f"there was no time to train past the warm-up of {warmup:,} steps, so the peak learning rate has not been tested"
     if view.latency.is_untested(winner.candidate):
         yield "there was no time to measure this config's latency, so it may break your --max-latency"
-    trained = [contender.candidate for contender in field.contenders if contender.trials]
+    trained = [contender.candidate for contender in board.contenders if contender.trials]
     for knob in view.space.searched if view.problem.objective is Objective.ACCURACY else ():
         if knob.named and len({candidate.get(knob.name) for candidate in trained}) < 2:
             yield f"no other value of {knob.name} was tried, for lack of time or memory"

@@ -20,10 +20,10 @@ from autotune.core.units import format_duration, format_size
 from autotune.metrics import statistics
 from autotune.search import previous_best
 from autotune.search.contender import Contender
-from autotune.search.field import Field
+from autotune.search.leaderboard import Leaderboard
 from autotune.search.phases import confirm, fit
 from autotune.search.phases.throughput import timing_of
-from autotune.search.result import advice, standing
+from autotune.search.result import advice, reasons
 from autotune.search.result.verdict import verdict
 from autotune.search.state import Choice
 from autotune.search.view import View
@@ -36,14 +36,12 @@ class Summary:
     result: Result
     winner: Contender | None = None
     choice: Choice | None = None
-    succession: Succession | None = (
-        None  # It belongs in the result only if the study has a history.
-    )
+    succession: Succession | None = None  # It goes into the result only if there is a history.
 
 
 def summarize(view: View, machine: Machine, interrupted: bool) -> Summary:
-    field = Field(view) if view.state.start else None
-    winner = field and standing.emitted(field, is_over=not interrupted)
+    board = Leaderboard(view) if view.state.start else None
+    winner = board and reasons.emitted(board, is_over=not interrupted)
     result = Result(
         status=Status.INTERRUPTED if interrupted else Status.INFEASIBLE,
         verdict="The search was interrupted before it found a config that fits in memory.",
@@ -51,18 +49,18 @@ def summarize(view: View, machine: Machine, interrupted: bool) -> Summary:
         elapsed_seconds=round(view.snapshot.elapsed_seconds, 1),
         seed=view.setup.seed,
         machine=machine,
-        baseline=_baseline(view, field),
+        baseline=_baseline(view, board),
         winner=None,
         trials=view.snapshot.trials,
         objective=view.problem.objective,
         max_latency_seconds=view.problem.max_latency_seconds,
     )
-    if not (field and winner):
-        why = _why_nothing_is_left(field) if field else fit.why_nothing_fits(view)
+    if not (board and winner):
+        why = _why_nothing_is_left(board) if board else fit.why_nothing_fits(view)
         return Summary(result if interrupted else replace(result, verdict=why))
 
-    attempt, choice = confirm.last_attempt(winner), standing.choice_of(field, winner)
-    status, findings = Status.CONFIRMED, list(advice.warnings(field, winner))
+    attempt, choice = confirm.last_attempt(winner), reasons.choice_of(board, winner)
+    status, findings = Status.CONFIRMED, list(advice.warnings(board, winner))
     if interrupted:
         status = Status.INTERRUPTED
     elif not confirm.is_confirmed(winner):
@@ -76,7 +74,7 @@ def summarize(view: View, machine: Machine, interrupted: bool) -> Summary:
         )
         status, findings = Status.UNCONFIRMED, [*findings, Finding(Severity.WARNING, message)]
     comparison = (
-        standing.Comparison.of(winner, field.baseline) if winner is not field.baseline else None
+        reasons.Comparison.of(winner, board.baseline) if winner is not board.baseline else None
     )
     changes = view.emitter.changes(winner.candidate, choice.reasons, winner.length, choice.priors)
     result = replace(
@@ -88,18 +86,18 @@ def summarize(view: View, machine: Machine, interrupted: bool) -> Summary:
         plan=_plan(view, winner),
         memory=_memory(view, attempt) if attempt else None,
         augmentation_costs=tuple(augmentation_costs(view.trials)),
-        findings=(*findings, *(() if interrupted else advice.on_time_left(field, winner))),
-        not_chosen=tuple(standing.not_chosen(field, winner)),
+        findings=(*findings, *(() if interrupted else advice.on_time_left(board, winner))),
+        not_chosen=tuple(reasons.not_chosen(board, winner)),
         latency_seconds=view.latency.seconds(winner.candidate),
     )
-    result = replace(result, verdict=verdict(field, winner, result))
-    return Summary(result, winner, choice, _succession(field, winner))
+    result = replace(result, verdict=verdict(board, winner, result))
+    return Summary(result, winner, choice, _succession(board, winner))
 
 
-def _why_nothing_is_left(field: Field) -> str:
-    view = field.view
+def _why_nothing_is_left(board: Leaderboard) -> str:
+    view = board.view
     limit = view.problem.max_latency_seconds
-    if limit and all(view.latency.is_too_slow(one.candidate) for one in field.contenders):
+    if limit and all(view.latency.is_too_slow(one.candidate) for one in board.contenders):
         fastest = min(filter(None, (t.measured.latency_seconds for t in view.trials)))
         return f"No allowed resolution keeps to the --max-latency of {format_duration(limit)}. The fastest that was measured takes {format_duration(fastest)}. Raise the limit, allow a lower --resolution or choose a smaller model."
     last = next((t for t in reversed(view.snapshot.trials) if not t.measured.ok), None)
@@ -115,22 +113,22 @@ def _why_nothing_is_left(field: Field) -> str:
     return f"Nothing is left to try after {candidate.shape} failed: {last.measured.reason}.{cures.get(outcome, '')}"
 
 
-def _succession(field: Field, winner: Contender) -> Succession:
+def _succession(board: Leaderboard, winner: Contender) -> Succession:
     """Say what became of the previous best."""
-    view, best, first = field.view, field.view.state.previous_best, field.contenders[0]
+    view, best, first = board.view, board.view.state.previous_best, board.contenders[0]
     carried = sum(bool(trial.from_run) for trial in view.snapshot.trials)
     if best is None:
         return Succession(HistoryOutcome.FIRST, "This study had no previous best.", carried)
     subject, comparison = (
         f"The previous best, of {best.since},",
-        standing.Comparison.of(winner, first),
+        reasons.Comparison.of(winner, first),
     )
     if best.candidate.learns_like(winner.candidate):
         reason = f"{subject} stays, as nothing beat it by more than noise."
         return Succession(HistoryOutcome.KEPT, reason, carried)
     if edited := previous_best.edited_settings(best, view.space.user):
         why = f"was replaced, as you have since edited {', '.join(edited)} in your config"
-    elif not field.previous_best:
+    elif not board.previous_best:
         why = "is no longer within the study's bounds and objective"
     elif view.state.is_fastest:
         why = "was slower than another batch size"
@@ -148,11 +146,11 @@ def _alone(view: View, trial: Trial) -> Trial:
     return replace(trial, measured=replace(trial.measured, images_per_second=speed))
 
 
-def _baseline(view: View, field: Field | None) -> Trial | None:
+def _baseline(view: View, board: Leaderboard | None) -> Trial | None:
     """Return the last trial that tells how the user's config does: its failure, or else its score."""
     user = view.space.user
-    own = list(field.baseline.trials) if field else []
-    failures = [trial for trial in own if field and field.is_failure(trial)]
+    own = list(board.baseline.trials) if board else []
+    failures = [trial for trial in own if board and board.is_failure(trial)]
     failures += [
         trial
         for trial in view.trials
@@ -160,8 +158,8 @@ def _baseline(view: View, field: Field | None) -> Trial | None:
         and trial.measured.outcome.out_of_memory
         and not own
     ]
-    telling = failures or [trial for trial in own if trial.score] or own
-    return _alone(view, telling[-1]) if telling else None
+    relevant = failures or [trial for trial in own if trial.score] or own
+    return _alone(view, relevant[-1]) if relevant else None
 
 
 def _winner(view: View, winner: Contender) -> Trial:
@@ -235,7 +233,7 @@ def augmentation_costs(trials: Sequence[Trial]) -> Iterator[AugmentationCost]:
             added = more - fewer
             direct = not any(fewer < between < more for _, between in groups)
             if shape == other_shape and fewer < more and direct:
-                shares = [theirs / ours - 1 for _, ours in having for _, theirs in lacking]
+                shares = [fast / slow - 1 for _, slow in having for _, fast in lacking]
                 held, time = having[-1][0] - lacking[-1][0], median((min(shares), 0, max(shares)))
                 costs[added] = AugmentationCost(tuple(sorted(added)), held, time)
     yield from costs.values()

@@ -3,12 +3,12 @@
 from autotune.core.result import Basis, Objective, Result, Status
 from autotune.core.trial import Outcome, Stage, Trial
 from autotune.core.units import counted, significant
-from autotune.metrics.statistics import LEAST_TELLING_AP
+from autotune.metrics.statistics import LEAST_RANKABLE_AP
 from autotune.search.contender import Contender
-from autotune.search.field import Field
+from autotune.search.leaderboard import Leaderboard
 from autotune.search.phases.throughput import timing_of
 from autotune.search.phases.train import FEWEST_VALIDATION_IMAGES, why_no_baseline
-from autotune.search.result.standing import Comparison
+from autotune.search.result.reasons import Comparison
 from autotune.search.selection import is_clearly_higher
 
 _FAILED = {
@@ -18,9 +18,9 @@ _FAILED = {
 }
 
 
-def verdict(field: Field, winner: Contender, result: Result) -> str:
+def verdict(board: Leaderboard, winner: Contender, result: Result) -> str:
     """Return the sentences that open the report. `result` has everything but its verdict."""
-    sentences = [f"On {result.machine.description}, {_measured(field, winner, result)}."]
+    sentences = [f"On {result.machine.description}, {_measured(board, winner, result)}."]
     for basis, heading in (
         (Basis.PRIOR, "Changed because of trainings on other data"),
         (Basis.RULE, "Changed by rule"),
@@ -30,16 +30,16 @@ def verdict(field: Field, winner: Contender, result: Result) -> str:
     return " ".join(sentences)
 
 
-def _measured(field: Field, winner: Contender, result: Result) -> str:
-    view, baseline = field.view, result.baseline
-    yours = _baseline_outcome(field, baseline)
+def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
+    view, baseline = board.view, result.baseline
+    yours = _baseline_outcome(board, baseline)
     steps = max((t.measured.steps or 0 for t in winner.trials if t.measured.ok), default=0)
     stable = f" and did not diverge in {counted(steps, 'step')}" if steps else ""
-    is_yours = winner is field.baseline
+    is_yours = winner is board.baseline
     also = "" if is_yours or (baseline and baseline.measured.ok) else f", while {yours}"
     if view.problem.objective is Objective.THROUGHPUT:
-        return f"this config {_speed(field, winner)}{stable}{also * bool(baseline)}; accuracy was not measured"
-    if why := _why_unresolved(field, winner):
+        return f"this config {_speed(board, winner)}{stable}{also * bool(baseline)}; accuracy was not measured"
+    if why := _why_unresolved(board, winner):
         return f"this config is sized to fit{stable}{also}; accuracy unresolved, as {why}"
 
     score, total = winner.scores[-1], winner.length.steps
@@ -47,8 +47,8 @@ def _measured(field: Field, winner: Contender, result: Result) -> str:
     when = f"at step {step:,} of {total:,}" if step < total else f"after {counted(step, 'step')}"
     reached = f"reached a validation AP of {score.ap:.3f} {when}"
     if is_yours:
-        return _of_users_config(field, result, reached)
-    comparison, gain = Comparison.of(winner, field.baseline), result.gain
+        return _of_users_config(board, result, reached)
+    comparison, gain = Comparison.of(winner, board.baseline), result.gain
     if not (comparison and gain and baseline and baseline.measured.ok):
         return f"the tuned config {reached}, while {yours}"
     relation = "is within the noise of yours"
@@ -60,20 +60,20 @@ def _measured(field: Field, winner: Contender, result: Result) -> str:
     return f"the tuned config {reached}. It {relation}, with {comparison} ({interval})"
 
 
-def _why_unresolved(field: Field, winner: Contender) -> str | None:
-    images = field.view.setup.validation_images
+def _why_unresolved(board: Leaderboard, winner: Contender) -> str | None:
+    images = board.view.setup.validation_images
     if images < FEWEST_VALIDATION_IMAGES:
         return f"there are only {counted(images, 'validation image')}"
     if not winner.scores:
         return "there was no time to train and score it"
-    if all(score.ap < LEAST_TELLING_AP for one in field.contenders for score in one.scores):
-        return f"no candidate reached an AP of {LEAST_TELLING_AP} in this time"
+    if all(score.ap < LEAST_RANKABLE_AP for one in board.contenders for score in one.scores):
+        return f"no candidate reached an AP of {LEAST_RANKABLE_AP} in this time"
     return None
 
 
-def _baseline_outcome(field: Field, baseline: Trial | None) -> str:
+def _baseline_outcome(board: Leaderboard, baseline: Trial | None) -> str:
     if baseline is None:
-        return f"yours was not run, as {why_no_baseline(field) or 'there was no time for it'}"
+        return f"yours was not run, as {why_no_baseline(board) or 'there was no time for it'}"
     measured = baseline.measured
     if not measured.ok:
         return f"yours {_FAILED.get(measured.outcome, 'failed')} ({measured.reason})"
@@ -82,21 +82,21 @@ def _baseline_outcome(field: Field, baseline: Trial | None) -> str:
     return f"yours reached {baseline.ap:.3f} at step {measured.steps:,}"
 
 
-def _of_users_config(field: Field, result: Result, reached: str) -> str:
+def _of_users_config(board: Leaderboard, result: Result, reached: str) -> str:
     """Call the config good only if it was trained to its end, and met other candidates."""
-    others = [one for one in field.contenders if one.trials and one is not field.baseline]
+    others = [one for one in board.contenders if one.trials and one is not board.baseline]
     if not others:
         return f"your config fits and {reached}; no other candidate was scored"
     unbeaten = f"none of {counted(len(others), 'other candidate')} beat it by more than noise"
     if result.status is Status.INTERRUPTED:
         return f"your config {reached}, and {unbeaten} before the search was interrupted"
-    if not field.baseline.finished:
+    if not board.baseline.finished:
         return f"your config is kept: it {reached}, and {unbeaten}"
     return f"your config is already good: it {reached}, and {unbeaten}"
 
 
-def _speed(field: Field, winner: Contender) -> str:
-    view, shapes = field.view, (winner.candidate.shape, field.view.space.user.shape)
+def _speed(board: Leaderboard, winner: Contender) -> str:
+    view, shapes = board.view, (winner.candidate.shape, board.view.space.user.shape)
     speed, users_speed = (timing_of(view, shape) for shape in shapes)
     if speed is None:
         return "is sized to fit, though there was no time to find the fastest batch size,"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
+from autotune.core.candidate import Size
 from autotune.core.generation import Generation
 from autotune.core.units import significant
 from autotune.pipeline import anchors
@@ -11,10 +12,6 @@ from autotune.pipeline.document import Document, FieldPath
 from autotune.space.coverage import Coverage
 from autotune.space.knob import Knob
 from autotune.space.knobs.resolution import Resolution
-
-# Half the scale is tried before anything smaller. Small anchors lie far apart for their size, so few
-# match each box: on the chess data half the scale raised the AP, and a third did not.
-_FIRST_FACTOR = 0.5
 
 
 class AnchorScale(Knob):
@@ -53,16 +50,24 @@ class AnchorScale(Knob):
                     f"a scale must be above 0. This config's is {self.configured:g}"
                 )
             return values
-        if self.configured is None or not self.seeks_accuracy or self._coverage.best_factor == 1:
+        if self.configured is None or not self.seeks_accuracy:
             return (self.configured,)
-        best = self._coverage.best_factor
-        factors = dict.fromkeys((max(best, _FIRST_FACTOR), best))
-        return self.configured, *(significant(self.configured * factor, 4) for factor in factors)
+        resolution = self._resolution
+        sizes = resolution.first, *filter(resolution.competes, resolution.domain)
+        best = self._scaled(resolution.coverage.best_factor)
+        return tuple(dict.fromkeys((self.configured, *map(self.suited_to, sizes), best)))
+
+    def suited_to(self, size: Size) -> float | None:
+        """Return the scale at which the anchors match the training boxes, at this resolution."""
+        return self.configured and self._scaled(Coverage(self.problem, size).first_factor)
+
+    def _scaled(self, factor: float) -> float:
+        return float(self.configured if factor == 1 else significant(self.configured * factor, 4))
 
     @cached_property
-    def _coverage(self) -> Coverage:
-        return Resolution(self.problem).coverage
+    def _resolution(self) -> Resolution:
+        return Resolution(self.problem)
 
     @property
     def asked(self) -> bool:
-        return self.named or (len(self.domain) > 1 and self._coverage.is_poor)
+        return self.named or (len(self.domain) > 1 and self._resolution.coverage.is_poor)

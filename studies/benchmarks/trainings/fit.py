@@ -14,7 +14,7 @@ from statistics import mean, stdev
 import cattrs
 
 from autotune.core.files import write_text
-from autotune.metrics.statistics import LEAST_TELLING_AP
+from autotune.metrics.statistics import LEAST_RANKABLE_AP
 from autotune.space.portfolio import FILE, Member, Portfolio, Prior
 from studies.benchmarks.trainings import analysis, playback
 from studies.benchmarks.trainings.analysis import Grid, share_of_best
@@ -67,7 +67,7 @@ def _priors(grids: Grids) -> Iterator[Prior]:
     recipes = _recipes(grids)
 
     def log_ap(name: str, rung: int) -> float:
-        return mean(math.log(grid[name].curve[rung] + LEAST_TELLING_AP) for grid in grids.values())
+        return mean(math.log(grid[name].curve[rung] + LEAST_RANKABLE_AP) for grid in grids.values())
 
     rungs = range(len(playback.RUNGS))
     average = [mean(log_ap(name, rung) for name in recipes) for rung in rungs]

@@ -32,27 +32,25 @@ REFERENCE, REFERENCE_STEPS = _adam(3e-4), 2000
 # The checkpoint's resolution is 320 px, so 0.5 is 160 px and 0.7 is 224 px. With momentum 0.9,
 # RMSProp takes steps about as large as Adam's at ten times the learning rate.
 FINE_TUNING = {
-    "adam-3e-4": REFERENCE,
-    "adam-1e-3": _adam(1e-3),
-    "rmsprop-3e-5": _rmsprop(3e-5),
-    "224px-half-anchors": replace(_adam(1e-3), resolution=0.7, anchor_scale=0.5),
     "320px-batch-2": replace(_adam(7e-4), resolution=1.0, batch_size=2),
     "224px": replace(_adam(1e-3), resolution=0.7),
-    "half-anchors-no-crop": replace(
-        _rmsprop(1e-4), anchor_scale=0.5, augmentations=Augmentations.NO_CROP
-    ),
+    "adam-1e-3": _adam(1e-3),
     TUTORIAL: Recipe(),
+    "adam-3e-4": REFERENCE,
+    "other-anchors": replace(_adam(1e-3), anchors_suit_boxes=False),
+    "rmsprop-3e-5": _rmsprop(3e-5),
+    "batch-8": replace(_adam(1e-3), batch_size=8),
+    "no-crop": replace(_rmsprop(1e-4), augmentations=Augmentations.NO_CROP),
     "frozen-batch-norm": replace(_adam(1e-4), frozen_batch_norm=True),
     "tutorial-160px": Recipe(resolution=0.5),
-    "batch-8": replace(_adam(1e-3), batch_size=8),
     "jitter-and-colour": replace(_adam(1e-3), augmentations=Augmentations.JITTER_AND_COLOUR),
     "adam-1e-4": _adam(1e-4),
     "rmsprop-1e-5": _rmsprop(1e-5),
     "rmsprop-3e-4": _rmsprop(3e-4),
     "rmsprop-1e-2-epsilon-1": _rmsprop(1e-2, epsilon=1.0),
 }
-WITH_THREE_SEEDS = ("adam-3e-4", "adam-1e-3", "224px-half-anchors")
-WITH_LONG_ALLOWANCE = ("adam-3e-4", "adam-1e-3", "224px-half-anchors", "320px-batch-2")
+WITH_THREE_SEEDS = ("adam-3e-4", "adam-1e-3", "224px")
+WITH_LONG_ALLOWANCE = ("adam-3e-4", "adam-1e-3", "224px", "320px-batch-2")
 # This recipe is also trained under a plain cosine, to see whether holding the learning rate costs AP.
 WITH_PLAIN_COSINE = "adam-1e-3"
 PLAIN_COSINE = f"{WITH_PLAIN_COSINE}-cosine"

@@ -14,7 +14,7 @@ import numpy as np
 from autotune.core.candidate import Candidate
 from autotune.core.trial import Score, Stage, TrainingLength
 from autotune.search import selection
-from autotune.search.contender import Contender, Favour
+from autotune.search.contender import Contender, Role
 from autotune.search.halving import Halving
 from autotune.space.portfolio import Portfolio, Prior
 from studies.benchmarks.trainings import plan
@@ -65,15 +65,15 @@ def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
     if plan.TUTORIAL in known and not case.given:
         # The tutorial's config contradicts itself, so it is trained only for comparison.
         known[plan.TUTORIAL] = replace(
-            known[plan.TUTORIAL], stage=Stage.BASELINE, favour=Favour.AGAINST
+            known[plan.TUTORIAL], stage=Stage.BASELINE, role=Role.FAULTY_CONFIG
         )
         begun.append(plan.TUTORIAL)
     elapsed = 0.0
     while True:
         left = case.budget - elapsed
-        race = Halving([known[name] for name in begun], fitted, RUNGS[0], elapsed, left)
-        proposed = _proposals(case, members, race.standings()[0].candidate["name"], len(begun))
-        queue = race.queue(known[name] for name in proposed if name not in begun)
+        halving = Halving([known[name] for name in begun], fitted, RUNGS[0], elapsed, left)
+        proposed = _proposals(case, members, halving.standings()[0].candidate["name"], len(begun))
+        queue = halving.queue(known[name] for name in proposed if name not in begun)
         chosen = next(queue, None)
         # The table has no score between two rungs, so the rest of the time adds none.
         if not chosen or chosen.seconds_to(rung := chosen.next_rung(RUNGS[0])) > left:
@@ -95,7 +95,7 @@ def _untrained(case: Case, fitted: Portfolio, name: str) -> Contender:
     return Contender(
         Candidate(name=name),
         TrainingLength(_STEPS, _STEPS),
-        favour=Favour.FOR if name == case.given else Favour.NONE,
+        role=Role.INCUMBENT if name == case.given else Role.CHALLENGER,
         prior=min(fitted.priors or [Prior()], key=lambda prior: prior.settings.distance(settings)),
         step_seconds=1 / _STEPS,
         overhead_seconds=STARTING + SCORING,

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from enum import Enum
 
 from autotune.check.contradictions import batch_norm_decays
-from autotune.core.candidate import Optimizer
+from autotune.core.candidate import Optimizer, Size
 from autotune.pipeline import anchors, family, schedule
 from autotune.pipeline.document import Document
+from autotune.space.coverage import Coverage
 from autotune.space.portfolio import Settings
+from autotune.space.problem import Problem
 from autotune.space.step_size import StepSize
 
 # The warm-up and batch norm's decay do not depend on the run's length, so that the first half of a
@@ -24,7 +26,7 @@ class Augmentations(Enum):
 
 @dataclass(frozen=True)
 class Recipe:
-    """Without an `optimizer`, the user's optimizer, schedule and batch-norm decay are kept."""
+    """Without an `optimizer`, the user's optimizer, schedule, anchors and batch-norm decay are kept."""
 
     optimizer: Optimizer | None = None
     learning_rate: float | None = None
@@ -32,7 +34,9 @@ class Recipe:
     resolution: float = 1.0  # as a multiple of the given config's
     batch_size: int = 4
     augmentations: Augmentations = Augmentations.GIVEN
-    anchor_scale: float = 1.0  # as a multiple of the given config's
+    # The anchors have the scale that the search would choose from the boxes, unless this is false.
+    # Then they are the given ones, or half as large if those are the search's choice.
+    anchors_suit_boxes: bool = True
     frozen_batch_norm: bool = False
     hold_until: float = 0.5  # the fraction of the run at which the cosine decay begins
 
@@ -49,7 +53,9 @@ class Recipe:
     @property
     def settings(self) -> Settings:
         return Settings(
-            *(self.resolution, self.batch_size / Recipe.batch_size, self.anchor_scale),
+            self.resolution,
+            self.batch_size / Recipe.batch_size,
+            self.anchors_suit_boxes,
             crops=self.augmentations is Augmentations.GIVEN,
             jitters=self.augmentations is Augmentations.JITTER_AND_COLOUR,
             freezes_batch_norm=self.frozen_batch_norm,
@@ -61,13 +67,23 @@ class Recipe:
         assert self.optimizer and self.learning_rate
         return StepSize(self.optimizer, 0.9).of(self.learning_rate, self.epsilon)
 
-    def applied_to(self, config: Document, steps: int) -> Document:
-        height, width = (round(self.resolution * (side or 0)) for side in family.size_of(config))
-        config = family.with_size(config, height, width).set(schedule.NUM_STEPS, steps)
+    def size(self, given: Problem) -> tuple[int, int]:
+        height, width = (round(self.resolution * (s or 0)) for s in family.size_of(given.config))
+        return height, width
+
+    def anchor_factor(self, given: Problem) -> float:
+        if not self.optimizer:
+            return 1.0
+        suited = Coverage(given, Size(*self.size(given))).first_factor
+        return suited if self.anchors_suit_boxes else (0.5 if suited == 1 else 1.0)
+
+    def applied_to(self, given: Problem, steps: int) -> Document:
+        height, width = self.size(given)
+        config = family.with_size(given.config, height, width).set(schedule.NUM_STEPS, steps)
         config = config.set(("train_config", "batch_size"), self.batch_size)
         config = config.set(("model", "ssd", "freeze_batchnorm"), self.frozen_batch_norm)
         for path in anchors.scale_paths(config):
-            config = config.set(path, config.get(path) * self.anchor_scale)
+            config = config.set(path, config.get(path) * self.anchor_factor(given))
         config = self._with_augmentations(config, height)
         return self._with_optimizer(config, steps) if self.optimizer else config
 

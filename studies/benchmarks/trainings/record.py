@@ -13,10 +13,12 @@ from typing import Any
 
 import filelock
 
+from autotune.core.candidate import Size
 from autotune.core.files import write_text
 from autotune.core.progress import Progress
 from autotune.runtime import host
 from autotune.runtime.trainer import Trainer, find_trainer
+from autotune.space.knobs.resolution import Resolution
 from studies.benchmarks.trainings import plan
 from studies.benchmarks.trainings.recording import record
 from studies.benchmarks.trainings.table import TABLE
@@ -33,12 +35,14 @@ class _Recorder:
     table: Path
 
     def _train(self, run: plan.Run, steps: int, rung_steps: list[int]) -> dict[str, Any]:
-        schema = self.trainer.library(self.work).schema
-        config = run.recipe.applied_to(
-            run.task.given_config(self.material, self.work, schema), steps
-        )
+        given = run.task.given(self.material, self.work, self.trainer.library(self.work))
+        config = run.recipe.applied_to(given, steps)
         test_records = run.task.splits(self.material, self.work)[1]
-        return record(self.trainer, config, test_records, run.seed, rung_steps)
+        return {
+            "anchor_factor": run.recipe.anchor_factor(given),
+            "makes_boxes_tiny": not Resolution(given).competes(Size(*run.recipe.size(given))),
+            **record(self.trainer, config, test_records, run.seed, rung_steps),
+        }
 
     def _step_seconds(self) -> dict[str, float]:
         """Return the cost of a step of each shape. All are measured in one run, and then kept."""

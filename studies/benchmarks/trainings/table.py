@@ -18,6 +18,7 @@ class Row:
     validation_ap: float
     test_ap: float
     resampled_aps: tuple[tuple[float, ...], ...] = ()  # a bootstrap of each score of `curve`
+    makes_boxes_tiny: bool = False  # If so, the search would not try this resolution on this task.
 
     @property
     def curve(self) -> tuple[float, ...]:
@@ -39,4 +40,4 @@ def _row(run: plan.Run, path: Path) -> Row:
     )
     scores = [*figures["rungs"], *([] if figures["divergence"] else [figures["validation"]])]
     resampled = tuple(tuple(ap / 1000 for ap in score["resampled"]) for score in scores)
-    return Row(run, tuple(rung_aps), validation_ap, test_ap, resampled)
+    return Row(run, tuple(rung_aps), validation_ap, test_ap, resampled, figures["makes_boxes_tiny"])

@@ -1,14 +1,20 @@
 """The table's tasks. A task is a data set together with the model and weights that train on it."""
 
+import tempfile
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from autotune.core.files import replacing
+from autotune.check.inspected import Library
+from autotune.check.inspection import inspect
+from autotune.check.overrides import Overrides
+from autotune.core.files import replacing, write_text
+from autotune.core.progress import Progress
 from autotune.data import tfrecord
 from autotune.pipeline import paths
 from autotune.pipeline.document import Document
 from autotune.pipeline.schema import Schema
+from autotune.space.problem import Problem
 
 _VALIDATION_RECORDS = ("eval_input_reader", 0, "tf_record_input_reader", "input_path", 0)
 
@@ -40,6 +46,15 @@ class Task:
             config = config.set(("train_config", "fine_tune_checkpoint_type"), "classification")
         config = paths.with_resolved_paths(config, paths.inputs_of(config, (folder,)))
         return config.set(_VALIDATION_RECORDS, str(self.splits(material, work)[0]))
+
+    def given(self, material: Path, work: Path, library: Library) -> Problem:
+        """Return the given config together with the statistics of its training data."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "pipeline.config")
+            write_text(path, self.given_config(material, work, library.schema).text)
+            inspection = inspect(path, library, Overrides(), Progress())
+        assert inspection.train
+        return Problem(inspection.config, inspection.train.scanned.summary)
 
     def splits(self, material: Path, work: Path) -> tuple[Path, Path]:
         """Return the validation and test records.

@@ -8,8 +8,8 @@ from autotune.core.result import NotChosen, Objective, Obstacle
 from autotune.core.trial import Outcome, Score, Stage
 from autotune.core.units import counted, format_duration
 from autotune.metrics.statistics import noise
-from autotune.search.contender import Contender, Favour
-from autotune.search.field import Field
+from autotune.search.contender import Contender, Role
+from autotune.search.leaderboard import Leaderboard
 from autotune.search.phases import confirm
 from autotune.search.phases.throughput import NOISE_SHARE, timing_of
 from autotune.search.selection import is_clearly_higher
@@ -39,21 +39,21 @@ class Comparison:
         return f"AP {self.score.ap:.3f} against {self.other.ap:.3f} {when}"
 
 
-def emitted(field: Field, is_over: bool) -> Contender | None:
+def emitted(board: Leaderboard, is_over: bool) -> Contender | None:
     """Return the winner, unless the search ended before confirming it and did confirm another."""
-    winner = field.winner
-    confirmed = [c for c in field.contenders if confirm.is_confirmed(c) and not c.obstacle]
+    winner = board.winner
+    confirmed = [c for c in board.contenders if confirm.is_confirmed(c) and not c.obstacle]
     return confirmed[-1] if is_over and confirmed and winner not in confirmed else winner
 
 
-def choice_of(field: Field, winner: Contender) -> Choice:
+def choice_of(board: Leaderboard, winner: Contender) -> Choice:
     """Return the winner's reasons. The settings that came together as one candidate share theirs."""
-    view, candidate = field.view, winner.candidate
+    view, candidate = board.view, winner.candidate
     choice = Choice(candidate) if winner.length.as_written else view.start
-    if field.previous_best and field.previous_best.candidate.learns_like(candidate):
-        choice = field.previous_best
+    if board.previous_best and board.previous_best.candidate.learns_like(candidate):
+        choice = board.previous_best
     elif not choice.candidate.learns_like(candidate):
-        reason, is_prior = _shared_reason(field, winner)
+        reason, is_prior = _shared_reason(board, winner)
         changed = choice.changed(
             candidate.but(buffers=choice.candidate.buffers), reason, shared=True
         )
@@ -73,35 +73,35 @@ def choice_of(field: Field, winner: Contender) -> Choice:
     return choice.changed(candidate, why_smaller)
 
 
-def _shared_reason(field: Field, winner: Contender) -> tuple[str, bool]:
+def _shared_reason(board: Leaderboard, winner: Contender) -> tuple[str, bool]:
     """Return why these settings were chosen, and whether that is a prior and not a measurement."""
-    view, first, fitted = field.view, field.contenders[0], field.view.setup.portfolio
-    rivals = {field.baseline: "your config"}
-    if first not in (winner, field.baseline):
-        rivals[first] = "the previous best" if field.previous_best else "the first candidate"
+    view, first, fitted = board.view, board.contenders[0], board.view.setup.portfolio
+    rivals = {board.baseline: "your config"}
+    if first not in (winner, board.baseline):
+        rivals[first] = "the previous best" if board.previous_best else "the first candidate"
     measured = ""
     for rival, name in rivals.items():
         if comparison := Comparison.of(winner, rival):
             if is_clearly_higher(comparison.score, comparison.other):
                 return f"together, these settings beat {name}, with {comparison}", False
             measured = measured or f"they did not clearly beat {name}, with {comparison}"
-    members = map(field.made_to_fit, fitted.candidates(view.space, view.start.candidate))
-    if field.uses_priors and any(m and m.learns_like(winner.candidate) for m in members):
+    members = map(board.made_to_fit, fitted.candidates(view.space, view.start.candidate))
+    if board.uses_priors and any(m and m.learns_like(winner.candidate) for m in members):
         here = measured or "there was no time to compare them with your config"
         return (
             f"together, these settings were among the best in trainings on {counted(len(fitted.data_sets), 'other data set')}. Here, {here}",
             True,
         )
     if first.obstacle:
-        return _instead_of(field, first), False
-    scored = sum(bool(contender.scores) for contender in field.contenders)
+        return _instead_of(board, first), False
+    scored = sum(bool(contender.scores) for contender in board.contenders)
     best = f"together, these settings had the best predicted AP of {counted(scored, 'candidate')}"
     return f"{best}, though {measured}" if measured else best, False
 
 
-def _instead_of(field: Field, first: Contender) -> str:
+def _instead_of(board: Leaderboard, first: Contender) -> str:
     """Say what ruled out the first candidate."""
-    view, (kind, reason) = field.view, first.obstacle or (None, "")
+    view, (kind, reason) = board.view, first.obstacle or (None, "")
     if kind is Obstacle.TOO_SLOW:
         limit = format_duration(view.problem.max_latency_seconds or 0)
         return f"at {first.candidate.resolution}, inference takes longer than your --max-latency of {limit}"
@@ -114,9 +114,9 @@ def _instead_of(field: Field, first: Contender) -> str:
     return reason
 
 
-def not_chosen(field: Field, winner: Contender) -> Iterator[NotChosen]:
+def not_chosen(board: Leaderboard, winner: Contender) -> Iterator[NotChosen]:
     """Yield a reason for each candidate that scored higher, or trained faster, than the winner."""
-    view = field.view
+    view = board.view
     if view.problem.objective is Objective.THROUGHPUT:
         speed = timing_of(view, winner.candidate.shape) or float("inf")
         for trial in view.of_stage(Stage.SPEED):
@@ -126,15 +126,15 @@ def not_chosen(field: Field, winner: Contender) -> Iterator[NotChosen]:
                     reason = Obstacle.FAILED, "it ran out of memory in its confirmation"
                 yield NotChosen(trial.number, *reason)
     own = winner.scores[-1] if winner.scores else Score(0, 0.0, 0.0)
-    for other in (one for one in field.contenders if one.scores and one.scores[-1].ap > own.ap):
+    for other in (one for one in board.contenders if one.scores and one.scores[-1].ap > own.ap):
         lead, margin = other.scores[-1].ap - own.ap, noise(other.scores[-1], own)
         reason = (
             Obstacle.WITHIN_NOISE,
             f"its lead of {lead:.3f} AP is within the noise (±{margin:.3f})",
         )
-        if field.winner is not winner and lead > margin:
+        if board.winner is not winner and lead > margin:
             reason = Obstacle.NOT_CONFIRMED, "the time ran out before it was confirmed"
-        elif other.favour is Favour.AGAINST and not winner.scores:
+        elif other.role is Role.FAULTY_CONFIG and not winner.scores:
             reason = (
                 Obstacle.NOT_CONFIRMED,
                 "it contradicts itself, and no other candidate was scored",

@@ -9,7 +9,7 @@ from autotune.core.result import Objective, Obstacle
 from autotune.core.trial import Outcome, Stage, Suggestion, TrainingLength, Trial
 from autotune.search import previous_best, selection
 from autotune.search.budget import FIT_SECONDS, Budget
-from autotune.search.contender import Contender, Favour
+from autotune.search.contender import Contender, Role
 from autotune.search.state import Choice
 from autotune.search.view import View
 from autotune.space import portfolio
@@ -22,7 +22,7 @@ def key_of(candidate: Candidate, length: TrainingLength) -> _Key:
     return candidate.but(buffers=None), length.as_written
 
 
-class Field:
+class Leaderboard:
     """All the contenders. The incumbent and the user's config are among them before they train."""
 
     def __init__(self, view: View) -> None:
@@ -56,21 +56,21 @@ class Field:
         return view.start.candidate == user and len(texts) == 1
 
     @cached_property
-    def first(self) -> tuple[Candidate, Favour]:
+    def first(self) -> tuple[Candidate, Role]:
         """The candidate that is emitted if no score speaks against it."""
         view, start = self.view, self.view.start.candidate
         if self.previous_best and not view.state.is_fastest:
-            return self.previous_best.candidate, Favour.FOR
+            return self.previous_best.candidate, Role.INCUMBENT
         if self.uses_priors and not self.users_config_is_sound:
             members = view.setup.portfolio.candidates(view.space, start)
-            return next(filter(None, map(self.made_to_fit, members)), start), Favour.NONE
-        return start, Favour.FOR
+            return next(filter(None, map(self.made_to_fit, members)), start), Role.CHALLENGER
+        return start, Role.INCUMBENT
 
     @cached_property
     def contenders(self) -> list[Contender]:
         first, user = self.first[0], self.view.space.user
         is_baseline = self.users_config_is_sound and first.learns_like(user)
-        stage = Stage.REIGNING if self.previous_best else Stage.CHALLENGE
+        stage = Stage.PREVIOUS_BEST if self.previous_best else Stage.CHALLENGE
         baseline = self.contender(user, Stage.BASELINE, self.view.lengths.as_written(user))
         known = [
             baseline if is_baseline else self.contender(first, stage),
@@ -78,7 +78,7 @@ class Field:
             *(self.contender(one, stage, length) for one, length, stage in self._begun.values()),
         ]
         known = list({key_of(one.candidate, one.length): one for one in known}.values())
-        if not any(one.favour is not Favour.AGAINST and not one.obstacle for one in known):
+        if not any(one.role is not Role.FAULTY_CONFIG and not one.obstacle for one in known):
             options = (self.contender(one, Stage.RATE) for one in self._replacements(known))
             known += itertools.islice((one for one in options if not one.obstacle), 1)
         return known
@@ -86,10 +86,12 @@ class Field:
     def _replacements(self, failed: list[Contender]) -> Iterator[Candidate]:
         """Yield smaller shapes and lower learning rates, for when every contender has failed."""
         problem = self.view.problem
-        for contender in sorted(failed, key=lambda one: (one.favour is Favour.AGAINST, -one.step)):
+        for contender in sorted(
+            failed, key=lambda one: (one.role is Role.FAULTY_CONFIG, -one.step)
+        ):
             candidate = contender.candidate
             if any(trial.measured.outcome is Outcome.DIVERGED for trial in contender.trials):
-                candidate = problem.safer(candidate)
+                candidate = problem.after_divergence(candidate)
             fitting = self.made_to_fit(candidate)
             if fitting and not any(
                 one.trials and one.candidate.learns_like(fitting) for one in failed
@@ -147,8 +149,8 @@ class Field:
         return Contender(
             candidate,
             self._begun[key][1] if key in self._begun else length,
-            Stage.CHALLENGE if stage in (Stage.MARGIN, Stage.CONFIRM) else stage,
-            self._favour(candidate, length),
+            Stage.CHALLENGE if stage in (Stage.STRESS_TEST, Stage.CONFIRM) else stage,
+            self._role(candidate, length),
             view.setup.portfolio.prior_of(view.space, view.start.candidate, candidate)
             if self.uses_priors
             else portfolio.Prior(),
@@ -172,11 +174,11 @@ class Field:
                 return length
         return self.view.lengths.of(candidate)
 
-    def _favour(self, candidate: Candidate, length: TrainingLength) -> Favour:
+    def _role(self, candidate: Candidate, length: TrainingLength) -> Role:
         if length.as_written and not self.users_config_is_sound:
-            return Favour.AGAINST
-        first, favour = self.first
-        return favour if candidate.learns_like(first) else Favour.NONE
+            return Role.FAULTY_CONFIG
+        first, role = self.first
+        return role if candidate.learns_like(first) else Role.CHALLENGER
 
     def _obstacles(
         self, candidate: Candidate, trials: list[Trial], as_written: bool = False
@@ -184,7 +186,7 @@ class Field:
         view, space, shape = self.view, self.view.space, candidate.shape
         for trial in filter(self.is_failure, trials):
             yield Obstacle.FAILED, f"it failed in trial {trial.number}: {trial.measured.reason}"
-        if not space.allows(candidate) or (as_written and space.unmended != space.user):
+        if not space.allows(candidate) or (as_written and space.within_bounds != space.user):
             yield Obstacle.NOT_ALLOWED, "it is outside your bounds"
         if view.latency.is_too_slow(candidate):
             yield Obstacle.TOO_SLOW, "its inference is slower than your --max-latency"
@@ -196,7 +198,7 @@ class Field:
         """Return whether a trial rules its candidate out. Smaller buffers may cure a confirmation."""
         outcome, rate = trial.measured.outcome, trial.candidate.learning_rate
         if (
-            trial.stage is Stage.MARGIN
+            trial.stage is Stage.STRESS_TEST
             and self.view.problem.bounds.range("learning_rate").low >= rate
         ):
             return False  # The user allows no lower learning rate, and the test is a harsh one.
