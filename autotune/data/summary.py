@@ -10,6 +10,7 @@ from autotune.data.tfrecord import Frame
 
 TINY_SIDE_PIXELS = 16  # a box with less area than a square of this side is tiny (as in AI-TOD)
 
+_MORE_TINY_BOXES = 0.05  # as a fraction of all boxes, chosen by judgement
 _SIDE_BINS = 4096
 _BINS_PER_OCTAVE = 6  # of a box's height or width
 _MAX_CLASSES = 50_000
@@ -123,7 +124,12 @@ class Summary:
             for (height, width), count in self._box_shapes.items()
         }
 
-    def tiny_boxes(self, input_pixels: int, side_pixels: int = TINY_SIDE_PIXELS) -> int:
+    def makes_boxes_tiny(self, input_pixels: float, usual_pixels: float) -> bool:
+        """Return whether clearly more boxes are tiny at this input size than at the usual one."""
+        more = self.tiny_boxes(input_pixels) - self.tiny_boxes(usual_pixels)
+        return more > _MORE_TINY_BOXES * self.boxes
+
+    def tiny_boxes(self, input_pixels: float, side_pixels: int = TINY_SIDE_PIXELS) -> int:
         """Count the boxes smaller than a square of `side_pixels`, at an input of `input_pixels`."""
         below = side_pixels / math.sqrt(input_pixels) * _SIDE_BINS
         return sum(count for side, count in self._box_sides.items() if side + 0.5 < below)

@@ -90,7 +90,7 @@ class Knob(abc.ABC):
         return not self.is_tried or value in self.domain
 
     def competes(self, value: Any) -> bool:
-        """Say whether a value is worth trying. Any other is used only when memory is short."""
+        """Say whether the search may move to this value without a reason such as a lack of memory."""
         return True
 
     def moved(self, candidate: Candidate, value: Any) -> Candidate:

@@ -5,10 +5,10 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
+from typing import TypeVar
 
 import cattrs
 
@@ -25,6 +25,8 @@ FILE = resources.files(__package__) / "portfolio.json"
 
 # The recorded trainings changed a config with these values.
 _RECORDED_BATCH, _RECORDED_SIDE, _RECORDED_MOMENTUM = 4, 320, 0.9
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,12 @@ class Portfolio:
 
     def candidates(self, space: Space, start: Candidate) -> Iterator[Candidate]:
         """Yield each member as a change to `start`, moved to the nearest values within the bounds."""
-        for member in self.members:
+        data, pixels = space.problem.data, _native_side(space.problem, start) ** 2
+
+        def makes_boxes_tiny(member: Member) -> bool:
+            return data.makes_boxes_tiny(pixels * member.settings.resolution**2, pixels)
+
+        for member in in_trial_order(self.members, makes_boxes_tiny):
             candidate = _with_settings(space, start, member.settings)
             yield _with_optimizer(space, candidate, member)
 
@@ -104,6 +111,12 @@ class Portfolio:
 
 
 PORTFOLIO = cattrs.structure(json.loads(FILE.read_bytes()), Portfolio)
+
+
+def in_trial_order(members: Sequence[_T], makes_boxes_tiny: Callable[[_T], bool]) -> list[_T]:
+    """Put first the best member whose resolution suits the boxes, as it wins if time is short."""
+    first = [member for member in members if not makes_boxes_tiny(member)][:1]
+    return [*first, *(member for member in members if member not in first)]
 
 
 def fine_tunes_a_detector(problem: Problem) -> bool:
@@ -141,23 +154,21 @@ def _suited_anchors(space: Space, candidate: Candidate) -> float | None:
     return AnchorScale(space.problem).suited_to(candidate.resolution)
 
 
-def _moved_near(space: Space, candidate: Candidate, name: str, number: float) -> Candidate:
-    """Move a knob to the value nearest to `number`, among those that are worth trying."""
-
-    def distance(value: Any) -> float:
-        return abs(math.log((_side(value) if name == "resolution" else value) / number))
-
-    knob = space.knobs[name]
-    values = list(filter(knob.competes, knob.domain))
-    return knob.moved(candidate, min(values, key=distance)) if values else candidate
+def _nearest(numbers: Iterable[float], wanted: float) -> float:
+    return min(numbers, key=lambda number: abs(math.log(number / wanted)))
 
 
 def _with_settings(space: Space, start: Candidate, settings: Settings) -> Candidate:
-    side = settings.resolution * _native_side(space.problem, start)
-    candidate = _moved_near(space, start, "resolution", side)
-    candidate = _moved_near(space, candidate, "batch_size", settings.batch_size * start.batch_size)
+    resolution, batch, anchors = (
+        space.knobs[name] for name in ("resolution", "batch_size", "anchor_scale")
+    )
+    sizes = {_side(size): size for size in resolution.domain}
+    side = _nearest(sizes, settings.resolution * _native_side(space.problem, start))
+    candidate = resolution.moved(start, sizes[side])
+    batches = list(filter(batch.competes, batch.domain)) or batch.domain
+    candidate = batch.moved(candidate, _nearest(batches, settings.batch_size * start.batch_size))
     if settings.anchors_suit_boxes and (scale := _suited_anchors(space, candidate)):
-        candidate = _moved_near(space, candidate, "anchor_scale", scale)
+        candidate = anchors.moved(candidate, _nearest(anchors.domain, scale))
     uncropped = tuple(name for name in start.augmentations if "crop" not in name)
     switches = {
         "scale_jitter": (settings.jitters, jitter.USUAL_STRENGTH),

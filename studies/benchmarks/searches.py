@@ -2,13 +2,19 @@
 
 python -m studies.benchmarks.searches MATERIAL OUT_FOLDER [PART ...] [--resolution 160]
 
-For each data set the parts are `cards`, `cards-high-rates`, whose portfolio has ten times its
-learning rates, and `cards-no-search`, which trains the portfolio's first member for the same time.
+Each data set has four parts:
+
+- `cards` is the search, and `cards-high-rates` one whose portfolio has ten times its learning rates.
+- `cards-steps` finds how many steps of the portfolio's first member `autotune train` makes in the
+  same time. Like the searches, it needs an idle machine.
+- `cards-no-search` then trains that member for so many steps, with a schedule of that length.
+
 Each is kept in OUT_FOLDER when it ends, so running the command again resumes.
 """
 
 import argparse
 import functools
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +22,13 @@ from pathlib import Path
 from autotune.core.files import write_text
 from autotune.core.progress import Progress
 from autotune.pipeline import family
-from autotune.pipeline.document import Document
 from autotune.runtime import host
-from autotune.runtime.trainer import find_trainer
+from autotune.runtime.trainer import Trainer, find_trainer
+from autotune.space.portfolio import in_trial_order
+from autotune.space.problem import Problem
 from studies.benchmarks import metering, parts
 from studies.benchmarks.trainings import analysis, fit, plan
+from studies.benchmarks.trainings.recording import record
 from studies.benchmarks.trainings.table import recorded_rows
 from studies.benchmarks.trainings.tasks import FINE_TUNING_TASKS, Task, Weights
 
@@ -29,15 +37,18 @@ _TIMED_STEPS = 60
 _run = functools.partial(metering.autotune, poll_seconds=1.0)
 
 
+def _trainer() -> Trainer:
+    return find_trainer(None, Progress())
+
+
 @dataclass(frozen=True)
 class _Benchmark:
     task: Task
     material: Path
     resolution: int | None
 
-    def _given(self, folder: Path) -> Document:
-        schema = find_trainer(None, Progress()).library(folder).schema
-        return self.task.given_config(self.material, folder, schema)
+    def _given(self, folder: Path) -> Problem:
+        return self.task.given(self.material, folder, _trainer().library(folder))
 
     def _test_ap(self, model: Path, folder: Path) -> float | None:
         records = self.task.splits(self.material, folder)[1]
@@ -47,7 +58,7 @@ class _Benchmark:
         return ap
 
     def search(self, folder: Path, module: str = "autotune") -> parts.Figures:
-        config, path = self._given(folder), folder / "given.config"
+        config, path = self._given(folder).config, folder / "given.config"
         if side := self.resolution:
             config = family.with_size(config, side, side)
         write_text(path, config.text)
@@ -66,22 +77,24 @@ class _Benchmark:
             "test_ap": self._test_ap(Path(result["model"]["path"]), folder),
         }
 
-    def no_search(self, folder: Path) -> parts.Figures:
-        """Time a short training first, to find how many steps fill the budget."""
-        name = fit.members(analysis.complete_grids(recorded_rows()))[0]
-
-        def train(steps: int) -> metering.Metered:
-            config, model = folder / f"{steps}.config", folder / str(steps)
-            write_text(config, plan.FINE_TUNING[name].applied_to(self._given(folder), steps).text)
-            return _run(
-                config.with_suffix(".log"), "train", config, "--model-dir", model, "--eval-every", 0
-            )
-
-        timed = train(_TIMED_STEPS)
+    def steps(self, folder: Path) -> parts.Figures:
+        given, config = self._given(folder), folder / "timed.config"
+        members = fit.members(analysis.complete_grids(recorded_rows()))
+        name = in_trial_order(members, lambda n: plan.FINE_TUNING[n].makes_boxes_tiny(given))[0]
+        write_text(config, plan.FINE_TUNING[name].applied_to(given, _TIMED_STEPS).text)
+        options = "--model-dir", folder / "model", "--eval-every", 0, "--eval-records", "absent"
+        timed = _run(folder / "train.log", "train", config, "--watch-every", 10, *options)
         step_seconds = plan.FINE_TUNING[name].batch_size / timed.document["images_per_second"]
         steps = _TIMED_STEPS + int((_BUDGET_SECONDS - timed.seconds) / step_seconds)
-        seconds, test_ap = train(steps).seconds, self._test_ap(folder / str(steps), folder)
-        return {"member": name, "steps": steps, "seconds": round(seconds), "test_ap": test_ap}
+        return {"member": name, "steps": steps}
+
+    def no_search(self, folder: Path) -> parts.Figures:
+        """The table's recorder trains it, which gives the same losses as `train` in less time."""
+        timed = json.loads(folder.with_name(f"{self.task.data_set}-steps.json").read_bytes())
+        config = plan.FINE_TUNING[timed["member"]].applied_to(self._given(folder), timed["steps"])
+        test_records = self.task.splits(self.material, folder)[1]
+        figures = record(_trainer(), config, test_records, 0, [timed["steps"] // 2])
+        return {**timed, "test_ap": figures["test"]["ap"]}
 
 
 def main() -> None:
@@ -98,6 +111,7 @@ def main() -> None:
         runs[f"{name}-high-rates"] = functools.partial(
             benchmark.search, module=f"{__package__}.high_rates"
         )
+        runs[f"{name}-steps"] = benchmark.steps
         runs[f"{name}-no-search"] = benchmark.no_search
     parts.run(runs, given.parts, given.out)
 

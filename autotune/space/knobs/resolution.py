@@ -14,7 +14,6 @@ from autotune.space.coverage import Coverage
 from autotune.space.knob import WITHIN_BOUNDS, Knob, Move
 
 _RATIOS = (0.25, 0.375, 0.5, 0.6, 0.7, 1.2, 1.4, 2.0)
-_MORE_TINY_BOXES = 0.05  # a lower resolution may make at most this fraction of all boxes tiny
 
 
 class Resolution(Knob):
@@ -94,11 +93,9 @@ class Resolution(Knob):
 
     def competes(self, value: Size) -> bool:
         """Rule out a lower resolution that makes too many boxes tiny, unless the user listed it."""
-        data = self.problem.data
-        if value.height in self.problem.bounds.range(self.name).values:
-            return True
-        more_tiny = data.tiny_boxes(value.pixels) - data.tiny_boxes(self.configured.pixels)
-        return value.pixels >= self.first.pixels or more_tiny <= _MORE_TINY_BOXES * data.boxes
+        is_listed = value.height in self.problem.bounds.range(self.name).values
+        is_tiny = self.problem.data.makes_boxes_tiny(value.pixels, self.configured.pixels)
+        return is_listed or value.pixels >= self.first.pixels or not is_tiny
 
     def start(self, candidate: Candidate) -> Move:
         return self.moved(candidate, self.first), WITHIN_BOUNDS

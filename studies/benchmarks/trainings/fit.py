@@ -15,7 +15,7 @@ import cattrs
 
 from autotune.core.files import write_text
 from autotune.metrics.statistics import LEAST_RANKABLE_AP
-from autotune.space.portfolio import FILE, Member, Portfolio, Prior
+from autotune.space.portfolio import FILE, Member, Portfolio, Prior, in_trial_order
 from studies.benchmarks.trainings import analysis, playback
 from studies.benchmarks.trainings.analysis import Grid, share_of_best
 from studies.benchmarks.trainings.recipes import Recipe
@@ -62,6 +62,11 @@ def members(grids: Grids) -> list[str]:
     return chosen
 
 
+def members_for(grid: Grid, others: Grids) -> list[str]:
+    """Return the portfolio of the other tasks, in the order in which a search tries it on this one."""
+    return in_trial_order(members(others), lambda name: grid[name].makes_boxes_tiny)
+
+
 def _priors(grids: Grids) -> Iterator[Prior]:
     """Yield the mean lead in log AP of each group of settings, at its best learning rate."""
     recipes = _recipes(grids)
@@ -106,7 +111,8 @@ def fitted(grids: Grids) -> Portfolio:
         return usual
     others = {task: without(grids, task) for task in grids}
     held_out = [
-        (grids[t], _with_usual_parameters(rest), members(rest)) for t, rest in others.items()
+        (grids[t], _with_usual_parameters(rest), members_for(grids[t], rest))
+        for t, rest in others.items()
     ]
 
     def with_parameters(portfolio: Portfolio, values: tuple[float, float, int]) -> Portfolio:

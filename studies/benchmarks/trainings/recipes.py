@@ -67,18 +67,22 @@ class Recipe:
         assert self.optimizer and self.learning_rate
         return StepSize(self.optimizer, 0.9).of(self.learning_rate, self.epsilon)
 
-    def size(self, given: Problem) -> tuple[int, int]:
+    def size(self, given: Problem) -> Size:
         height, width = (round(self.resolution * (s or 0)) for s in family.size_of(given.config))
-        return height, width
+        return Size(height, width)
+
+    def makes_boxes_tiny(self, given: Problem) -> bool:
+        usual = Size(*family.size_of(given.config))
+        return given.data.makes_boxes_tiny(self.size(given).pixels, usual.pixels)
 
     def anchor_factor(self, given: Problem) -> float:
         if not self.optimizer:
             return 1.0
-        suited = Coverage(given, Size(*self.size(given))).first_factor
+        suited = Coverage(given, self.size(given)).first_factor
         return suited if self.anchors_suit_boxes else (0.5 if suited == 1 else 1.0)
 
     def applied_to(self, given: Problem, steps: int) -> Document:
-        height, width = self.size(given)
+        height, width = (side or 0 for side in self.size(given))
         config = family.with_size(given.config, height, width).set(schedule.NUM_STEPS, steps)
         config = config.set(("train_config", "batch_size"), self.batch_size)
         config = config.set(("model", "ssd", "freeze_batchnorm"), self.frozen_batch_norm)

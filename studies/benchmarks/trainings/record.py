@@ -13,12 +13,10 @@ from typing import Any
 
 import filelock
 
-from autotune.core.candidate import Size
 from autotune.core.files import write_text
 from autotune.core.progress import Progress
 from autotune.runtime import host
 from autotune.runtime.trainer import Trainer, find_trainer
-from autotune.space.knobs.resolution import Resolution
 from studies.benchmarks.trainings import plan
 from studies.benchmarks.trainings.recording import record
 from studies.benchmarks.trainings.table import TABLE
@@ -40,7 +38,7 @@ class _Recorder:
         test_records = run.task.splits(self.material, self.work)[1]
         return {
             "anchor_factor": run.recipe.anchor_factor(given),
-            "makes_boxes_tiny": not Resolution(given).competes(Size(*run.recipe.size(given))),
+            "makes_boxes_tiny": run.recipe.makes_boxes_tiny(given),
             **record(self.trainer, config, test_records, run.seed, rung_steps),
         }
 

@@ -49,7 +49,7 @@ METHODS: dict[str, Method] = {
 def held_out(grids: fit.Grids) -> Iterator[HeldOut]:
     for task, grid in grids.items():
         others = fit.without(grids, task)
-        yield HeldOut(task.name, grid, fit.fitted(others), fit.members(others))
+        yield HeldOut(task.name, grid, fit.fitted(others), fit.members_for(grid, others))
 
 
 def comparison(tasks: Sequence[HeldOut], seeds: int) -> str:

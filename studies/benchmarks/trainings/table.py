@@ -18,7 +18,7 @@ class Row:
     validation_ap: float
     test_ap: float
     resampled_aps: tuple[tuple[float, ...], ...] = ()  # a bootstrap of each score of `curve`
-    makes_boxes_tiny: bool = False  # If so, the search would not try this resolution on this task.
+    makes_boxes_tiny: bool = False  # compared with the checkpoint's own resolution
 
     @property
     def curve(self) -> tuple[float, ...]:
