@@ -24,7 +24,7 @@ _TEXT = """\
 **{recorded} of its {planned} planned runs**. The search's portfolio is [computed from it](replay.md).
 
 The same {recipes} configs of SSD MobileNetV2 FPNLite are fine-tuned on each [data set](benchmarks.md#machine-and-data). Each gets the training time of
-{steps:,} steps at 160 px and batch 4. The COCO weights were rebuilt from an 8-bit copy, so the zoo's own checkpoint may prefer
+{steps:,} steps at 160 px and batch 4. Anchors are scaled to the boxes as a search would scale them, except in `tutorial` and `other-anchors`. The COCO weights were rebuilt from an 8-bit copy, so the zoo's own checkpoint may prefer
 somewhat different learning rates.
 
 Regret is the test AP that the best single config ({single}) loses against a task's best. The last five columns give
