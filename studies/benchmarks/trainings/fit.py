@@ -9,9 +9,11 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from statistics import mean, stdev
+from statistics import mean
 
 import cattrs
+import numpy as np
+from scipy.stats import binom
 
 from autotune.core.files import write_text
 from autotune.metrics.statistics import LEAST_RANKABLE_AP
@@ -104,7 +106,8 @@ def fitted(grids: Grids) -> Portfolio:
     """Fit the parameters by replaying each task with the portfolio and priors of the others.
 
     A search is valued by its emitted config and its model in equal parts. Parameters replace the
-    usual ones only as far as their gain exceeds its standard error between tasks.
+    usual ones only if their gain is significant between tasks, by a one-sided sign test at 5%.
+    That takes at least five tasks. With fewer, some combination always seems better by chance.
     """
     usual = _with_usual_parameters(grids)
     if len(usual.data_sets) < 2:
@@ -128,13 +131,12 @@ def fitted(grids: Grids) -> Portfolio:
         for parameters in itertools.product(*_PARAMETERS)
     }
 
-    def sure_gain(parameters: tuple[float, float, int]) -> float:
-        gains = [
-            a - b for a, b in zip(values[parameters], next(iter(values.values())), strict=True)
-        ]
-        return mean(gains) - stdev(gains) / math.sqrt(len(gains))
+    def significant_gain(parameters: tuple[float, float, int]) -> float:
+        gains = np.subtract(values[parameters], next(iter(values.values())))
+        chance = binom.sf(np.sum(gains > 0) - 1, np.count_nonzero(gains), 0.5)
+        return float(np.mean(gains)) if chance < 0.05 else 0.0
 
-    return with_parameters(usual, max(values, key=sure_gain))
+    return with_parameters(usual, max(values, key=significant_gain))
 
 
 def _value(grid: Grid, portfolio: Portfolio, names: list[str]) -> float:
