@@ -123,4 +123,5 @@ def _is_close(rival: Contender, leader: Contender) -> bool:
     """Return whether a rival is at most one rung behind the leader, and not clearly worse there."""
     own, leaders = rival.score_at(rival.rung), leader.score_at(rival.rung)
     is_level = 2 * rival.progress >= leader.progress
-    return bool(is_level and own and leaders and not is_clearly_higher(leaders, own))
+    can_win = is_level and rival.role is not Role.FAULTY_CONFIG  # which would need a clear lead
+    return bool(can_win and own and leaders and not is_clearly_higher(leaders, own))

@@ -16,6 +16,10 @@ from autotune.space.lengths import Lengths
 from autotune.space.portfolio import PORTFOLIO, Portfolio
 from autotune.space.space import Space
 
+# A second worker slowed the first 1.15 times on separate cores, and 1.45 to 1.75 times on two threads
+# of one core.
+_NEGLIGIBLE_SLOWDOWN = 1.25
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -59,6 +63,8 @@ class View:
         """How many probes run at once: as many as there are slots, if that fits and saves time."""
         if self.state.first_rung is None or not self.time.sharing_pays:
             return 1
+        if self._leader_needs_the_time and self.time.slowdown > _NEGLIGIBLE_SLOWDOWN:
+            return 1
         # A probe that crashed after its memory had been metered may have had to make room.
         crashed = (t for t in self.trials if t.measured.outcome is Outcome.CRASHED and not t.alone)
         if any(trial.measured.peak_host_bytes for trial in crashed):
@@ -67,6 +73,20 @@ class View:
         probe_bytes = self.memory.probe_bytes(start.shape, start.buffers)
         fitting = int(self.setup.limits.usable_host_bytes // probe_bytes)
         return max(1, min(self.snapshot.slots, fitting))
+
+    @property
+    def training_began(self) -> float:
+        """The second at which the first scored trial started, or the present one."""
+        starts = (trial.started_seconds for trial in self.trials if trial.score)
+        return min(starts, default=self.snapshot.elapsed_seconds)
+
+    @property
+    def _leader_needs_the_time(self) -> bool:
+        """Whether the share for exploring is spent, and no training has used its whole allowance."""
+        began, snapshot = self.training_began, self.snapshot
+        share = self.setup.portfolio.exploration_share * (snapshot.budget_seconds - began)
+        ended = (t.score and t.score.fraction == 1 for t in snapshot.trials)
+        return snapshot.elapsed_seconds - began > share and not any(ended)
 
     def of_stage(self, stage: Stage) -> list[Trial]:
         return [trial for trial in self.trials if trial.stage is stage]

@@ -51,3 +51,15 @@ def test_probes_take_turns_once_sharing_is_seen_not_to_pay(search):
     trials = search(World(shared=2.6), slots=2).trials
     shared = [trial.number for trial in trials if not trial.alone]
     assert shared and max(shared) < 5 < len(trials)
+
+
+@pytest.mark.parametrize(("slowdown", "ends_alone"), [(1.1, False), (1.7, True)])
+def test_a_leader_that_cannot_finish_gets_the_machine_if_sharing_slows_it(
+    project, library, slowdown, ends_alone
+):
+    world = World(shared=slowdown, seconds_per_image=0.06)
+    run = simulate(project, library, world, slots=2)
+    probes = [trial for trial in run.result.trials if trial.score]
+    assert not any(trial.alone for trial in probes[:4])
+    assert probes[-1].alone == ends_alone and run.result.status == "confirmed"
+    assert all(trial.candidate == run.winner for trial in probes if trial.alone)

@@ -41,9 +41,8 @@ def halving_of(board: Leaderboard) -> Halving:
         for contender in board.contenders
         if not contender.obstacle or (contender is board.baseline and not why_no_baseline(board))
     ]
-    now, rung = view.snapshot.elapsed_seconds, view.state.first_rung or 1.0
-    began = min((trial.started_seconds for trial in view.trials if trial.score), default=now)
-    return Halving(running, view.setup.portfolio, rung, now - began, seconds)
+    elapsed = view.snapshot.elapsed_seconds - view.training_began
+    return Halving(running, view.setup.portfolio, view.state.first_rung or 1.0, elapsed, seconds)
 
 
 def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
