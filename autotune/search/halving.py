@@ -92,7 +92,7 @@ class Halving:
             best = rivals[: len(rivals) // self.fitted.reduction_factor]
             scores = filter(None, (one.score_at(rung) for one in rivals))
             if best and all(score.ap < LEAST_RANKABLE_AP for score in scores):
-                best = rivals
+                best = [one for one in rivals if one.role is not Role.FAULTY_CONFIG]
             yield from (one for one in best if one.rung == rung and not one.finished)
 
     def _references(self) -> Iterator[Contender]:

@@ -125,9 +125,10 @@ class Leaderboard:
         view, start = self.view, self.view.start.candidate
         knobs = (view.space.knobs[name] for name in ("batch_size", "resolution"))
         is_named = any(knob.named and candidate[knob.name] != start[knob.name] for knob in knobs)
-        in_time = (
-            is_named or candidate.shape == start.shape or view.lengths.is_affordable(candidate)
-        )
+        # Measured speeds drift, so a shape that was thought affordable when it began stays so.
+        begun = {other.shape for other, length, _ in self._begun.values() if not length.as_written}
+        is_settled = is_named or candidate.shape in {start.shape, *begun}
+        in_time = is_settled or view.lengths.is_affordable(candidate)
         return in_time and not any(self._obstacles(candidate, []))
 
     def contender(

@@ -147,3 +147,11 @@ def test_a_config_that_contradicts_itself_does_not_lead_because_it_was_scored_fi
         next(t for t in trials if t.stage is Stage.RATE).candidate.optimizer
         is not Optimizer.MOMENTUM
     )
+
+
+def test_a_member_that_proves_slower_than_expected_is_not_tried_again_in_a_smaller_shape(search):
+    large = replace(PORTFOLIO.members[0], settings=portfolio.Settings(resolution=0.8))
+    world = World(pixel_share=2.5, seconds_per_image=0.03)
+    run = search(world, portfolio=replace(PORTFOLIO, members=(large,)), slots=2, budget=600)
+    first = [t.candidate.shape for t in run.result.trials if t.score and not t.as_written][:2]
+    assert {shape.batch_size for shape in first} == {4}

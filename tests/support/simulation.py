@@ -72,6 +72,7 @@ class World:
     start_seconds: float = 14.0
     script_starts: float = 4.6  # that TF2's script takes to its first step
     seconds_per_image: float = 0.009
+    pixel_share: float = 0.4  # of an image's time at 128 px, which grows with its area
     bytes_per_pixel: float = 900.0
     library_mib: int = 500
     hangs_at_trial: int | None = None
@@ -88,7 +89,7 @@ class World:
     shared: float = 1.2  # how much slower a trial is beside others
 
     def step_seconds(self, shape):
-        per_image = self.seconds_per_image * (0.6 + 0.4 * shape.pixels / 128**2)
+        per_image = self.seconds_per_image * (1 + self.pixel_share * (shape.pixels / 128**2 - 1))
         return self.seconds_per_step + shape.batch_size * per_image
 
     def ap(self, candidate, images):
