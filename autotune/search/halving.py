@@ -54,13 +54,15 @@ class Halving:
             *sorted(rest, key=lambda one: one.role is Role.FAULTY_CONFIG),
         ]
 
-    def _place(self, contender: Contender) -> tuple[int, float]:
+    def _place(self, contender: Contender) -> tuple[bool, int, float]:
         """Return a sort key from its place at its own last rung.
 
-        The best at a low rung has beaten all those that went further, so it is ahead of them.
+        The best at a low rung has beaten all those that went further, so it is ahead of them. A
+        config that contradicts itself comes last unless it is the best.
         """
         place = self._rankings[contender.rung].index(contender)
-        return place, -contender.rung if place else contender.rung
+        comes_last = contender.role is Role.FAULTY_CONFIG and place > 0
+        return comes_last, place, -contender.rung if place else contender.rung
 
     def _is_too_late(self, contender: Contender) -> bool:
         """Return whether it lacks the time to finish or, if its lead is clear, to catch up."""

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from operator import attrgetter
+from unittest import mock
 
 import pytest
 
@@ -117,3 +118,12 @@ def test_a_parameter_is_fitted_only_on_enough_tasks(data_sets, share):
 @pytest.mark.slow
 def test_the_committed_portfolio_is_the_one_that_the_table_gives():
     assert fit.fitted(analysis.complete_grids(recorded_rows())) == PORTFOLIO
+
+
+def test_spare_time_goes_to_a_sound_rival_before_the_tutorials_config():
+    (grid,) = analysis.grids(made_up("a", adam_1e_3=0.8, tutorial=0.7, batch_8=0.6)).values()
+    case, score = playback.Case(grid, 2.8, seed=0), playback.Case.score
+    with mock.patch.object(playback.Case, "score", autospec=True, side_effect=score) as scored:
+        playback.search(case, replace(PORTFOLIO, priors=()), ["adam-1e-3", "batch-8"])
+    trained = [call.args[1] for call in scored.call_args_list if call.args[2] == 1]
+    assert trained == ["adam-1e-3", "batch-8"]
