@@ -16,8 +16,8 @@ from autotune.space.lengths import Lengths
 from autotune.space.portfolio import PORTFOLIO, Portfolio
 from autotune.space.space import Space
 
-# A second worker slowed the first 1.15 times on separate cores, and 1.45 to 1.75 times on two threads
-# of one core.
+# This lies between two measurements. On one machine a small model gained about 15% from a second
+# core, and on another a second worker slowed the first 1.45 to 1.75 times.
 _NEGLIGIBLE_SLOWDOWN = 1.25
 
 
