@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import cattrs
 
@@ -151,7 +151,7 @@ def _native_side(problem: Problem, start: Candidate) -> float:
 
 
 def _suited_anchors(space: Space, candidate: Candidate) -> float | None:
-    return AnchorScale(space.problem).suited_to(candidate.resolution)
+    return cast(AnchorScale, space.knobs["anchor_scale"]).suited_to(candidate.resolution)
 
 
 def _nearest(numbers: Iterable[float], wanted: float) -> float:

@@ -1,8 +1,8 @@
 """Defines the knob for the size of the anchors."""
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
 
 from autotune.core.candidate import Size
 from autotune.core.generation import Generation
@@ -59,7 +59,12 @@ class AnchorScale(Knob):
 
     def suited_to(self, size: Size) -> float | None:
         """Return the scale at which the anchors match the training boxes, at this resolution."""
-        return self.configured and self._scaled(Coverage(self.problem, size).first_factor)
+        return self.configured and self._scaled(self._coverage_at(size).first_factor)
+
+    @cached_property
+    def _coverage_at(self) -> Callable[[Size], Coverage]:
+        """The policy asks about every candidate at each decision, so the answers are kept."""
+        return cache(partial(Coverage, self.problem))
 
     def _scaled(self, factor: float) -> float:
         return float(self.configured if factor == 1 else significant(self.configured * factor, 4))
