@@ -132,7 +132,8 @@ class Worker:
             if self._process.poll() is None:
                 with contextlib.suppress(psutil.Error):
                     for child in psutil.Process(self.pid).children(recursive=True):
-                        child.kill()
+                        with contextlib.suppress(psutil.Error):  # It may have ended meanwhile.
+                            child.kill()
                 self._process.kill()
                 self._process.wait()
             assert self._process.stdin

@@ -5,6 +5,7 @@ import platform
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -242,3 +243,12 @@ def test_a_gpu_that_the_trainer_cannot_see_stops_everything(start):
     log = "Ignoring visible gpu device with core count: 4. The minimum required count is 8."
     with pytest.raises(TrainerError, match=r"NVML sees Card.*few cores.*--cpu"):
         run(start(Limits(GIB, 6 * GIB, (CARD,)), gpus=0, startup_log=log))
+
+
+def test_a_workers_children_are_killed_even_if_one_has_just_ended(start, monkeypatch):
+    ended, running = Mock(**{"kill.side_effect": psutil.NoSuchProcess(1)}), Mock()
+    worker = start().pool.take("a")
+    with monkeypatch.context() as patch:
+        patch.setattr(psutil.Process, "children", lambda *_, **__: [ended, running])
+        worker.kill()
+    running.kill.assert_called_once()
