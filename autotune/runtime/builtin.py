@@ -4,15 +4,14 @@ It goes into a folder of its own without its dependencies, and only workers have
 """
 
 import hashlib
-import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import filelock
 
 from autotune.core.errors import TrainerError
+from autotune.core.files import scratch_folder
 from autotune.core.progress import Progress
 from autotune.runtime.cache import cache_folder
 
@@ -46,15 +45,11 @@ def library_folder(progress: Progress) -> Path:
 
 
 def _install(folder: Path) -> None:
-    prefix = f"{folder.name}.installing-"  # the cache may be a folder with the user's files in it
-    for abandoned in folder.parent.glob(f"{prefix}*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=prefix, dir=folder.parent) as scratch:
-        requirements, target = Path(scratch, "requirements.txt"), Path(scratch, "library")
+    with scratch_folder(folder.parent) as scratch:
+        requirements, target = scratch / "requirements.txt", scratch / "library"
         requirements.write_text(REQUIREMENTS)
-        command = [sys.executable, *_PIP_INSTALL.split(), "--target", str(target)]
         pip = subprocess.run(
-            [*command, "-r", requirements],
+            [sys.executable, *_PIP_INSTALL.split(), "--target", target, "-r", requirements],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -11,7 +11,6 @@ import psutil
 import pynvml
 
 _T = TypeVar("_T")
-_UNKNOWN_NAME = "NVIDIA GPU"
 # The device files of NVIDIA's driver, of a Jetson, of ROCm and of WSL.
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/nvmap", "/dev/kfd", "/dev/dxg")
 
@@ -98,17 +97,21 @@ def unlisted(count: int) -> tuple[Gpu, ...]:
 
 
 def _selected(handles: list[Any], chosen: str) -> list[Any]:
-    """CUDA accepts indices, UUID prefixes and MIG names, and stops at the first invalid one."""
+    """Read CUDA_VISIBLE_DEVICES as CUDA does, which stops at the first invalid entry."""
     selected = []
     for name in map(str.strip, chosen.split(",")):
         if name.isdigit():
             matches = handles[int(name) : int(name) + 1]
         elif name.startswith("MIG-"):
             matches = [_or(None, pynvml.nvmlDeviceGetHandleByUUID, name)]
+        elif name.startswith("GPU-"):
+            matches = [
+                handle
+                for handle in handles
+                if handle and _or("", pynvml.nvmlDeviceGetUUID, handle).startswith(name)
+            ]
         else:
-            uuids = [_or("", pynvml.nvmlDeviceGetUUID, each) if each else "" for each in handles]
-            pairs = zip(handles, uuids, strict=True) if name.startswith("GPU-") else ()
-            matches = [handle for handle, uuid in pairs if uuid.startswith(name)]
+            break
         if len(matches) != 1 or matches[0] is None:
             break
         selected += matches
@@ -138,10 +141,8 @@ def _describe(handle: Any) -> Gpu:
     processes = tuple(GpuProcess(p.pid, _process_name(p.pid), p.usedGpuMemory) for p in running)
     parent = _or(handle, pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, handle)
     major, _minor = _or((None, None), pynvml.nvmlDeviceGetCudaComputeCapability, parent)
-    uuid, name = (
-        pynvml.nvmlDeviceGetUUID(handle),
-        _or(_UNKNOWN_NAME, pynvml.nvmlDeviceGetName, handle),
-    )
+    uuid = pynvml.nvmlDeviceGetUUID(handle)
+    name = _or("NVIDIA GPU", pynvml.nvmlDeviceGetName, handle)
     return Gpu(uuid, name, int(total), int(free), processes, major, shared)
 
 

@@ -42,7 +42,7 @@ _CAUSES = {
 
 @dataclass(frozen=True)
 class _Report:
-    """`gpu_count` is None for a trainer that does not start. Its first real job reports that."""
+    """The result of the check. `gpu_count` is None if the trainer did not start."""
 
     gpu_count: int | None
     failure: str | None
@@ -58,8 +58,10 @@ def with_usable_gpus(limits: Limits, launch: Launch) -> Limits:
     if limits.cpu or not (limits.gpus or gpu.may_have_unlisted()):
         return limits
     report = _run_check(limits.applied_to(launch))
-    if not report.gpu_count:
-        return _on_cpu(limits, report.log) if limits.gpus and report.gpu_count == 0 else limits
+    if report.gpu_count is None:  # The first real job will say why the trainer does not start.
+        return limits
+    if report.gpu_count == 0:
+        return _on_cpu(limits, report.log) if limits.gpus else limits
     if report.failure:
         cause = cause_in(report.log)
         raise TrainerError(
@@ -104,7 +106,7 @@ def _on_cpu(limits: Limits, log: list[str]) -> Limits:
 
 
 def _run_check(launch: Launch) -> _Report:
-    """A check that runs out of time is no failure, because the driver may be compiling kernels."""
+    """Run the check. A timeout is no failure, as the NVIDIA driver may be compiling kernels."""
     launch = launch.with_environment(TF_CPP_MIN_LOG_LEVEL="0")
     deadline = time.monotonic() + _CHECK_SECONDS
     gpu_count = failure = event = None

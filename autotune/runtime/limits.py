@@ -1,11 +1,8 @@
 """Works out the memory limits and GPUs for workers, from the user's options and the machine."""
 
 import os
-import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding, Severity
@@ -13,13 +10,12 @@ from autotune.core.limits import GPU_CONTEXT_BYTES, HEADROOM, MemoryLimits, gpu_
 from autotune.core.units import MIB, Share, format_size
 from autotune.runtime import gpu, host
 from autotune.runtime.gpu import Gpu
-from autotune.runtime.worker_process import Launch, Worker
+from autotune.runtime.worker_process import Launch
 from autotune.worker import messages
 
 # The machine must keep this much free, so that a worker is stopped before the OOM killer acts.
 MACHINE_RESERVE_BYTES = 192 * MIB
-_DRIVER_GROWTH_BYTES = 128 * MIB
-_IMPORT_SECONDS = 120.0
+_DRIVER_GROWTH_BYTES = 128 * MIB  # room for autotune's own process to grow
 _MIN_POOL_BYTES = 64 * MIB
 # cuDNN borrows up to 8 GiB of scratch memory if that is free, and works without it if not. Its
 # autotuning does so for every new shape, so peaks would show what is free and not what is needed.
@@ -38,7 +34,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Limits(MemoryLimits):
-    """Memory limits with their GPUs. `measuring` workers must prove that a config leaves headroom."""
+    """The memory limits, and the GPUs that they apply to.
+
+    While `measuring`, workers test whether a config fits, so they may not use the headroom.
+    """
 
     gpus: tuple[Gpu, ...] = ()
     cpu: bool = False
@@ -96,11 +95,12 @@ def resolve(request: Request, memory: host.HostMemory | None = None) -> Limits:
         findings += _gpu_findings(gpus)
         total = min(device.total_bytes for device in gpus)
         free = min(device.free_bytes for device in gpus)
-        if shared := gpus[0].shares_host_memory:
+        if gpus[0].shares_host_memory:
             free = available if request.gpu_memory else available // 2
         gpu_bytes = min(free, _limit("--gpu-memory", request.gpu_memory, total, free, findings))
         reserve = max(gpu_reserve_bytes(gpu_bytes, device.compute_major) for device in gpus)
-        available = max(available - gpu_bytes * shared, 1)
+        if gpus[0].shares_host_memory:
+            available = max(available - gpu_bytes, 1)
         if gpu_bytes - GPU_CONTEXT_BYTES - reserve < _MIN_POOL_BYTES:
             message = f"{format_size(gpu_bytes)} of GPU memory is too little, because CUDA and TensorFlow keep about {format_size(GPU_CONTEXT_BYTES + reserve)} for themselves. Free the GPU, raise --gpu-memory, or pass --cpu"
             raise InputError([*findings, Finding(Severity.ERROR, message)])
@@ -124,6 +124,7 @@ def resolve(request: Request, memory: host.HostMemory | None = None) -> Limits:
 
 
 def _gpu_findings(gpus: tuple[Gpu, ...]) -> Iterator[Finding]:
+    """Yield what the user should know about these GPUs before training on them."""
     for device in gpus:
         for process in device.processes:
             amount = format_size(process.used_bytes) if process.used_bytes else "memory"
@@ -141,19 +142,10 @@ def _gpu_findings(gpus: tuple[Gpu, ...]) -> Iterator[Finding]:
         yield Finding(Severity.NOTE, message)
 
 
-def _gpus_seen_by(launch: Launch) -> int | None:
-    """None for a trainer that does not start, which the first job then reports with its log."""
-    deadline = time.monotonic() + _IMPORT_SECONDS
-    with tempfile.TemporaryDirectory() as folder, Worker(launch, Path(folder, "log")) as worker:
-        while not worker.ended and time.monotonic() < deadline:
-            if isinstance(event := worker.next_event(0.1), messages.Ready):
-                return event.gpu_count
-    return None
-
-
 def _limit(
     option: str, asked: int | Share | None, total: int, available: int, findings: list[Finding]
 ) -> int:
+    """Return an option's value in bytes. If that much is not free, add a warning to `findings`."""
     if asked is None:
         return available
     limit = int(total * asked.fraction) if isinstance(asked, Share) else asked

@@ -50,7 +50,7 @@ class MemoryGuard:
             self._stopped.set()
 
     def _watch(self) -> None:
-        """Readings are rarer far from the limit, which leaves the core to the worker."""
+        """Take readings until stopped. They are rarer far from the limit, to save CPU time."""
         interval = _MIN_INTERVAL_SECONDS
         while not self._stopped.wait(interval):
             self.check()
@@ -59,6 +59,7 @@ class MemoryGuard:
             interval = min(max(seconds, _MIN_INTERVAL_SECONDS), _MAX_INTERVAL_SECONDS)
 
     def _find_violation(self) -> str | None:
+        """Return why the worker must be killed, unless evicting an idle worker makes room."""
         held, limits = host.held_by(self._worker.pid), self._pool.limits
         self.held_bytes = held.bytes
         peak_bytes = held.peak_bytes if self._trust_kernel_peak else held.bytes

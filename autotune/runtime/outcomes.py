@@ -30,8 +30,8 @@ _LAST_LINES = 20
 _EXHAUSTED = re.compile(
     rb"OP_REQUIRES failed at .*(?:RESOURCE_EXHAUSTED|Resource exhausted): (.*)\n"
 )
-_WATCHING_SECONDS = 1.0
-_KILLED = (-9, 137)
+_LOG_INTERVAL_SECONDS = 1.0
+_KILLED = (-9, 137)  # SIGKILL, as Python and as a wrapping shell report it
 # From scratch, the loss of Faster R-CNN ResNet101 swung between 1.2 and 2e8 in its first ten steps.
 _UNNORMALISED_FACTOR = 1e12
 
@@ -39,18 +39,19 @@ _UNNORMALISED_FACTOR = 1e12
 class ExhaustionWatch:
     """Reads a worker's log to notice that a step has run out of memory, before the step raises.
 
-    Each operation that is ready to run first waits 10 s for memory. FPNLite at batch 20 had still
-    not raised after 200 s.
+    TensorFlow lets each pending operation wait 10 s for memory before the step fails. FPNLite at
+    batch 20 had still not raised after 200 s.
     """
 
     def __init__(self, log_path: Path) -> None:
         self._path, self._read_bytes = log_path, log_path.stat().st_size
-        self._due = time.monotonic() + _WATCHING_SECONDS
+        self._due = time.monotonic() + _LOG_INTERVAL_SECONDS
 
     def failure(self) -> messages.Failed | None:
+        """Return the first failed allocation in the log's new lines, which are read once a second."""
         if time.monotonic() < self._due:
             return None
-        self._due = time.monotonic() + _WATCHING_SECONDS
+        self._due = time.monotonic() + _LOG_INTERVAL_SECONDS
         try:
             with self._path.open("rb") as log:
                 log.seek(self._read_bytes)

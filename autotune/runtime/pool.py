@@ -52,8 +52,8 @@ class Pool:
         """Return the keys of the live workers, with the most recently used last."""
         return [key for key in list(self._workers) if self.is_warm(key)]
 
-    def take(self, key: Hashable, more_to_come: bool = False, slot: Slot | None = None) -> Worker:
-        """Return the warm worker for `key`, or a new one. `more_to_come` asks for a spare too."""
+    def take(self, key: Hashable, with_spare: bool = False, slot: Slot | None = None) -> Worker:
+        """Return the warm worker for `key`, or else start one and, if asked, a spare beside it."""
         with self.lock:
             if not self.is_warm(key):
                 self._make_room(key, slot)
@@ -61,9 +61,9 @@ class Pool:
                     self._workers[key], self.slot_of[key] = self._workers.pop(_SPARE), slot
                 else:
                     self._start(key, slot)
-                if more_to_come and not slot and self._wants_spare():
+                if with_spare and not slot and self._has_room_for_spare():
                     self._start(_SPARE, self.slots[0] if self.slots else None)
-            worker = self._workers[key] = self._workers.pop(key)
+            worker = self._workers[key] = self._workers.pop(key)  # now the most recently used
             self._busy.add(key)
         if self.slots:
             host.pin(worker.pid, slot.cpus if slot else host.usable_cpus())
@@ -99,6 +99,7 @@ class Pool:
         return [key for key in self._workers if key not in self._busy and key is not _SPARE]
 
     def _make_room(self, key: Hashable, slot: Slot | None) -> None:
+        """Kill the idle workers that are too many, or that hold the GPUs which a new one needs."""
         self.discard(key)
         unwanted = self._idle()[:-_MAX_IDLE_WORKERS]
         if self.limits.gpus:  # a worker that has run a job holds all the memory of its GPUs
@@ -106,9 +107,9 @@ class Pool:
         for other in unwanted:
             self.discard(other)
 
-    def _wants_spare(self) -> bool:
-        has_room = self.limits.usable_host_bytes >= _MIN_BYTES_FOR_A_SPARE
-        return has_room and host.usable_cores() > 1 and not self.is_warm(_SPARE)
+    def _has_room_for_spare(self) -> bool:
+        has_memory = self.limits.usable_host_bytes >= _MIN_BYTES_FOR_A_SPARE
+        return has_memory and host.usable_cores() > 1 and not self.is_warm(_SPARE)
 
     def _start(self, key: Hashable, slot: Slot | None) -> None:
         self.discard(key)

@@ -30,7 +30,8 @@ class Recording:
     steady: list[tuple[int, messages.Step]] = field(default_factory=list)
     memory: list[tuple[int, int]] = field(default_factory=list)  # step and host bytes
     startup_seconds: float | None = None
-    earlier_import_seconds: float | None = None  # before a new worker's first job; None if warm
+    # The time that a new worker had spent on imports before this trial. None for a warm worker.
+    earlier_import_seconds: float | None = None
     peak_host_bytes: int = 0
     runtime_host_bytes: int | None = None
     peak_gpu_bytes: int | None = None
@@ -135,7 +136,7 @@ class RunningJob:
         slot: Slot | None,
     ) -> None:
         is_probe, pool = isinstance(job, messages.Probe), runner.pool
-        worker = self._worker = pool.take(key, is_probe, slot)
+        worker = self._worker = pool.take(key, with_spare=is_probe, slot=slot)
         if not worker.jobs_sent and recording.startup_seconds is None:
             recording.earlier_import_seconds = worker.importing_seconds
         recording.done = None
@@ -157,7 +158,7 @@ class RunningJob:
 
     def poll(self, wait: bool = True) -> messages.Event | None:
         """Return the next event, if one comes soon. How the job ends goes into its recording."""
-        event = self._worker.next_event(_POLL_SECONDS * wait)
+        event = self._worker.next_event(_POLL_SECONDS if wait else 0)
         if ending := self._ending(event):
             self._recording.ending = ending
             self._guard.stop()
@@ -177,6 +178,7 @@ class RunningJob:
             self.ended = True
 
     def _ending(self, event: messages.Event | None) -> Ending | None:
+        """Return the job's outcome and its reason, or None if the job is still running."""
         worker, recording, guard = self._worker, self._recording, self._guard
         guard.check()
         if self._training or guard.violation:

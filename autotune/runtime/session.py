@@ -1,4 +1,4 @@
-"""What a command calls to start workers: their set-up, and a session for running single jobs."""
+"""Prepares the workers that a command needs, and runs single jobs on one of them."""
 
 import math
 import shutil

@@ -28,9 +28,10 @@ class Slot:
 
 
 def slots_of(limits: Limits, workers: int | None = None) -> tuple[Slot, ...]:
-    """Return one slot for each GPU, or else equal shares of the cores. One slot alone gives ()."""
+    """Return a slot for each GPU, or else equal shares of the cores. Fewer than two give none."""
     cores, cpus = host.usable_cores(), host.usable_cpus()
-    count = min(workers or len(limits.gpus) or _DEFAULT_MAX_SLOTS, len(limits.gpus) or cores, cores)
+    wanted = workers or len(limits.gpus) or _DEFAULT_MAX_SLOTS
+    count = min(wanted, len(limits.gpus) or cores, cores)
     share = len(cpus) // count
     slots = (
         Slot(cores // count, cpus[i * share : (i + 1) * share], limits.gpus[i : i + 1])

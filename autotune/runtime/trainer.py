@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,7 @@ _CACHE_FORMAT = 3
 _IMPORT_SECONDS = 600.0
 _FETCH_SECONDS = 120.0
 _FETCH_BYTES = 64 * MIB
-# `-c` puts the working directory on the path, which a worker does not have.
+# `-c` adds the working directory to sys.path. A worker's path lacks it, so this takes it out again.
 _HAS_LIBRARY = (
     "import sys, importlib.util; sys.path[:] = filter(None, sys.path);"
     "sys.exit(importlib.util.find_spec('object_detection.builders') is None)"
@@ -141,6 +140,7 @@ def find_trainer(python: str | None, progress: Progress, deadline: float | None 
 
 
 def _in_environment(root: str) -> str | None:
+    """Return the Python of the environment in the folder `root`, if it has one."""
     places = (
         Path(root, place).expanduser()
         for place in ("bin/python", "Scripts/python.exe", "python.exe")
@@ -148,10 +148,11 @@ def _in_environment(root: str) -> str | None:
     return next((str(place) for place in places if place.is_file()), None)
 
 
-def _active_interpreters() -> Iterator[str]:
+def _active_interpreters() -> list[str]:
+    """Return the Pythons of the active virtual environment, conda environment and PATH."""
     roots = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
     found = [*map(_in_environment, roots), shutil.which("python") or shutil.which("python3")]
-    return iter(dict.fromkeys(filter(None, found)))
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _has_library(python: str) -> bool:
@@ -182,15 +183,15 @@ def _description(
     except OSError as error:
         log = error.log if isinstance(error, JobError) else ()
         raise TrainerError(describe_broken_trainer(launch.python, str(error), log)) from error
-    description = messages.Description(**vars(events[0]))
+    description = events[0]
     stamps = cache.stamps(description.source_files)
     cache.save(path, {"description": vars(description), "stamps": stamps}, progress)
     return description
 
 
 def _sooner(deadline: float | None, seconds: float) -> float:
-    limit = time.monotonic() + seconds
-    return min(limit, deadline or limit)
+    """Return the time `seconds` from now, or the deadline if that comes first."""
+    return min(time.monotonic() + seconds, deadline or math.inf)
 
 
 def ask(
