@@ -10,16 +10,17 @@ from autotune.core.units import MIB
 class ScriptOverhead:
     """The time and memory that the training script needs beyond a probe of the same candidate.
 
-    Times are multiples of a probe's cold start. The memory terms are on the high side.
+    Times are multiples of a probe's start-up time in a new worker. The memory terms are generous.
     """
 
-    starts: float  # until its first step
-    evaluation_starts: float  # until the evaluation ends
+    starts: float  # the time until the script's first step
+    evaluation_starts: float  # the time until its evaluation ends
     more_bytes: int
     more_bytes_per_operation: int  # for each operation that the batch adds to the step's graph
     more_share_of_model: float  # mostly freed tensors that malloc keeps
 
     def bytes(self, batch_operations: float, model_bytes: float) -> float:
+        """Return how much more host memory the script holds than a probe."""
         graphs = self.more_bytes_per_operation * batch_operations
         return self.more_bytes + graphs + self.more_share_of_model * model_bytes
 
@@ -33,11 +34,10 @@ class Generation:
     overhead: ScriptOverhead
     buffers: type[Buffers]
     object_checkpoints: bool  # checkpoints are keyed by object, not by variable name
-    decay_lowers_rate: (
-        bool  # RMSProp's `decay` lowers the learning rate, not the average's discount
-    )
+    # RMSProp's `decay` lowers the learning rate, in place of discounting old gradients.
+    decay_lowers_rate: bool
     average_warms_up: bool  # the weights' moving average starts with a low decay, whatever is set
-    saves_at_end: bool
+    saves_at_end: bool  # the script saves a checkpoint after its last step
     runs_without_num_steps: bool
     uses_every_gpu: bool
     sync_replicas_divides_batch: bool

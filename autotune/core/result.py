@@ -34,7 +34,7 @@ class Basis(StrEnum):
 
 
 class HistoryOutcome(StrEnum):
-    """What a run did with its study's previous best."""
+    """Whether a nightly run kept or replaced the previous best, or was its study's first run."""
 
     FIRST = "first"
     KEPT = "kept"
@@ -112,7 +112,7 @@ class Gain:
     ap: float
     low: float
     high: float
-    seeds: tuple[int, int] = (1, 1)  # how many the winner and the baseline have
+    seeds: tuple[int, int] = (1, 1)  # how many seeds the winner and the baseline were trained with
     fraction: float | None = None  # that rung, as a fraction of the time allowance
 
 

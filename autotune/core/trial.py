@@ -1,8 +1,9 @@
 """A trial is one uninterrupted stretch of training. These records say what to run and what it measured.
 
 A probe is a trial in a reusable worker, which trains a candidate from one rung to the next. A
-confirmation is a trial of the emitted config in the Object Detection API's own training loop.
-Anything that was not measured is None.
+rung is a point at which candidates are scored and compared, given as a fraction of the time that
+the final training may take (the time allowance). A confirmation is a trial of the emitted config in
+the Object Detection API's own training loop. Anything that was not measured is None.
 """
 
 from dataclasses import dataclass
@@ -114,7 +115,7 @@ class Measurement:
     images_per_second: float | None = None
     input_wait_share: float | None = None
     peak_host_bytes: int | None = None
-    runtime_host_bytes: int | None = None
+    runtime_host_bytes: int | None = None  # after the imports, before any model is built
     peak_gpu_bytes: int | None = None
     weight_bytes: int | None = None
     graph_operations: int | None = None
@@ -149,7 +150,7 @@ class Trial:
     measured: Measurement
     ended_seconds: float | None = None
     planned_steps: int | None = None  # the num_steps that its candidate would be emitted with
-    driver: int = 0
+    driver: int = 0  # which of the processes that share the search ran it
     cores: int | None = None  # how many its worker was given
     alone: bool = True  # If it shared the machine, a real training would be faster.
     warmup_steps: int | None = None  # only in stored runs, whose probes had a warm-up of their own

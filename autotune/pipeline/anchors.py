@@ -48,28 +48,25 @@ def anchors_of(config: Document, input_side: float, factor: float = 1.0) -> list
     assert path is not None
     settings = config.get(path)
     if path[-1] == "ssd_anchor_generator":
-        squares = [(scale * input_side, *rest) for scale, *rest in _ssd_anchors(settings, factor)]
+        shapes = [(scale * input_side, *rest) for scale, *rest in _ssd_anchors(settings, factor)]
     elif path[-1] == "multiscale_anchor_generator":
-        squares = [
-            (
-                factor * settings.anchor_scale * 2 ** (level + step / settings.scales_per_octave),
-                ratio,
-                2**level,
-            )
+        scale, per_octave = factor * settings.anchor_scale, settings.scales_per_octave
+        shapes = [
+            (scale * 2 ** (level + step / per_octave), ratio, 2**level)
             for level in range(settings.min_level, settings.max_level + 1)
-            for step in range(settings.scales_per_octave)
+            for step in range(per_octave)
             for ratio in settings.aspect_ratios
         ]
     else:
         side = factor * math.sqrt(settings.height * settings.width)
-        squares = [
-            (side * s, r, settings.height_stride)
-            for s in settings.scales
-            for r in settings.aspect_ratios
+        shapes = [
+            (side * scale, ratio, settings.height_stride)
+            for scale in settings.scales
+            for ratio in settings.aspect_ratios
         ]
     return [
         Anchor(side / math.sqrt(ratio), side * math.sqrt(ratio), stride)
-        for side, ratio, stride in squares
+        for side, ratio, stride in shapes
         if side > 0 and ratio > 0
     ]
 

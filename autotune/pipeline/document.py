@@ -38,6 +38,8 @@ class Overwritten:
 
 @dataclass(frozen=True)
 class _Occurrence:
+    """One value of a field, at one place in the text."""
+
     field: Field
     index: int
 
@@ -176,11 +178,12 @@ class Document:
         for name in dict.fromkeys(field.name for field in fields):
             known = descriptor.fields_by_name[name]
             places = _in_effect(fields, descriptor, name)
-            counting = {p.field.start for p in (places if known.message_type else places[-1:])}
+            effective = places if known.message_type else places[-1:]  # Blocks merge.
             if not known.is_repeated:
+                effective_starts = {place.field.start for place in effective}
                 by = last[_slot(descriptor, name)]
                 for field in fields:
-                    if field.name == name and field.start not in counting:
+                    if field.name == name and field.start not in effective_starts:
                         yield Overwritten(
                             name, self._line(field.start), by.name, self._line(by.start)
                         )
@@ -206,6 +209,7 @@ class Document:
         return [place.value for place in self._occurrences(path) if isinstance(place.value, Block)]
 
     def _insert(self, parent: FieldPath, addition: str) -> "Document":
+        """Add a field's text to the block `parent`, creating any blocks that are missing."""
         while parent and not self.has(parent):
             if isinstance(parent[-1], int):  # the next value of a repeated field
                 return self.append(parent[:-1], f"{{ {addition} }}")
@@ -257,6 +261,7 @@ def _slot(descriptor: Any, name: str) -> str:
 
 
 def _in_effect(fields: list[Field], descriptor: Any, name: str) -> list[_Occurrence]:
+    """Return the values of the field `name` that no later member of its oneof has cleared."""
     places: list[_Occurrence] = []
     for field in fields:
         if field.name == name:

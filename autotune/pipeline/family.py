@@ -15,7 +15,7 @@ _SIZE_FIELDS = {
 }
 _UNSIZED_RESIZERS = ("identity_resizer", "conditional_shape_resizer", "pad_to_multiple_resizer")
 # Augmentations that bring the image to the input size, with their fields for height and width.
-_SIZED_AUGMENTATIONS = {
+_SIZED_AUGMENTATIONS: dict[str, tuple[str | None, str]] = {
     JITTER: (None, "output_size"),
     RESIZE: ("new_height", "new_width"),
     "random_resize_method": ("target_height", "target_width"),
@@ -84,7 +84,7 @@ def with_size(config: Document, height: int, width: int) -> Document:
     """Set the input size, and the sizes of any augmentations that were tied to the old one."""
     paths = size_paths(config)
     assert paths is not None
-    for path, side, multiple in list(tied_to_size(config)):
+    for path, side, multiple in tied_to_size(config):
         config = config.set(path, multiple * (height, width)[side])
     return config.set(paths[0], height).set(paths[1], width)
 
@@ -96,12 +96,13 @@ def tied_to_size(config: Document) -> Iterator[tuple[FieldPath, int, int]]:
     """
     size, names = size_of(config), augmentation_names(config)
     for index, name in enumerate(names):
-        for axis, field in enumerate(_SIZED_AUGMENTATIONS.get(name, ())):
-            ties = [(axis, 1)]
+        for own_side, field in enumerate(_SIZED_AUGMENTATIONS.get(name, ())):
+            if field is None:
+                continue
+            path, ties = (*AUGMENTATIONS, index, name, field), [(own_side, 1)]
             if names[index : index + 2] == (RESIZE, JITTER):
                 ties.append((1, JITTER_HEADROOM))
-            for side, multiple in ties if field else ():
-                path = (*AUGMENTATIONS, index, name, str(field))
+            for side, multiple in ties:
                 if config.get(path) == multiple * (size[side] or 0):
                     yield path, side, multiple
 
@@ -171,7 +172,7 @@ def tasks(config: Document) -> set[str]:
 
 
 def starts_unnormalised(config: Document) -> bool:
-    """Tell whether random weights meet frozen batch norm, which lets the activations explode."""
+    """Tell whether the model trains from scratch with frozen batch norm, so its loss starts huge."""
     from_scratch = not config.message.train_config.fine_tune_checkpoint
     frozen = family_of(config) in ("ssd", "faster_rcnn") and not trains_batch_norm(config)
     return from_scratch and frozen

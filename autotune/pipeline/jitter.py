@@ -33,7 +33,9 @@ def _scale_paths(config: Document) -> list[FieldPath]:
 
 def strength(config: Document) -> float:
     """Return half the width of the range of scales, or 0 if there is no scale jitter."""
-    low, high = map(config.get, paths) if (paths := _scale_paths(config)) else (1.0, 1.0)
+    if not (paths := _scale_paths(config)):
+        return 0.0
+    low, high = map(config.get, paths)
     return float(round((high - low) / 2, 4))
 
 

@@ -23,7 +23,7 @@ class RateCurve:
         self._settings = config.get(rates.path)
         self._peak = schedule.peak_rate(config, rates)
         self._warmup_steps = schedule.warmup_steps(config, rates)
-        self._decay = 0.0
+        self._decay = 0.0  # TF2's RMSProp divides the learning rate by 1 + decay * step.
         if generation.decay_lowers_rate and schedule.optimizer_of(config) is Optimizer.RMSPROP:
             self._decay = config.get((*schedule.optimizer_path(config), "decay"))
 

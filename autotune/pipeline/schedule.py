@@ -22,7 +22,7 @@ COSINE = "cosine_decay_learning_rate"
 
 _SHORTENED_WARMUP_SHARE = 0.1
 _COSINE_WARMUP_SHARE = 0.05
-HELD_WARMUP_STEPS = 50  # as in the recorded trainings
+_MAX_HELD_WARMUP_STEPS = 50  # as in the trainings that the search's priors were fitted on
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def with_cosine(config: Document, held: bool = False) -> Document:
     rates, steps = known_schedule(config), config.get(NUM_STEPS)
     peak, path = peak_rate(config, rates), (*rates.path[:-1], COSINE)
     warmup = max(1, round(steps * _COSINE_WARMUP_SHARE))
-    warmup = min(warmup, HELD_WARMUP_STEPS) if held else warmup
+    warmup = min(warmup, _MAX_HELD_WARMUP_STEPS) if held else warmup
     fields = {
         "learning_rate_base": significant(peak, 6),
         "total_steps": steps,

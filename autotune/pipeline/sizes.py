@@ -59,18 +59,18 @@ def fails_to_build(config: Document, side: int) -> bool:
     if name == "embedded_ssd_mobilenet_v1":
         return side != _FIXED_SIZE[name]
     if kind == "center_net":
-        stride = 4 if "hourglass" in name else 1
-        return ("_fpn" in name and _halves_unevenly(side, range(2, 5))) or (
-            name in ("hourglass_52", "hourglass_104")
-            and _halves_unevenly(math.ceil(side / stride), range(5))
-        )
+        if name in ("hourglass_52", "hourglass_104"):  # These begin by dividing the side by 4.
+            return _halves_unevenly(side, range(2, 7))
+        return "_fpn" in name and _halves_unevenly(side, range(2, 5))
     if kind != "ssd" or "_fpn" not in name:
         return False
     extractor = family.extractor(config)
-    padded = math.ceil(side / max(extractor.pad_to_multiple, 1)) * max(extractor.pad_to_multiple, 1)
+    multiple = max(extractor.pad_to_multiple, 1)
+    padded = math.ceil(side / multiple) * multiple
     levels = range(max(extractor.fpn.min_level, 1), min(extractor.fpn.max_level, 5))
     return _halves_unevenly(padded, levels)
 
 
 def _halves_unevenly(side: int, levels: range) -> bool:
+    """Tell whether the feature map has an odd side at any of these pyramid levels."""
     return any(math.ceil(side / 2**level) % 2 for level in levels)

@@ -101,11 +101,15 @@ class _Parser:
 
     def _take(self) -> Token:
         token = self._next
-        self._position += token.kind is not Kind.END
+        if token.kind is not Kind.END:
+            self._position += 1
         return token
 
     def _accept(self, *marks: str) -> bool:
-        return self._next.text in marks and bool(self._take())
+        """Take the next token if it is one of `marks`, and tell whether it was."""
+        if found := self._next.text in marks:
+            self._take()
+        return found
 
     def _report(self, offset: int, message: str) -> None:
         if len(self.problems) >= MAX_PROBLEMS:
@@ -148,7 +152,7 @@ class _Parser:
         if self._next.text == "=":
             message = f"a field takes a colon, not an equals sign. Write `{name.text}: ...`"
             self._report(name.start, message)
-            colon = bool(self._take())
+            colon = self._accept("=")
         is_list = self._accept("[")
         values = self._list(name, depth) if is_list else self._value(name, depth)
         if not values and not is_list:
