@@ -38,7 +38,7 @@ class _Traced(BaseException):
 class _Build:
     """Builds the parts of one config in turn, emitting an event for each that fails."""
 
-    def __init__(self, job: messages.Build, emit: Callable[[messages.Event], None]) -> None:
+    def __init__(self, job: messages.Build, emit: messages.Emit) -> None:
         self._job, self._emit = job, emit
         self._configs = runtime.read_configs(job.config_path)
         self._blocks = [
@@ -48,7 +48,10 @@ class _Build:
 
     @contextlib.contextmanager
     def _part(self, *path: str | int, advice: Callable[[], list[str]] = list) -> Iterator[None]:
-        """Report an error in the block, blaming `path` unless the traceback is more exact."""
+        """Report an error in the `with` block, blaming `path` unless the traceback is more exact.
+
+        `advice` is called after an error, and returns values that would work for the setting.
+        """
         try:
             yield
         except (Exception, offline.WouldDownload) as error:
@@ -229,11 +232,9 @@ def _score_a_box(scorer: Any, class_id: int) -> None:
         scorer.evaluate()
 
 
-def build(job: messages.Build, emit: Callable[[messages.Event], None]) -> messages.Done:
+def build(job: messages.Build, emit: messages.Emit) -> messages.Done:
     """Run a Build job, with downloads blocked."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(offline.no_downloads())
-        if runtime.is_tf1():
-            stack.enter_context(tf.Graph().as_default())
+    graph = tf.Graph().as_default() if runtime.is_tf1() else contextlib.nullcontext()
+    with offline.no_downloads(), graph:
         _Build(job, emit).run()
     return messages.Done()

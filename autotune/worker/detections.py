@@ -151,8 +151,8 @@ def found_in(found: Arrays) -> Arrays:
     return detected
 
 
-def _rows(image: int, classes: Any, third: Any, boxes: Any) -> Any:
-    return np.column_stack([np.full(len(boxes), image), classes, third, boxes])
+def _rows(image: int, classes: Any, crowd_or_score: Any, boxes: Any) -> Any:
+    return np.column_stack([np.full(len(boxes), image), classes, crowd_or_score, boxes])
 
 
 def mask_overlaps(found: Any, boxes: Any, true: Any) -> tuple[Any, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-_OPENING_LOSSES = 3  # the largest of these is the run's starting loss
+_OPENING_LOSSES = 3  # The largest of the first few losses is the run's starting loss.
 # Fine-tuning can start with so low a loss that one hard batch is many times higher.
 _LOWEST_START = 1.0
 # A run whose first loss is seen only after many steps may have exploded by then.
@@ -24,7 +24,7 @@ class LossWatch:
     def __init__(self, explosion_factor: float, first_step: int = 0) -> None:
         self._first_step = first_step
         self._explosion_factor = explosion_factor
-        self.opening: list[float] = []
+        self._opening: list[float] = []
         self.high_in_a_row = 0
 
     def divergence(self, step: int, loss: float) -> str | None:
@@ -32,17 +32,21 @@ class LossWatch:
         if not math.isfinite(loss):
             return f"the loss was {loss} at step {step}"
         taken = step - self._first_step
-        judged_by = self.opening or [loss if taken < _LATE_STEP else min(loss, _HIGHEST_LATE_START)]
-        start = max(judged_by)
-        factor = max(self._explosion_factor, _UNNORMALISED_FACTOR * (start > _HIGHEST_LATE_START))
+        if self._opening:
+            start = max(self._opening)
+        else:
+            start = loss if taken < _LATE_STEP else min(loss, _HIGHEST_LATE_START)
+        factor = self._explosion_factor
+        if start > _HIGHEST_LATE_START:
+            factor = max(factor, _UNNORMALISED_FACTOR)
         rise = loss / max(start, _LOWEST_START)
-        self.high_in_a_row = (self.high_in_a_row + 1) * (rise > factor)
+        self.high_in_a_row = self.high_in_a_row + 1 if rise > factor else 0
         at_once = max(factor, _FAR_ABOVE_FACTOR * self._explosion_factor)
         if self.high_in_a_row >= _HIGH_IN_A_ROW or rise > at_once:
-            before = f" from {start:.3g}" if self.opening else ""
+            before = f" from {start:.3g}" if self._opening else ""
             return f"the loss exploded{before} to {loss:.3g} at step {step}"
         if self.high_in_a_row:
             return None
-        if not self.opening or (len(self.opening) < _OPENING_LOSSES and taken <= _OPENING_LOSSES):
-            self.opening.append(loss)
+        if not self._opening or (len(self._opening) < _OPENING_LOSSES and taken <= _OPENING_LOSSES):
+            self._opening.append(loss)
         return None

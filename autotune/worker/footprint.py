@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import os
 import re
 import tempfile
-from typing import Any, Callable
 from unittest import mock
 
 import numpy as np
@@ -18,18 +16,16 @@ from . import messages, runtime
 _MEASURED_STEPS = 4  # the order of a step's operations varies, which moves its peak by a tenth
 
 
-def weigh(
-    generation: str, job: messages.Weigh, emit: Callable[[messages.Event], None]
-) -> messages.Done:
-    """Run the job and emit its result. `generation` is the package to use, `.tf1` or `.tf2`."""
+def weigh(job: messages.Weigh, emit: messages.Emit) -> messages.Done:
+    """Run a few training steps or an evaluation, and report the peak memory of their tensors."""
     if job.evaluate_every:
-        _evaluate(importlib.import_module(generation + ".library_loop", __package__), job)
+        _evaluate(job)
         emit(messages.Weighed(_peak_bytes(), 0, 0))
         return messages.Done()
 
     configs = runtime.read_configs(job.config_path)
     averaged = configs["train_config"].optimizer.use_moving_average
-    model = importlib.import_module(generation + ".model", __package__).Model(configs, 0, None)
+    model = runtime.module_for_version("model").Model(configs, 0, None)
     batch = model.next_batch()
     # The first step optimizes the graph and tunes cuDNN, while the reader fills its buffers.
     model.step(batch, 0.0, 1.0)
@@ -48,13 +44,13 @@ def weigh(
     return messages.Done()
 
 
-def _evaluate(library_loop: Any, job: messages.Weigh) -> None:
+def _evaluate(job: messages.Weigh) -> None:
     """Run the Object Detection API's evaluation on newly initialized weights."""
     folder = os.path.join(os.path.dirname(job.config_path), "evaluation")
     checkpoint = "none" if runtime.is_tf1() else None
     evaluate = messages.Evaluate(job.config_path, folder, job.evaluate_every, checkpoint=checkpoint)
     with mock.patch.object(tf.compat.v1.train.Saver, "restore"):
-        library_loop.evaluate(evaluate)
+        runtime.module_for_version("library_loop").evaluate(evaluate)
 
 
 def _device() -> str:
@@ -63,14 +59,14 @@ def _device() -> str:
 
 def _reset_peak() -> int | None:
     """Reset the peak and return the bytes in use, or return None if TensorFlow is too old."""
-    if not runtime.tells_peaks():
+    if not runtime.reports_peaks():
         return None
     tf.config.experimental.reset_memory_stats(_device())
     return int(tf.config.experimental.get_memory_info(_device())["current"])
 
 
 def _peak_bytes() -> int:
-    if runtime.tells_peaks():
+    if runtime.reports_peaks():
         peak = int(tf.config.experimental.get_memory_info(_device())["peak"])
     else:
         found = re.search(r"MaxInUse:\s+(\d+)", _allocator_log())

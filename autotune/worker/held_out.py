@@ -14,11 +14,6 @@ from .detections import Arrays
 Detect = Callable[[Any], Arrays]
 
 
-def reader_of(configs: dict[str, Any]) -> Any:
-    """Return the validation reader, set to give each image once and in order."""
-    return detections.prepared_for_scoring(configs)[1]
-
-
 def scenes(
     records: Any, detect: Detect, report_seconds: Callable[[float], None]
 ) -> Iterator[detections.Scene]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from typing import Any, Callable, TypeVar
 
@@ -15,18 +16,24 @@ COCO_METRICS = "coco_detection_metrics"
 _T = TypeVar("_T")
 
 
-def tells_peaks() -> bool:
+def reports_peaks() -> bool:
     """Whether the memory peak can be reset (TensorFlow 2.6 on), to leave out cuDNN's autotuning."""
     return hasattr(tf.config.experimental, "reset_memory_stats")
 
 
 def gpu_cap_bytes() -> int:
-    return messages.gpu_cap_bytes(tells_peaks())
+    return messages.gpu_cap_bytes(reports_peaks())
 
 
 def is_tf1() -> bool:
     """Whether to run in TF1 mode, which the driver asks for when the config is a TF1 config."""
     return bool(os.environ.get(messages.TF1_VARIABLE)) or tf.__version__.startswith("1.")
+
+
+def module_for_version(name: str) -> Any:
+    """Import the module of this name from tf1/ or tf2/, whichever this worker runs."""
+    package = ".tf1." if is_tf1() else ".tf2."
+    return importlib.import_module(package + name, __package__)
 
 
 def start() -> int:
@@ -111,14 +118,14 @@ def _gpu_names() -> list[str]:
 
 
 def reset_gpu_peak() -> None:
-    if tells_peaks():
+    if reports_peaks():
         for name in _gpu_names():
             tf.config.experimental.reset_memory_stats(name)
 
 
 def gpu_peak_bytes() -> int | None:
     """Return the peak of bytes in use on the fullest GPU, or None if it cannot be measured."""
-    if not tells_peaks():
+    if not reports_peaks():
         return None
     peaks = [int(tf.config.experimental.get_memory_info(name)["peak"]) for name in _gpu_names()]
     return max(peaks, default=None)

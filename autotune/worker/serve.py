@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
-import importlib
 import os
 import queue
 import threading
@@ -30,22 +28,10 @@ def serve(jobs: BinaryIO, events: BinaryIO) -> None:
 
         compat.choose_keras()
 
-        from . import runtime
+        from . import runtime, saved
 
         gpu_count = runtime.start()
-        generation = ".tf1" if runtime.is_tf1() else ".tf2"
-        model = importlib.import_module(generation + ".model", __package__)
-        from . import describe, footprint, model_jobs, probing
-
-        handlers: dict[type, Callable[..., messages.Done]] = {
-            messages.Probe: probing.Prober(model.Model).run,
-            messages.Weigh: functools.partial(footprint.weigh, generation),
-            messages.Describe: describe.describe,
-            messages.Fetch: describe.fetch,
-            messages.Build: _build,
-            messages.CheckGpus: runtime.check_gpus,
-            **model_jobs.handlers(generation),
-        }
+        handlers = _handlers()
         # Imported objects live for ever, so spare the garbage collector from walking them.
         gc.freeze()
         gc.enable()
@@ -54,7 +40,10 @@ def serve(jobs: BinaryIO, events: BinaryIO) -> None:
             job = inbox.get()
             if type(job) not in handlers:
                 raise RuntimeError("the driver sent a line that is not a job")
-            emit(handlers[type(job)](job, emit))
+            try:
+                emit(handlers[type(job)](job, emit))
+            except saved.Refusal as refusal:
+                emit(messages.Done(refusal=str(refusal)))
     except Exception as error:
         # TensorFlow's state is unknown after a failure, so the worker exits.
         with contextlib.suppress(OSError):  # the log's disk may be full
@@ -62,6 +51,31 @@ def serve(jobs: BinaryIO, events: BinaryIO) -> None:
         emit(messages.Failed.of(error))
     finally:
         os._exit(1)
+
+
+def _handlers() -> dict[type, Callable[..., messages.Done]]:
+    """Return the function that runs each type of job. Call it after `runtime.start`."""
+    from . import runtime
+
+    model = runtime.module_for_version("model")
+    from . import describe, footprint, model_jobs, probing
+
+    library_loop = runtime.module_for_version("library_loop")
+    loaded = model_jobs.LoadedModel()
+    return {
+        messages.Probe: probing.Prober(model.Model).run,
+        messages.Train: library_loop.train,
+        messages.Evaluate: lambda job, _emit: library_loop.evaluate(job),
+        messages.Load: loaded.load,
+        messages.DetectValidationSet: loaded.detect_validation_set,
+        messages.DetectPhoto: loaded.detect_photo,
+        messages.Export: loaded.export,
+        messages.Weigh: footprint.weigh,
+        messages.Describe: describe.describe,
+        messages.Fetch: describe.fetch,
+        messages.Build: _build,
+        messages.CheckGpus: runtime.check_gpus,
+    }
 
 
 def _build(job: messages.Build, emit: messages.Emit) -> messages.Done:

@@ -11,9 +11,8 @@ from enum import Enum
 
 from .wire import Event
 
-_MAX_CHARACTERS = (
-    10_000  # kept at each end, because the cause may be far below "Graph execution error"
-)
+# A long message keeps this much of each end, because its cause may be at either.
+_MAX_CHARACTERS = 10_000
 _OUT_OF_MEMORY = re.compile(
     "OOM when allocating|failed to allocate memory|_ALLOC_FAILED|Dst tensor is not initialized"
     # A convolution that finds no room for its scratch says only that it found no algorithm.

@@ -36,8 +36,8 @@ class Refused(Event):
     path: list[str | int]  # of the block in the config
     error_type: str
     message: str
-    choices: list[str]
-    feature_maps: int | None
+    choices: list[str]  # values that would work for the setting, if any are known
+    feature_maps: int | None  # how many the feature extractor gave, if the traceback shows that
 
 
 @dataclass(frozen=True)

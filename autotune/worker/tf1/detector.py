@@ -37,9 +37,4 @@ class Detector:
     def run(self, weights: dict[str, Any]) -> Iterator[detections.ImageDetections]:
         values = [weights[variable.op.name] for variable in self._variables]
         sessions.load(self._session, self._variables, values)
-        self._session.run(self._images.initializer)
-        while True:
-            try:
-                yield self._session.run(self._outputs)
-            except tf.errors.OutOfRangeError:
-                return
+        yield from sessions.one_epoch(self._session, self._images, self._outputs)

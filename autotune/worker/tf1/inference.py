@@ -24,12 +24,7 @@ class Records:
             self._session.run(tf.tables_initializer())
 
     def __iter__(self) -> Iterator[Arrays]:
-        self._session.run(self._iterator.initializer)
-        while True:
-            try:
-                yield self._session.run(self._next)
-            except tf.errors.OutOfRangeError:
-                return
+        return sessions.one_epoch(self._session, self._iterator, self._next)
 
 
 class Checkpoint:

@@ -19,7 +19,7 @@ from object_detection.utils import label_map_util
 from .. import messages, runtime, saved, worst_case
 from ..training.loop_watch import LoopWatch
 from ..training.supervision import Supervisor
-from . import checkpoints, inference, sessions
+from . import checkpoints, sessions
 from .model import is_bad_loss
 from .reader import next_record
 
@@ -93,7 +93,7 @@ def train(job: messages.Train, emit: messages.Emit) -> messages.Done:
         script.FLAGS(
             ["train.py", "--train_dir", job.model_dir, "--pipeline_config_path", job.config_path]
         )
-        supervisor = Supervisor(job, watch, emit, inference) if job.exchange_dir else None
+        supervisor = Supervisor(job, watch, emit) if job.exchange_dir else None
         watched = mock.patch.object(_learning, "train", _Loop(job, watch, supervisor).run)
         # The script would overwrite a pipeline.config in the folder, which may be the user's own.
         no_copy = mock.patch.object(script.tf.gfile, "Copy")

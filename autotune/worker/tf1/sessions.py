@@ -1,9 +1,10 @@
-"""Helpers for TF1 sessions: the GPU memory cap, loading values, and waiting for full queues."""
+"""Helpers for TF1 sessions: the GPU memory cap, loading values, and reading inputs."""
 
 from __future__ import annotations
 
+import contextlib
 import time
-from typing import Any, Sequence
+from typing import Any, Iterator, Sequence
 
 import tensorflow.compat.v1 as tf
 
@@ -26,6 +27,14 @@ def load(session: Any, variables: Sequence[Any], values: Sequence[Any]) -> None:
     """Assign values through each variable's initializer, which adds nothing to the graph."""
     assignments = [variable.initializer for variable in variables]
     session.run(assignments, {op.inputs[1]: value for op, value in zip(assignments, values)})
+
+
+def one_epoch(session: Any, iterator: Any, tensors: Any) -> Iterator[Any]:
+    """Restart a dataset's iterator, and yield the values of `tensors` for each of its elements."""
+    session.run(iterator.initializer)
+    with contextlib.suppress(tf.errors.OutOfRangeError):
+        while True:
+            yield session.run(tensors)
 
 
 class Queues:

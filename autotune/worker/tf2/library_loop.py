@@ -15,7 +15,6 @@ from object_detection.builders import optimizer_builder
 from .. import messages, runtime, saved, worst_case
 from ..training.loop_watch import LoopWatch
 from ..training.supervision import Supervisor
-from . import inference
 
 # In some releases `compat.v1.compat.v2`, which the loop calls, is a copy of `compat.v2`.
 _LOOPS_TF = model_lib_v2.tf.compat.v2
@@ -54,7 +53,7 @@ class _Observer:
         self._create_manager = _LOOPS_TF.train.CheckpointManager
         self._names: set[str] = set()
         self._step_count: Any = None
-        self.save: Callable[[], str] = str
+        self.save: Callable[[], str] = str  # `create_manager` replaces this placeholder
 
     def create_manager(self, checkpoint: Any, *args: Any, **kwargs: Any) -> Any:
         manager = self._create_manager(checkpoint, *args, **kwargs)
@@ -100,19 +99,15 @@ def train(job: messages.Train, emit: messages.Emit) -> messages.Done:
     if watch.finished:
         return messages.Done(checkpoint=tf.train.latest_checkpoint(job.model_dir))
 
-    supervisor = Supervisor(job, watch, emit, inference) if job.exchange_dir else None
+    supervisor = Supervisor(job, watch, emit) if job.exchange_dir else None
     stride = math.gcd(job.steps - watch.first_step, job.score_every or 0)
     steps_per_call = _steps_per_call(stride, job.max_steps_per_call)
     observer = _Observer(watch, steps_per_call, supervisor)
-    patches: list[Any] = [
-        mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar),
-        mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager),
-        mock.patch.object(_LOOPS_TF.summary, "record_if", observer.record_if),
-        worst_case.first(job.worst_case),
-    ]
-    with contextlib.ExitStack() as stack, tf.distribute.MirroredStrategy().scope():
-        for patch in patches:
-            stack.enter_context(patch)
+    scalars = mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar)
+    manager = mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager)
+    summaries = mock.patch.object(_LOOPS_TF.summary, "record_if", observer.record_if)
+    worst = worst_case.first(job.worst_case)
+    with tf.distribute.MirroredStrategy().scope(), scalars, manager, summaries, worst:
         with contextlib.suppress(_Stop):
             model_lib_v2.train_loop(
                 pipeline_config_path=job.config_path,

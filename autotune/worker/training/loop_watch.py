@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Callable, Iterator
+from typing import Iterator
 
 from .. import messages, runtime
 from ..divergence import LossWatch
@@ -15,9 +15,7 @@ _MIN_SECONDS_BETWEEN_EVENTS = 0.25
 class LoopWatch:
     """Sends a loop's losses to the driver, times its calls, and says when it should stop."""
 
-    def __init__(
-        self, job: messages.Train, first_step: int, emit: Callable[[messages.Event], None]
-    ) -> None:
+    def __init__(self, job: messages.Train, first_step: int, emit: messages.Emit) -> None:
         self.first_step = first_step
         self.finished = first_step >= job.steps
         self.divergence: str | None = None

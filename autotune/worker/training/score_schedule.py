@@ -11,14 +11,17 @@ _BATCH_SHARE_OF_STEP = 0.5
 
 
 class ScoreSchedule:
-    """Scores each `every` steps or, if that is None, as often as a tenth of the time allows."""
+    """Asks for a score once in `every` steps, or never if that is 0.
+
+    If `every` is None, it spreads as many scores over the training as fit in a tenth of its time.
+    """
 
     def __init__(
         self, every: int | None, first_step: int, last_step: int, validation_batches: float
     ) -> None:
         self._every = every
-        self._grid = every or max(1, last_step // _MAX_SCORES)
-        self._seen = self._scored = first_step
+        self._interval = every or max(1, last_step // _MAX_SCORES)
+        self._seen_step = self._scored_step = first_step
         self._first_step, self._last_step = first_step, last_step
         self._validation_batches = validation_batches
         self._spent_seconds = 0.0
@@ -26,10 +29,10 @@ class ScoreSchedule:
 
     def is_due(self, step: int, start_seconds: float, step_seconds: float) -> bool:
         """Return whether to score this step. The driver scores the last step separately."""
-        before, self._seen = self._seen, step
+        before, self._seen_step = self._seen_step, step
         if self._every == 0 or step >= self._last_step:
             return False
-        if step // self._grid == before // self._grid:
+        if step // self._interval == before // self._interval:
             return False
         if self._every:
             return True
@@ -42,11 +45,11 @@ class ScoreSchedule:
             allowed -= _SETUP_SHARE_OF_START * start_seconds
             cost = _BATCH_SHARE_OF_STEP * step_seconds * max(self._validation_batches, 1)
         affordable = allowed // cost
-        steps_left = self._last_step - self._scored
-        return affordable >= 1 and step - self._scored >= steps_left / (affordable + 1)
+        steps_left = self._last_step - self._scored_step
+        return affordable >= 1 and step - self._scored_step >= steps_left / (affordable + 1)
 
     def record(self, step: int, seconds: float, setup_seconds: float) -> None:
         """Note what a score cost. `setup_seconds` is the part that later scores will not need."""
-        self._scored = step
+        self._scored_step = step
         self._spent_seconds += seconds
         self._score_seconds = max(seconds - setup_seconds, 1e-3)

@@ -23,15 +23,10 @@ _SAVE_EVERY_STEPS = 1000  # as in the Object Detection API's own script
 class Supervisor:
     """Decides after each step whether to save a checkpoint, score it, or stop."""
 
-    def __init__(
-        self,
-        job: messages.Train,
-        watch: LoopWatch,
-        emit: Callable[[messages.Event], None],
-        inference: Any,  # the module tf1.inference or tf2.inference
-    ) -> None:
+    def __init__(self, job: messages.Train, watch: LoopWatch, emit: messages.Emit) -> None:
         assert job.exchange_dir
-        self._job, self._watch, self._emit, self._inference = job, watch, emit, inference
+        self._job, self._watch, self._emit = job, watch, emit
+        self._inference = runtime.module_for_version("inference")
         self._stop_path = os.path.join(job.exchange_dir, messages.STOP_FILE)
         self._detections_path = os.path.join(job.exchange_dir, messages.DETECTIONS_FILE)
         self._schedule = ScoreSchedule(
@@ -96,7 +91,7 @@ class Supervisor:
         started = time.monotonic()
         if self._model is None:
             configs = runtime.read_configs(self._job.config_path)
-            reader = held_out.reader_of(configs)
+            _, reader = detections.prepared_for_scoring(configs)
             reader.load_instance_masks = False  # Only boxes are scored.
             self._records = self._inference.Records(reader)
             self._model = self._inference.Checkpoint(configs)
@@ -106,4 +101,5 @@ class Supervisor:
         scenes = held_out.scenes(self._records, self._model.detect, seconds.append)
         class_ids = detections.label_map_ids(self._records.reader)
         detections.write_scenes(self._detections_path, scenes, class_ids)
+        # The first image takes longer than the others, because the graph is optimized then.
         return setup_seconds + (seconds[0] - seconds[-1] if seconds else 0.0)
