@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from autotune.api.common import Log, PathLike, SourceOptions, progress_of, read_options, read_value
+from autotune.api.common import Log, PathLike, progress_of, read_options, read_value
 from autotune.options import values
+from autotune.options.keywords import SourceOptions
 from autotune.options.settings import source_of
 from autotune.prepare.check import Checked, check
 
@@ -27,6 +28,6 @@ def check_config(
     `before_build` is called with what is known before the model is built.
     """
     source = source_of(Path(pipeline), read_options(check_config, options, SourceOptions))
-    steps = read_value("train_steps", train_steps, values.whole(1, values.MOST_STEPS))
+    steps = read_value("train_steps", train_steps, values.whole(1))
     source = replace(source, overrides=replace(source.overrides, train_steps=steps))
     return check(source, progress_of(log), not quick, before_build)

@@ -1,8 +1,7 @@
-"""Holds what the API's functions share: option types, option checks and progress logging."""
+"""Holds what the API's functions share: option checks and progress logging."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypedDict, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding
@@ -10,33 +9,14 @@ from autotune.core.progress import Progress
 from autotune.core.spelling import Origin, option_name
 from autotune.core.trial import Trial
 from autotune.options import settings
+from autotune.options.keywords import PathLike as PathLike
 from autotune.pipeline.conformance import did_you_mean
 from autotune.report.words import trial_line
 
-PathLike = str | os.PathLike[str]
 # A function that is given each line of progress. The command line passes a `Progress` instead.
 Log = Callable[[str], object] | Progress | None
 
 _T = TypeVar("_T")
-
-
-class SourceOptions(TypedDict, total=False):
-    """These options choose the trainer, and files that replace the ones in the config."""
-
-    python: PathLike
-    train_records: PathLike | Sequence[PathLike]
-    eval_records: PathLike | Sequence[PathLike]
-    label_map: PathLike
-    checkpoint: PathLike
-    no_checkpoint: bool
-
-
-class MemoryOptions(TypedDict, total=False):
-    """These options limit the memory and the devices that a job uses."""
-
-    host_memory: str
-    gpu_memory: str
-    cpu: bool
 
 
 def read_options(function: Any, options: Mapping[str, object], known: Any) -> settings.Settings:

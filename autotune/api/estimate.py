@@ -3,18 +3,12 @@
 from pathlib import Path
 from typing import Unpack
 
-from autotune.api.common import Log, PathLike, SourceOptions, progress_of, read_options, read_value
+from autotune.api.common import Log, PathLike, progress_of, read_options, read_value
 from autotune.options import values
+from autotune.options.keywords import EstimateOptions
 from autotune.options.settings import memory_of, source_of
-from autotune.sizing.estimate import EstimateRequest, estimate
-from autotune.sizing.machine import Needs
-
-
-class EstimateOptions(SourceOptions, total=False):
-    """`host_memory` limits the memory that the estimate itself uses, not the answer."""
-
-    host_memory: str
-    cpu: bool
+from autotune.sizing.estimate import estimate
+from autotune.sizing.needs import Needs
 
 
 def estimate_memory(
@@ -30,10 +24,7 @@ def estimate_memory(
     The plot and the figures are written only if `out` is given. Bad input raises InputError.
     """
     settings = read_options(estimate_memory, options, EstimateOptions)
-    request = EstimateRequest(
-        source_of(Path(pipeline), settings),
-        read_value("batch_size", batch_size, values.whole(1)),
-        memory_of(settings),
-        None if out is None else Path(out),
-    )
-    return estimate(request, progress_of(log))
+    source, memory = source_of(Path(pipeline), settings), memory_of(settings)
+    batch_size = read_value("batch_size", batch_size, values.whole(1))
+    folder = None if out is None else Path(out)
+    return estimate(source, batch_size, memory, progress_of(log), folder)

@@ -1,26 +1,13 @@
 """Provides `autotune.evaluate`, which `autotune evaluate` calls."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from autotune.api.common import Log, MemoryOptions, PathLike, progress_of, read_options
+from autotune.api.common import Log, PathLike, progress_of, read_options
 from autotune.core.model_results import Evaluation
 from autotune.inference import evaluate as job
 from autotune.inference.trained_model import model_request
-
-
-class ModelOptions(MemoryOptions, total=False):
-    """These options open a trained model. `checkpoint` is a prefix in its folder, or "latest"."""
-
-    python: PathLike
-    label_map: PathLike
-    pipeline: PathLike
-    checkpoint: PathLike
-
-
-class EvaluateOptions(ModelOptions, total=False):
-    eval_records: PathLike | Sequence[PathLike]
+from autotune.options.keywords import EvaluateOptions
 
 
 def evaluate(

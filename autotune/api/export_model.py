@@ -1,20 +1,15 @@
 """Provides `autotune.export_model`, which `autotune export-model` calls."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Unpack
 
 from autotune.api.common import Log, PathLike, progress_of, read_options, read_value
-from autotune.api.evaluate import EvaluateOptions
 from autotune.core.model_results import Export
 from autotune.inference import export_model as job
 from autotune.inference.export_format import FORMS, INPUT_TYPES, QUANTIZATIONS, ExportFormat
 from autotune.inference.trained_model import model_request
 from autotune.options import values
-
-
-class ExportOptions(EvaluateOptions, total=False):
-    train_records: PathLike | Sequence[PathLike]
+from autotune.options.keywords import ExportOptions
 
 
 def export_model(

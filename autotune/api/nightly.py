@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Unpack
 
-from autotune.api.common import Log, MemoryOptions, PathLike, progress_of, read_options
+from autotune.api.common import Log, PathLike, progress_of, read_options
 from autotune.api.export_model import read_format
 from autotune.api.init import init
 from autotune.api.search import tune
@@ -19,21 +19,16 @@ from autotune.inference.export_model import export_model
 from autotune.inference.publish import publish
 from autotune.inference.trained_model import model_request
 from autotune.options import settings
+from autotune.options.keywords import NightlyOptions
 from autotune.options.study_file import read_study
 from autotune.prepare import preflight
 from autotune.store.run_folder import RunFolder
 from autotune.study.winners_model import folder_to_train_in
 
 
-class NightlyOptions(MemoryOptions, total=False):
-    """These options override the study file, and hold for every step."""
-
-    python: PathLike
-
-
 @dataclass(frozen=True)
 class Night:
-    """What a night did. `export` is its model, and `folder` holds the published one."""
+    """The result of `nightly`. `export` is the new model, and `folder` holds the published one."""
 
     outcome: Literal["published", "refused", "unconfirmed"]
     verdict: str
@@ -59,51 +54,50 @@ def nightly(
 ) -> Night:
     """Refresh the records, search, finish the training, export, and publish the model if it is no worse."""
     progress, given = progress_of(log), read_options(nightly, options, NightlyOptions)
-    kind = read_format(format, quantize, input_type)
+    export_format = read_format(format, quantize, input_type)
     project = init(photos, out, model=model, log=progress)
     folder, study = Path(project.study).with_name("published"), Path(project.study)
     chosen = settings.overridden(read_study(study), given)
-    shared: NightlyOptions = {
+    common_options: NightlyOptions = {
         name: value  # type: ignore[assignment]
         for name, value in settings.storable(chosen).items()
         if name in NightlyOptions.__optional_keys__
     }
-    with scratch_folder() as scratch:  # A model that cannot be exported must not cost the night.
-        source = settings.source_of(Path(project.config), settings.checked(shared))
+    common_settings = settings.checked(common_options)
+    # A model that cannot be exported is refused now, rather than after hours of training.
+    with scratch_folder() as scratch:
+        source = settings.source_of(Path(project.config), common_settings)
         trainer = preflight.trainer_for(source, progress)
         inspection = preflight.inspect_source(source, trainer, scratch, Progress(), 0)
-        kind.check(inspection.config, inspection.generation)
-    run = tune(study=study, log=progress, budget=budget, **shared)  # type: ignore[arg-type]
+        export_format.check(inspection.config, inspection.generation)
+    run = tune(study=study, log=progress, budget=budget, **common_options)  # type: ignore[arg-type]
     progress.job_ended()
     if run.status != Status.CONFIRMED or not run.config:
-        resume = shlex.join(
-            ["autotune", "search", "--resume", "--out", str(run.folder), "--budget", "20m"]
-        )
+        resume = f"autotune search --resume --out {shlex.quote(str(run.folder))} --budget 20m"
         verdict = f"The search ended {run.status}, so nothing was published. {run.verdict} To give it more time, run `{resume}`."
         return Night("unconfirmed", verdict, str(run.folder), str(folder))
 
     model_dir = folder_to_train_in(RunFolder(run.folder), run.details)
     if not (run.details.model and run.details.model.finished):
-        training = train(run.config, model_dir, log=progress, **shared)
+        training = train(run.config, model_dir, log=progress, **common_options)
         if training.outcome != Outcome.OK:
             raise AutotuneError(
                 f"the training in {model_dir} failed, so nothing was published: {training.reason}"
             )
-    request = model_request(model_dir, settings.checked(shared))
-    export = export_model(request, model_dir / "export", kind, progress)
-    found = publish(request, Path(export.path), folder, progress)
-    what = (
-        f"The new model is published in {folder}"
-        if found.published
-        else f"The model in {folder} is kept"
-    )
+    request = model_request(model_dir, common_settings)
+    export = export_model(request, model_dir / "export", export_format, progress)
+    decision = publish(request, Path(export.path), folder, progress)
+    if decision.published:
+        verdict = f"The new model is published in {folder}, as {decision.reason}."
+    else:
+        verdict = f"The model in {folder} is kept, as {decision.reason}."
     return Night(
-        "published" if found.published else "refused",
-        f"{what}, as {found.reason}.",
+        "published" if decision.published else "refused",
+        verdict,
         str(run.folder),
         str(folder),
         export.path,
-        found.ap,
-        found.previous_ap,
-        found.images,
+        decision.ap,
+        decision.previous_ap,
+        decision.images,
     )

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Unpack
 
 from autotune.api.common import Log, PathLike, progress_of, read_options, read_value
-from autotune.api.evaluate import ModelOptions
 from autotune.core.model_results import Prediction
 from autotune.inference import predict as job
 from autotune.inference.trained_model import model_request
+from autotune.options.keywords import ModelOptions
 
 
 def predict(

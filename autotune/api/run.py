@@ -46,7 +46,8 @@ class Run:
     @property
     def trials(self) -> pandas.DataFrame:
         """Return the contents of trials.csv, indexed by trial number."""
-        return trials_table(self.details.trials).set_index("number")
+        rows, columns = trials_table(self.details.trials)
+        return pandas.DataFrame(rows, columns=columns).set_index("number")
 
     def __repr__(self) -> str:
         return f"<autotune.Run {self.status} in {self.folder}: {self.verdict}>"

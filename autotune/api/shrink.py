@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Unpack
 
-from autotune.api.common import Log, PathLike, SourceOptions, progress_of, read_options
+from autotune.api.common import Log, PathLike, progress_of, read_options
+from autotune.options.keywords import SourceOptions
 from autotune.options.settings import source_of
 from autotune.prepare.shrink import ShrinkRequest, Shrunk, shrink_records
 

@@ -3,24 +3,13 @@
 from pathlib import Path
 from typing import Unpack
 
-from autotune.api.common import (
-    Log,
-    MemoryOptions,
-    PathLike,
-    SourceOptions,
-    progress_of,
-    read_options,
-    read_value,
-)
+from autotune.api.common import Log, PathLike, progress_of, read_options, read_value
 from autotune.core import interrupts
 from autotune.core.training import Training
 from autotune.options import values
+from autotune.options.keywords import TrainOptions
 from autotune.options.settings import memory_of, source_of
 from autotune.training import train as job
-
-
-class TrainOptions(SourceOptions, MemoryOptions):
-    """`checkpoint` is the checkpoint to fine-tune from."""
 
 
 def train(

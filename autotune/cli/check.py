@@ -13,9 +13,9 @@ from autotune.cli.exit_codes import ExitCode
 from autotune.cli.output import print_result
 from autotune.core.finding import Severity
 from autotune.core.units import counted, format_size
+from autotune.options.keywords import SourceOptions
 
 if TYPE_CHECKING:
-    from autotune.api.common import SourceOptions
     from autotune.prepare.check import Checked, DataSummary
 
 _CLASSES_SHOWN = 20

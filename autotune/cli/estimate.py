@@ -1,16 +1,13 @@
 """Defines the command `autotune estimate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import click
 
 from autotune.cli import flags
-from autotune.cli.exit_codes import ExitCode
 from autotune.cli.output import print_result
-
-if TYPE_CHECKING:
-    from autotune.api.estimate import EstimateOptions
+from autotune.options.keywords import EstimateOptions
 
 
 @click.command()
@@ -41,8 +38,8 @@ def estimate(
     batch_size: int | None,
     out: Path,
     as_json: bool,
-    **options: Unpack["EstimateOptions"],
-) -> ExitCode:
+    **options: Unpack[EstimateOptions],
+) -> None:
     """Estimate the host and GPU memory that a config needs.
 
     It also gives the largest batch size that fits on each common GPU.
@@ -54,4 +51,3 @@ def estimate(
     with ConsoleProgress() as progress:
         needs = estimate_memory(pipeline, batch_size=batch_size, out=out, log=progress, **options)
     print_result(as_json, needs, lines(needs))
-    return ExitCode.DONE

@@ -3,14 +3,13 @@
 import click
 
 from autotune.cli import flags
-from autotune.cli.exit_codes import ExitCode
 from autotune.cli.output import print_result
 
 
 @click.command()
 @click.argument("log", metavar="PATH")
 @flags.as_json
-def explain(log: str, as_json: bool) -> ExitCode:
+def explain(log: str, as_json: bool) -> None:
     """Say why a training failed, was slow or gave a poor model.
 
     PATH is a log (plain or gzipped), a notebook, a model folder, or - for standard input.
@@ -20,8 +19,8 @@ def explain(log: str, as_json: bool) -> ExitCode:
     found = api.explain(log)
     lines = [*(f"  {line}" for line in found.evidence), found.advice, *found.best_lines]
     if found.cause != "unknown":
-        lines.insert(0, f"Likely cause: {found.cause}{', in a run that finished' * found.finished}")
+        finished = ", in a run that finished" if found.finished else ""
+        lines.insert(0, f"Likely cause: {found.cause}{finished}")
     keys = ("cause", "advice", "finished", "runs", "best_step", "best_ap")
     document = {key: getattr(found, key) for key in keys}
     print_result(as_json, document | {"evidence": list(map(str, found.evidence))}, lines)
-    return ExitCode.DONE

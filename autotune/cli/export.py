@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from autotune.cli import flags
-from autotune.cli.exit_codes import ExitCode
 
 
 @click.command()
@@ -16,7 +15,7 @@ from autotune.cli.exit_codes import ExitCode
     "--out", type=flags.PATH, metavar="FILE", help="A new file to write. [default: standard output]"
 )
 @flags.storage
-def export(run_dir: Path, trial: int, out: Path | None, storage: str | None) -> ExitCode:
+def export(run_dir: Path, trial: int, out: Path | None, storage: str | None) -> None:
     """Print the config of any trial of a search.
 
     RUN_DIR is the search's folder, and TRIAL is a trial's number from its report.
@@ -27,4 +26,3 @@ def export(run_dir: Path, trial: int, out: Path | None, storage: str | None) -> 
     config = export_config(run_dir, trial, out=out, storage=storage, log=ConsoleProgress())
     if sys.stdout and not out:
         sys.stdout.buffer.write(config.encode())
-    return ExitCode.DONE

@@ -1,17 +1,13 @@
 """Defines the command `autotune export-model`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import Literal, Unpack
 
 import click
 
 from autotune.cli import flags
-from autotune.cli.evaluate import model_flags
-from autotune.cli.exit_codes import ExitCode
 from autotune.cli.output import print_result
-
-if TYPE_CHECKING:
-    from autotune.api.export_model import ExportOptions
+from autotune.options.keywords import ExportOptions
 
 tflite_flags = flags.combined(
     click.option(
@@ -43,7 +39,7 @@ tflite_flags = flags.combined(
     multiple=True,
     help="Calibrate int8 on these records, not the config's. Give a pattern, or repeat the flag.",
 )
-@model_flags
+@flags.model
 def export_model(
     model_dir: Path,
     out: Path,
@@ -51,8 +47,8 @@ def export_model(
     quantize: Literal["float16", "int8"] | None,
     input_type: Literal["float32", "uint8"] | None,
     as_json: bool,
-    **options: Unpack["ExportOptions"],
-) -> ExitCode:
+    **options: Unpack[ExportOptions],
+) -> None:
     """Export a trained model as a SavedModel or a TFLite file.
 
     The exported model is then loaded and scored on the validation set.
@@ -72,4 +68,3 @@ def export_model(
             **options,
         )
     print_result(as_json, export, export_lines(export))
-    return ExitCode.DONE

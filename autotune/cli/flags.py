@@ -40,23 +40,20 @@ def combined(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command
 
 def from_table(*names: str) -> Callable[[_Command], _Command]:
     """Declare the flags of these entries in `options.table`."""
+    return combined(*map(_table_flag, names))
 
-    def decorate(command: _Command) -> _Command:
-        for name in reversed(names):
-            option = OPTIONS[name]
-            kind: dict[str, Any]
-            if option.read is values.switch:
-                kind = {"is_flag": True}
-            elif option.metavar.startswith("["):
-                kind = {"type": Choices(option.metavar.strip("[]").split("|"))}
-            else:
-                kind = {"type": int if option.metavar == "N" else str, "metavar": option.metavar}
-            repeatable = option.read in (values.texts, values.assignments)
-            declare = keyword(flag_name(name), help=option.help, multiple=repeatable, **kind)
-            command = declare(command)
-        return command
 
-    return decorate
+def _table_flag(name: str) -> Callable[[_Command], _Command]:
+    option = OPTIONS[name]
+    kind: dict[str, Any]
+    if option.read is values.switch:
+        kind = {"is_flag": True}
+    elif option.metavar.startswith("["):
+        kind = {"type": Choices(option.metavar.strip("[]").split("|"))}
+    else:
+        kind = {"type": int if option.metavar == "N" else str, "metavar": option.metavar}
+    repeatable = option.read in (values.texts, values.assignments)
+    return keyword(flag_name(name), help=option.help, multiple=repeatable, **kind)
 
 
 as_json = click.option(
@@ -69,3 +66,20 @@ source = from_table(
     "python", "train_records", "eval_records", "label_map", "checkpoint", "no_checkpoint"
 )
 memory = from_table("host_memory", "gpu_memory", "cpu")
+# The commands that open a trained model have these.
+model = combined(
+    keyword(
+        "--checkpoint",
+        metavar="PREFIX",
+        help="The checkpoint to use, or `latest`. [default: the best, or else the latest]",
+    ),
+    keyword(
+        "--pipeline",
+        metavar="PATH",
+        help="The config that trained the model, if its folder has none.",
+    ),
+    keyword("--label-map", metavar="PATH", help="Use this label map."),
+    from_table("python"),
+    memory,
+    as_json,
+)

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import click
 
 from autotune.cli import flags
-from autotune.cli.exit_codes import ExitCode
 from autotune.cli.output import print_result
 from autotune.core.units import counted
 
@@ -40,7 +39,7 @@ project_flags = flags.combined(
 @click.command()
 @project_flags
 @flags.as_json
-def init(photos: Path, out: Path, model: str | None, as_json: bool) -> ExitCode:
+def init(photos: Path, out: Path, model: str | None, as_json: bool) -> None:
     """Make records and a config from a folder of labelled photos.
 
     The labels may be PASCAL VOC, COCO JSON or YOLO text. Run it again after adding photos.
@@ -53,7 +52,6 @@ def init(photos: Path, out: Path, model: str | None, as_json: bool) -> ExitCode:
         for finding in project.findings:
             progress.finding(finding)
     print_result(as_json, project, _lines(project))
-    return ExitCode.DONE
 
 
 def _lines(project: Project) -> Iterator[str]:

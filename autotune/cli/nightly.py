@@ -1,7 +1,7 @@
 """Defines the command `autotune nightly`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import Literal, Unpack
 
 import click
 
@@ -10,9 +10,7 @@ from autotune.cli.exit_codes import ExitCode
 from autotune.cli.export_model import tflite_flags
 from autotune.cli.init import project_flags
 from autotune.cli.output import print_result
-
-if TYPE_CHECKING:
-    from autotune.api.nightly import NightlyOptions
+from autotune.options.keywords import NightlyOptions
 
 _EXIT_CODES = {
     "published": ExitCode.DONE,
@@ -40,7 +38,7 @@ def nightly(
     quantize: Literal["float16", "int8"] | None,
     input_type: Literal["float32", "uint8"] | None,
     as_json: bool,
-    **options: Unpack["NightlyOptions"],
+    **options: Unpack[NightlyOptions],
 ) -> ExitCode:
     """Go from labelled photos to a published model.
 

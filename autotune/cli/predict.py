@@ -1,17 +1,13 @@
 """Defines the command `autotune predict`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import click
 
 from autotune.cli import flags
-from autotune.cli.evaluate import model_flags
-from autotune.cli.exit_codes import ExitCode
 from autotune.cli.output import print_result
-
-if TYPE_CHECKING:
-    from autotune.api.evaluate import ModelOptions
+from autotune.options.keywords import ModelOptions
 
 
 @click.command()
@@ -26,15 +22,15 @@ if TYPE_CHECKING:
     metavar="SCORE",
     help="Keep detections with at least this score. [default: the score with the best F1 if it is known, or else 0.3]",
 )
-@model_flags
+@flags.model
 def predict(
     model: Path,
     images: tuple[Path, ...],
     out: Path,
     threshold: float | None,
     as_json: bool,
-    **options: Unpack["ModelOptions"],
-) -> ExitCode:
+    **options: Unpack[ModelOptions],
+) -> None:
     """Run a trained model on photos.
 
     MODEL is a model folder or an exported model.
@@ -46,4 +42,3 @@ def predict(
     with ConsoleProgress() as progress:
         prediction = api.predict(model, images, out, threshold=threshold, log=progress, **options)
     print_result(as_json, prediction, prediction_lines(prediction))
-    return ExitCode.DONE

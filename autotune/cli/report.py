@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from autotune.cli import flags
-from autotune.cli.exit_codes import ExitCode
 from autotune.cli.output import print_result
 from autotune.cli.search import run_lines
 
@@ -14,7 +13,7 @@ from autotune.cli.search import run_lines
 @click.argument("run_dir", type=flags.PATH)
 @flags.storage
 @flags.as_json
-def report(run_dir: Path, storage: str | None, as_json: bool) -> ExitCode:
+def report(run_dir: Path, storage: str | None, as_json: bool) -> None:
     """Write the report of a search or a training again.
 
     RUN_DIR is the folder of that search or training.
@@ -28,4 +27,3 @@ def report(run_dir: Path, storage: str | None, as_json: bool) -> ExitCode:
         print_result(as_json, *reported)
     else:
         print_result(as_json, reported.result, run_lines(reported))
-    return ExitCode.DONE

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Unpack
 import click
 
 from autotune.cli import flags
-from autotune.cli.exit_codes import ExitCode
 from autotune.cli.output import print_result
 from autotune.core.units import counted, format_size
+from autotune.options.keywords import SourceOptions
 
 if TYPE_CHECKING:
-    from autotune.api.common import SourceOptions
     from autotune.prepare.shrink import Shrunk
 
 _DROPPED_SHOWN = 20
@@ -47,7 +46,7 @@ def shrink(
     drop_bad: bool,
     as_json: bool,
     **options: Unpack[SourceOptions],
-) -> ExitCode:
+) -> None:
     """Write copies of a config's records with smaller images.
 
     A config that uses the copies is written beside them.
@@ -60,7 +59,6 @@ def shrink(
         for finding in shrunk.findings:
             progress.finding(finding)
     print_result(as_json, shrunk, _lines(shrunk))
-    return ExitCode.DONE
 
 
 def _lines(shrunk: Shrunk) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Defines the command `autotune train`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import click
 
@@ -9,9 +9,7 @@ from autotune.cli import flags
 from autotune.cli.exit_codes import ExitCode, run_interruptibly
 from autotune.cli.output import print_result
 from autotune.core.trial import Outcome
-
-if TYPE_CHECKING:
-    from autotune.api.train import TrainOptions
+from autotune.options.keywords import TrainOptions
 
 
 @click.command()
@@ -62,7 +60,7 @@ def train(
     save_every: str,
     watch_every: int,
     as_json: bool,
-    **options: Unpack["TrainOptions"],
+    **options: Unpack[TrainOptions],
 ) -> ExitCode:
     """Train a config, and keep its best checkpoint.
 

@@ -2,16 +2,16 @@
 
 # ruff: noqa: RUF009 (`_option` and `_switch` return dataclass fields)
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal
 
 from autotune.core.candidate import Optimizer
 from autotune.core.result import Objective
 from autotune.core.spelling import Origin
 from autotune.core.units import Share
 from autotune.options import values
+from autotune.options.keywords import MemoryOptions, PathLike, SourceOptions
 from autotune.space.bounds import Bounds, Length
 
 if TYPE_CHECKING:
@@ -21,8 +21,6 @@ LIMITS, SPACE = "limits", "space"  # the tables of a study file
 
 _MAX_SEED = 2**31 - 2
 _MAX_WORKERS = 256
-
-_Path = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -188,7 +186,7 @@ OPTIONS: dict[str, Option] = {
 }
 
 
-class Options(TypedDict, total=False):
+class Options(SourceOptions, MemoryOptions, total=False):
     """Types the keyword arguments of `autotune.tune`, which are also the keys of a study file.
 
     For a knob, one number fixes its value, a pair or "LOW:HIGH" gives a range, and "A,B" or a longer
@@ -204,18 +202,9 @@ class Options(TypedDict, total=False):
     train_time: str
     keep_paths: bool
     seed: int
-    history: _Path
+    history: PathLike
     storage: str
-    host_memory: str
-    gpu_memory: str
-    cpu: bool
     workers: int
-    python: _Path
-    train_records: _Path | Sequence[_Path]
-    eval_records: _Path | Sequence[_Path]
-    label_map: _Path
-    checkpoint: _Path
-    no_checkpoint: bool
     batch_size: int | Sequence[int] | str
     resolution: int | Sequence[int] | str
     learning_rate: float | Sequence[float] | str

@@ -17,7 +17,7 @@ from autotune.space.bounds import Range
 if TYPE_CHECKING:
     from autotune.store.database import Address
 
-MOST_STEPS = 2_000_000_000
+_MAX_WHOLE_NUMBER = 2_000_000_000
 
 _Scalar = bool | int | float | str
 _Choice = TypeVar("_Choice", bound=str)
@@ -61,7 +61,7 @@ def folder_name(value: object) -> str:
     return str(value)
 
 
-def whole(low: int, high: int = MOST_STEPS) -> Callable[[object], int]:
+def whole(low: int, high: int = _MAX_WHOLE_NUMBER) -> Callable[[object], int]:
     """Return a parser for a whole number from `low` to `high`."""
 
     def read(value: object) -> int:
@@ -139,10 +139,9 @@ def knob_values(value: object) -> Range | tuple[_Scalar, ...]:
 def positive_numbers(value: object, integers: bool = False) -> Range:
     """Parse the values of a knob that is a positive number."""
     given = knob_values(value)
+    items = filter(math.isfinite, (given.low, given.high)) if isinstance(given, Range) else given
     numbers = []
-    for item in (
-        filter(math.isfinite, (given.low, given.high)) if isinstance(given, Range) else given
-    ):
+    for item in items:
         if isinstance(item, str | bool) or item <= 0 or (integers and item % 1):
             raise ValueError(
                 f"{value!r} is not a positive {'whole ' * integers}number, a list written A,B or a range written LOW:HIGH"

@@ -106,8 +106,8 @@ def _scored(result: Result, trials: list[Trial]) -> tuple[list[Trial], tuple[Sco
     """
     sample = next((t.validation_sample for t in reversed(result.trials) if t.score), None)
     trials = [t for t in trials if t.score and t.validation_sample == sample]
-    if stretches := [trial for trial in trials if trial.first_step is not None]:
-        return stretches, stretches[-1].measured.scores
+    if resumable := [trial for trial in trials if trial.first_step is not None]:
+        return resumable, resumable[-1].measured.scores
     # In runs whose probes could not be resumed, each seed was a trial. Their scores are averaged.
     trials = [t for t in trials if t.measured.outcome in (Outcome.OK, Outcome.PRUNED)]
     most = max((trial.measured.scores[-1].images for trial in trials), default=0)

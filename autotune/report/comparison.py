@@ -12,16 +12,14 @@ from autotune.core.result import Result, Status
 from autotune.core.trial import Measurement, Outcome, Stage, Trial
 from autotune.core.units import MIB, counted, format_size
 from autotune.metrics.statistics import TWO_SIDED_95, seed_noise
+from autotune.report import cells
 from autotune.report.candidates import median_of
-from autotune.report.words import speed
 
 # Between runs on one idle machine, a shape's throughput has differed by up to 15%, and the peak
 # memory of a confirmation run by up to 4%.
 _SPEED_NOISE = 0.2
 _MEMORY_NOISE, _MEMORY_NOISE_BYTES = 0.08, 64 * MIB
 _LIMIT_NOISE = 0.1  # the default memory limit depends on how much happens to be free
-
-HELD_COLUMNS = ("Figure", "Before", "After", "Tolerance", "Regression", "Measured")
 
 
 class Measure(StrEnum):
@@ -35,7 +33,9 @@ class Measure(StrEnum):
     def shown(self, value: float) -> str:
         if self is Measure.AP:
             return f"{value:.3f}"
-        return f"{speed(value)} images/s" if self is Measure.THROUGHPUT else format_size(value)
+        return (
+            f"{cells.speed(value)} images/s" if self is Measure.THROUGHPUT else format_size(value)
+        )
 
 
 @dataclass
@@ -55,10 +55,16 @@ class ComparedFigure:
         self.regressed = sign * (self.before - self.after) > self.noise
 
     @property
-    def cells(self) -> tuple[str, ...]:
-        """The text for each of HELD_COLUMNS."""
-        figures = map(self.measure.shown, (self.before, self.after, self.noise))
-        return self.measure, *figures, "yes" if self.regressed else "no", self.measured_on
+    def row(self) -> dict[str, str]:
+        """Return this figure as a row of a table."""
+        return {
+            "Figure": self.measure,
+            "Before": self.measure.shown(self.before),
+            "After": self.measure.shown(self.after),
+            "Tolerance": self.measure.shown(self.noise),
+            "Regression": "yes" if self.regressed else "no",
+            "Measured": self.measured_on,
+        }
 
     def __str__(self) -> str:
         moved = "rose" if self.after > self.before else "fell"
@@ -68,7 +74,7 @@ class ComparedFigure:
 
 
 @dataclass(frozen=True)
-class Run:
+class ComparedRun:
     """One run's winner, and how it compares with the earlier run named by `since`."""
 
     name: str
@@ -84,7 +90,7 @@ class Run:
     changes: tuple[str, ...]
     regressions: tuple[str, ...]
     since: str | None
-    held: tuple[ComparedFigure, ...]
+    held: tuple[ComparedFigure, ...]  # the figures that were compared
 
 
 @dataclass(frozen=True)
@@ -93,13 +99,13 @@ class Comparison:
 
     verdict: str
     regressions: tuple[str, ...]
-    runs: tuple[Run, ...]
+    runs: tuple[ComparedRun, ...]
     left_out: tuple[str, ...] = ()
 
 
 def compare(results: Sequence[tuple[str, Result]]) -> Comparison:
     """Compare each named result with the latest earlier one that has a winner."""
-    runs: list[Run] = []
+    runs: list[ComparedRun] = []
     since = before = None
     caveat = ""
     for name, result in results:
@@ -119,14 +125,14 @@ def compare(results: Sequence[tuple[str, Result]]) -> Comparison:
     return Comparison(caveat + verdict, last.regressions, tuple(runs))
 
 
-def _run(name: str, result: Result, since: str | None, before: Result | None) -> Run:
+def _run(name: str, result: Result, since: str | None, before: Result | None) -> ComparedRun:
     winner = result.winner
     scores = winner.measured.scores if winner else ()
     figures = tuple(_compared_figures(before, result)) if before else ()
     regressions = [str(figure) for figure in figures if figure.regressed]
     if before and not winner:
         regressions.append(f"no config was emitted ({result.status})")
-    return Run(
+    return ComparedRun(
         name=name,
         started_at=result.started_at,
         status=result.status,
@@ -164,15 +170,14 @@ def _caveat(before: Result, after: Result) -> str:
     if not (changed := _changed_conditions(before, after)):
         return ""
     what = " and ".join(changed.values())
-    comparable = {
-        (False, False): "Every figure is still compared, but this may explain a difference",
-        (
-            False,
-            True,
-        ): "Throughput and memory can still be compared, but these APs cannot. `autotune nightly` scores both models on the same images",
-        (True, False): "AP can still be compared, but throughput and memory cannot",
-        (True, True): "AP, throughput and memory cannot be compared",
-    }["machine" in changed, "data" in changed]
+    if "machine" in changed and "data" in changed:
+        comparable = "AP, throughput and memory cannot be compared"
+    elif "machine" in changed:
+        comparable = "AP can still be compared, but throughput and memory cannot"
+    elif "data" in changed:
+        comparable = "Throughput and memory can still be compared, but these APs cannot. `autotune nightly` scores both models on the same images"
+    else:
+        comparable = "Every figure is still compared, but this may explain a difference"
     return f"{what[0].upper()}{what[1:]}. {comparable}. "
 
 

@@ -1,21 +1,21 @@
-"""Write a comparison of searches as an HTML page, a Markdown summary, a plot and a CSV file."""
+"""Present a comparison of searches as terminal text, HTML, Markdown, a plot and a CSV file."""
 
 import math
 import statistics
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from autotune.core.errors import InputError
 from autotune.core.files import replacing, write_text
 from autotune.core.text import printable
-from autotune.core.units import GIB, format_size
-from autotune.report import pages, style, words
-from autotune.report.comparison import HELD_COLUMNS, Comparison, Measure, Run
-from autotune.report.table import write_csv
+from autotune.core.units import GIB
+from autotune.report import cells, pages, style
+from autotune.report.comparison import ComparedRun, Comparison, Measure
+from autotune.report.table import csv_text
 
 _MOST_TICKS = 8
 _SAME_LENGTH = 0.2  # probes within this fraction of each other's length have comparable APs
@@ -29,12 +29,29 @@ _SIGNATURES = {
 }
 
 
+def comparison_lines(comparison: Comparison, folder: Path) -> Iterator[str]:
+    """Yield what `compare` prints: each run with its changes below it, and then the verdict."""
+    runs = comparison.runs
+    titles, *lines = cells.table_lines([_winners_row(run) for run in runs])
+    yield titles
+    for run, line in zip(runs, lines, strict=True):
+        yield line
+        yield from (f"    {change}" for change in run.changes)
+        yield from (f"    regression: {regression}" for regression in run.regressions)
+    yield from (f"Left out: {line}" for line in comparison.left_out)
+    yield ""
+    yield comparison.verdict
+    if figures := [figure.row for figure in runs[-1].held]:
+        yield from (f"  {line}" for line in cells.table_lines(figures))
+    yield f"The table, the plot and the page are in {folder}"
+
+
 def write_comparison(comparison: Comparison, folder: Path) -> None:
     """Write the four files, replacing an earlier comparison but never a file of the user's."""
     _refuse_to_overwrite_users_files(folder)
     picture, figures = style.png(draw(comparison)), comparison.runs[-1].held
     values = {
-        "figures": [dict(zip(HELD_COLUMNS, figure.cells, strict=True)) for figure in figures],
+        "figures": [figure.row for figure in figures],
         "regressed": [row for row, figure in enumerate(figures) if figure.regressed],
         "runs": [_page_row(number, run) for number, run in enumerate(comparison.runs, 1)],
     }
@@ -43,8 +60,8 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
         write_text(folder / name, page)
     with replacing(folder / "comparison.png") as file:
         file.write(picture)
-    table = pandas.DataFrame(map(_csv_row, comparison.runs))
-    write_csv(table, ("ap_images", "peak_bytes", "limit_bytes"), folder / "comparison.csv")
+    rows = [_csv_row(run) for run in comparison.runs]
+    write_text(folder / "comparison.csv", csv_text(rows, list(rows[0])))
 
 
 def _refuse_to_overwrite_users_files(folder: Path) -> None:
@@ -58,21 +75,27 @@ def _refuse_to_overwrite_users_files(folder: Path) -> None:
             raise InputError.of(message, folder / name)
 
 
-def _page_row(number: int, run: Run) -> dict[str, str]:
+def _winners_row(run: ComparedRun) -> dict[str, str]:
     return {
-        "Run": str(number),
         "Folder": run.name,
         "Status": run.status,
+        "AP": cells.score(run.ap),
+        "Images/s": cells.speed(run.images_per_second),
+        "Peak memory": cells.size(run.peak_bytes),
         "Winner": run.winner or "none",
-        "AP": "" if run.ap is None else f"{run.ap:.3f}",
-        "Images/s": words.speed(run.images_per_second) if run.images_per_second else "",
-        "Peak memory": format_size(run.peak_bytes) if run.peak_bytes else "",
+    }
+
+
+def _page_row(number: int, run: ComparedRun) -> dict[str, str]:
+    return {
+        "Run": str(number),
+        **_winners_row(run),
         "Changes since the run before": "; ".join(run.changes),
         "Regressions": "; ".join(run.regressions),
     }
 
 
-def _csv_row(run: Run) -> dict[str, object]:
+def _csv_row(run: ComparedRun) -> dict[str, object]:
     row = {key: value for key, value in vars(run).items() if key != "held"}
     row |= {"changes": "; ".join(run.changes), "regressions": "; ".join(run.regressions)}
     return {key: printable(cell) if isinstance(cell, str) else cell for key, cell in row.items()}
@@ -114,7 +137,7 @@ def draw(comparison: Comparison) -> Figure:
     return figure
 
 
-def _mark_compared_figures(runs: tuple[Run, ...], panels: list[Axes]) -> None:
+def _mark_compared_figures(runs: tuple[ComparedRun, ...], panels: list[Axes]) -> None:
     """Mark each regression, and draw the compared figures where they are not the winners' own."""
     accuracy, speed, memory = panels
     earlier_place = 0

@@ -1,6 +1,5 @@
 """Present an evaluation as terminal text, as plots and as an HTML page."""
 
-import base64
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ from matplotlib.figure import Figure
 
 from autotune.core.model_results import Evaluation, Metrics
 from autotune.core.units import counted
-from autotune.report import pages, pictures, style
+from autotune.report import cells, pages, pictures, style
 from autotune.report.pictures import Picture
 
 PLOTS = ("ap.png", "confusion.png")
@@ -32,7 +31,7 @@ def summary_lines(evaluation: Evaluation) -> Iterator[str]:
     if evaluation.threshold is None:
         yield "No detection was correct, so there is no best score threshold."
     else:
-        yield f"The best F1 is {evaluation.f1:.3f}, at a score threshold of {evaluation.threshold:g}: precision {_figure(evaluation.precision)}, recall {evaluation.recall:.3f}."
+        yield f"The best F1 is {evaluation.f1:.3f}, at a score threshold of {evaluation.threshold:g}: precision {cells.score(evaluation.precision)}, recall {evaluation.recall:.3f}."
     if confusions := _confusions(evaluation):
         yield f"The most frequent confusions are {'; '.join(confusions)}."
 
@@ -51,20 +50,29 @@ def _confusions(metrics: Metrics) -> list[str]:
 def evaluation_lines(evaluation: Evaluation) -> Iterator[str]:
     """Yield what `evaluate` prints: the summary, and tables by class and by object size."""
     yield from summary_lines(evaluation)
-    sizes = {_SIZE_LABELS[size.name]: size for size in evaluation.sizes}
-    width = max(len(name) for name in (*sizes, *(row.name for row in evaluation.classes)))
-    yield f"\n{'Class':{width}}  Objects     AP   AP50  Precision  Recall"
-    for row in evaluation.classes:
-        yield f"{row.name:{width}}  {row.objects:7,}  {_figure(row.ap):>5}  {_figure(row.ap50):>5}  {_figure(row.precision):>9}  {_figure(row.recall):>6}"
-    yield f"\n{'Size':{width}}  Objects     AP"
-    for name, size in sizes.items():
-        yield f"{name:{width}}  {size.objects:7,}  {_figure(size.ap):>5}"
+    sizes = [
+        {"Size": _SIZE_LABELS[row.name], "Objects": f"{row.objects:,}", "AP": cells.score(row.ap)}
+        for row in evaluation.sizes
+    ]
+    for table in (_class_rows(evaluation), sizes):
+        yield ""
+        yield from cells.table_lines(table)
     yield f"\nThe confusion matrix and {counted(len(evaluation.pictures), 'picture')} are in {evaluation.report}"
     yield f"Next:\n  {evaluation.next_command}"
 
 
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
+def _class_rows(metrics: Metrics) -> cells.Table:
+    return [
+        {
+            "Class": row.name,
+            "Objects": f"{row.objects:,}",
+            "AP": cells.score(row.ap),
+            "AP50": cells.score(row.ap50),
+            "Precision": cells.score(row.precision),
+            "Recall": cells.score(row.recall),
+        }
+        for row in metrics.classes
+    ]
 
 
 def plots(metrics: Metrics) -> dict[str, bytes]:
@@ -120,14 +128,12 @@ def _draw_confusion(metrics: Metrics) -> Figure:
 def page(evaluation: Evaluation, plotted: Mapping[str, bytes], drawn: Sequence[Picture]) -> str:
     """Return the HTML report, with its plots and pictures embedded."""
     titles = {pictures.WORST: "The worst images", pictures.TYPICAL: "Typical images"}
-    sections = {
-        title: [(p.caption, base64.b64encode(p.jpeg).decode()) for p in drawn if p.kind == kind]
-        for kind, title in titles.items()
-    }
+    sections = {title: [p for p in drawn if p.kind == kind] for kind, title in titles.items()}
     return pages.render(
         "evaluation.html",
         evaluation=evaluation,
         summary=list(summary_lines(evaluation)),
+        classes=_class_rows(evaluation),
         plots=plotted,
         sections=sections,
         key=pictures.KEY,

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 from autotune.core.candidate import Candidate
 from autotune.core.result import Objective, Result
 from autotune.core.trial import Stage
-from autotune.core.units import format_duration, format_size
-from autotune.report import series, words
+from autotune.core.units import format_duration
+from autotune.report import cells, series, words
 from autotune.report.candidates import CandidateSummary, length_of, median_of, summarize
 
 _RUNNERS_UP = 4
@@ -27,7 +27,7 @@ def rows(result: Result) -> list[dict[str, str]]:
             for summary in (other for other in others if other.trial == point.trial):
                 roles.setdefault(summary, _ON_FRONT)
     roles |= {s: "your config" for s in summaries if s.is_baseline and not s.is_winner}
-    return [{"Candidate": role, **_cells(result, summary)} for summary, role in roles.items()]
+    return [{"Candidate": role, **_row(result, summary)} for summary, role in roles.items()]
 
 
 def notes(result: Result, table: list[dict[str, str]]) -> Iterator[str]:
@@ -63,14 +63,13 @@ def _ranked(result: Result, others: list[CandidateSummary]) -> list[CandidateSum
     return sorted(scored, key=lambda s: (length_of(s.scores[-1]), s.scores[-1].ap), reverse=True)
 
 
-def _cells(result: Result, summary: CandidateSummary) -> dict[str, str]:
+def _row(result: Result, summary: CandidateSummary) -> dict[str, str]:
     """Return the text of each column. What was not measured is empty."""
     score = summary.score
     alone = [trial for trial in summary.trials if trial.alone]
     timed, shared = alone or list(summary.trials), "" if alone else _SHARED
     speed = median_of(trial.measured.images_per_second for trial in timed)
     latency = median_of(trial.measured.seconds_per_image for trial in timed)
-    peak = median_of(map(result.peak_bytes, summary.trials))
     seconds = _estimate_training_seconds(result, summary)
     return {
         "Settings": _settings(result, summary),
@@ -78,9 +77,9 @@ def _cells(result: Result, summary: CandidateSummary) -> dict[str, str]:
         "Step": f"{score.images // summary.candidate.batch_size:,}" if score else "",
         "AP": f"{score.ap:.3f}" if score else "",
         "AP50": f"{score.ap50:.3f}" if score else "",
-        "Training images/s": f"{words.speed(speed)}{shared}" if speed else "",
+        "Training images/s": f"{cells.speed(speed)}{shared}" if speed else "",
         "Inference (s/image)": f"{latency:.2g}{shared}" if latency else "",
-        "Peak memory": format_size(peak) if peak else "",
+        "Peak memory": cells.size(median_of(map(result.peak_bytes, summary.trials))),
         _TRAINING_TIME: format_duration(seconds) if seconds else "",
         "Why it was not chosen": "" if summary.is_winner else _why_not_chosen(result, summary),
     }

@@ -4,24 +4,19 @@ import base64
 import difflib
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jinja2
 
 from autotune.core.trial import Outcome
 from autotune.core.units import format_duration, format_size
-from autotune.report import finalists, words
+from autotune.report import cells, finalists, words
 from autotune.report.pictures import KEY
 from autotune.report.plots import PLOTS
 from autotune.store.trial_store import Stored
 
 UNMEASURED = "\N{EN DASH}"
-
-# A table is a list of rows, each of which maps the column titles to the text of its cells.
-Table = Sequence[Mapping[str, str]]
-
-_NUMBER_WITH_UNIT = re.compile(r"(\d[\d.,e+-]*( \S+)?\N{DAGGER}?)?")
 
 
 class _Markdown(str):
@@ -34,21 +29,19 @@ def _escape_markdown(value: object) -> str:
     return re.sub(r"[\\`*\[\]<>|&#~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(str(value).split()))
 
 
-def _columns(rows: Table) -> dict[str, bool]:
-    """Return the title of each column that has any text, and whether it holds only numbers."""
-    filled = (title for title in rows[0] if any(row[title] for row in rows))
-    return {title: all(_NUMBER_WITH_UNIT.fullmatch(row[title]) for row in rows) for title in filled}
-
-
-def _markdown_table(rows: Table) -> _Markdown:
-    columns = _columns(rows)
+def _markdown_table(rows: cells.Table) -> _Markdown:
+    columns = cells.columns(rows)
     lines = [list(columns), ["--:" if numeric else "---" for numeric in columns.values()]]
     lines += ([_escape_markdown(row[title] or UNMEASURED) for title in columns] for row in rows)
-    return _Markdown("\n".join(f"| {' | '.join(cells)} |" for cells in lines))
+    return _Markdown("\n".join(f"| {' | '.join(line)} |" for line in lines))
 
 
 def _if_measured(show: Callable[[Any], str]) -> Callable[[Any], str]:
     return lambda value: UNMEASURED if value is None else show(value)
+
+
+def _data_url(image: bytes, image_format: str = "png") -> str:
+    return f"data:image/{image_format};base64,{base64.b64encode(image).decode()}"
 
 
 @functools.cache
@@ -63,15 +56,14 @@ def _environment(html: bool) -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        ap=_if_measured("{:.3f}".format),
-        speed=_if_measured(words.speed),
+        ap=_if_measured(cells.score),
+        speed=_if_measured(cells.speed),
         number=_if_measured("{:g}".format),
         size=_if_measured(format_size),
         duration=_if_measured(format_duration),
-        data_url=lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}",
-        verbatim=_Markdown,
+        data_url=_data_url,
         code=lambda text: _Markdown("    " + " ".join(text.splitlines())),
-        columns=_columns,
+        columns=cells.columns,
         markdown_table=_markdown_table,
     )
     environment.globals.update(words=words, finalists=finalists)

@@ -90,15 +90,16 @@ def last_confirmation(result: Result) -> Trial | None:
 
 def ap_against(cost: Cost, result: Result) -> list[Point]:
     """Return each candidate's last AP against the median cost of its trials."""
-    points, confirmation = list[Point](), last_confirmation(result)
+    points: list[Point] = []
+    confirmation = last_confirmation(result)
     for summary in summarize(result):
         if not (x := cost.of(result, summary.trials)):
             continue
         score = summary.score
         ap = score.ap if score else None
-        complete = bool(score and not summary.failure)
+        can_be_on_front = bool(score and not summary.failure)
         marks = (mark for mark in _marks(result, summary) if mark is not Mark.UNSCORED)
-        points += (Point(mark, x, ap, summary.trial, complete) for mark in marks)
+        points += (Point(mark, x, ap, summary.trial, can_be_on_front) for mark in marks)
         # The real training loop uses more memory than a probe, so the winner is shown with both.
         confirmed = confirmation and confirmation.candidate == summary.candidate
         if confirmation and confirmed and summary.is_winner and score and cost is Cost.MEMORY:
@@ -202,9 +203,8 @@ def learning_curves(result: Result) -> Iterator[LearningCurve]:
         if speed and summary.scores:
             minutes = [score.images / speed / 60 for score in summary.scores]
             aps = [score.ap for score in summary.scores]
-            yield from (
-                LearningCurve(m, summary.candidate, minutes, aps) for m in _marks(result, summary)
-            )
+            for mark in _marks(result, summary):
+                yield LearningCurve(mark, summary.candidate, minutes, aps)
 
 
 def loss_curves(result: Result) -> Iterator[tuple[Mark, list[int], list[float]]]:
@@ -213,19 +213,14 @@ def loss_curves(result: Result) -> Iterator[tuple[Mark, list[int], list[float]]]
         marks, trial = _marks(result, summary), summary.failure or summary.trial
         if not (marks and trial):
             continue
-        stretches = [t for t in summary.trials if t.first_step is not None] + [trial]
-        points = sorted(
-            {step: loss for t in stretches for step, loss in t.measured.loss_curve}.items()
-        )
-        curve = {step: loss for step, loss in points if loss and loss > 0}
+        resumable = [t for t in summary.trials if t.first_step is not None]
+        losses = {step: loss for t in (*resumable, trial) for step, loss in t.measured.loss_curve}
+        curve = {step: loss for step, loss in sorted(losses.items()) if loss and loss > 0}
         # These stages do not train at a learning rate that is being compared.
         is_compared = trial.stage not in (Stage.FIT, Stage.SPEED, Stage.CONFIRM)
         if len(curve) > 1 and (is_compared or summary.is_winner):
-            yield (
-                marks[-1],
-                [step * trial.candidate.batch_size for step in curve],
-                [*curve.values()],
-            )
+            images = [step * trial.candidate.batch_size for step in curve]
+            yield marks[-1], images, list(curve.values())
 
 
 class Activity(StrEnum):

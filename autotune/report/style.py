@@ -36,12 +36,6 @@ def logarithmic(axes: Axes, which: str, most_ticks: int = 12) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def say_empty(axes: Axes, why: str) -> None:
-    """Fill a panel that has no data with the reason."""
-    axes.set(xticks=[], yticks=[])
-    axes.text(0.5, 0.5, why, transform=axes.transAxes, ha="center", color="#555555")
-
-
 def png(figure: Figure) -> bytes:
     """Add one legend for all panels below them, and return the figure as a PNG file."""
     entries = {

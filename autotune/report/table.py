@@ -1,18 +1,15 @@
 """Write trials.csv, which has one row for each trial, and other CSV files."""
 
-from collections.abc import Sequence
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-
-import pandas
+from typing import Any
 
 from autotune.core.files import write_text
 from autotune.core.trial import Trial
 from autotune.store.formats import trial_json
 
-_WHOLE_NUMBERS = (
-    *("height", "width", "peak_host_bytes", "peak_gpu_bytes", "steps", "planned_steps", "cores"),
-    "first_step",
-)
 _COLUMNS = (
     *("number", "stage", "outcome", "batch_size", "height", "width", "augmentations", "optimizer"),
     *("learning_rate", "epsilon", "decay", "ap", "ap50", "peak_host_bytes", "peak_gpu_bytes"),
@@ -22,25 +19,30 @@ _COLUMNS = (
 )
 
 
-def trials_table(trials: Sequence[Trial]) -> pandas.DataFrame:
-    """Return the table of trials, with an extra column for each further setting they have."""
+def trials_table(trials: Sequence[Trial]) -> tuple[list[dict[str, Any]], list[str]]:
+    """Return the rows and the columns. Each further setting of the trials gets an extra column."""
     others = dict.fromkeys(name for trial in trials for name in trial.candidate.others)
-    rows = [trial_json(trial) | trial.candidate.others for trial in trials]
-    return pandas.DataFrame(rows, columns=[*_COLUMNS, *others])
+    return [trial_json(trial) | trial.candidate.others for trial in trials], [*_COLUMNS, *others]
 
 
 def write_table(trials: Sequence[Trial], path: Path) -> None:
-    table = trials_table(trials)
-    table["augmentations"] = table["augmentations"].map(" ".join)
-    write_csv(table, _WHOLE_NUMBERS, path)
+    rows, columns = trials_table(trials)
+    for row in rows:
+        row["augmentations"] = " ".join(row["augmentations"])
+    write_text(path, csv_text(rows, columns))
 
 
-def write_csv(table: pandas.DataFrame, whole_numbers: Sequence[str], path: Path) -> None:
-    """Write a table. The columns in `whole_numbers` stay integers even where they have gaps."""
-    table = table.map(_escape_formula).astype(dict.fromkeys(whole_numbers, "Int64"))
-    write_text(path, table.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+def csv_text(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_csv_cell(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue()
 
 
-def _escape_formula(cell: object) -> object:
-    """Put a quote before text that a spreadsheet would otherwise run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
+def _csv_cell(value: object) -> object:
+    """Round a float, and put a quote before text that a spreadsheet would run as a formula."""
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value

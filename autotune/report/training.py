@@ -101,7 +101,7 @@ def draw(trainings: Mapping[str, Training]) -> Figure:
         learning_rates = _gaps([point.learning_rate for point in training.curve])
         learning_rate.plot(steps, learning_rates, color=colour, ls=dashes)
         steps, aps = [s.step for s in training.scores], [s.ap for s in training.scores]
-        accuracy.plot(steps, aps, "o", ls=dashes, color=colour, ms=4, label=_literal(label) or "AP")
+        accuracy.plot(steps, aps, "o", ls=dashes, color=colour, ms=4, label=_escaped(label) or "AP")
         if not others:
             ap50s = _gaps([score.ap50 for score in training.scores])
             accuracy.plot(steps, ap50s, "s--", color=style.SKY, ms=4, label="AP50")
@@ -121,7 +121,8 @@ def draw(trainings: Mapping[str, Training]) -> Figure:
     if 0 < _LOG_SCALE_RATIO * lowest < highest:
         style.logarithmic(loss, "y")
     if not any(training.scores for training in trainings.values()):
-        style.say_empty(accuracy, "Nothing was scored")
+        accuracy.set(xticks=[], yticks=[])
+        accuracy.annotate("Nothing was scored", (0.5, 0.5), xycoords="axes fraction", ha="center")
     return figure
 
 
@@ -130,6 +131,6 @@ def _gaps(values: list[float | None]) -> list[float]:
     return [float("nan") if value is None else value for value in values]
 
 
-def _literal(label: str) -> str:
+def _escaped(label: str) -> str:
     """Escape a label, since a legend reads `$` as mathematics and omits one that starts with `_`."""
     return " " * label.startswith("_") + printable(label).replace("$", r"\$")

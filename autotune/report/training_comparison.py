@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-import pandas
-
 from autotune.core.training import Training
-from autotune.core.units import format_size
-from autotune.report import pages, style, table, words
+from autotune.report import cells, pages, style, table
 from autotune.report.training import draw
 from autotune.store.outputs import Outputs
 
@@ -25,16 +22,14 @@ def write_comparison(
     """Write the files, and return the comparison as a JSON document and as lines of text."""
     best, verdict = _ranking(trainings)
     rows = [{"name": name, **{k: getattr(t, k) for k in _KEYS}} for name, t in trainings.items()]
-    cells = [_cells(name, training) for name, training in trainings.items()]
+    shown = [_page_row(name, training) for name, training in trainings.items()]
     chosen = [index for index, name in enumerate(trainings) if name == best]
     out.claim((PAGE, PLOT, TABLE))
-    out.write(PLOT, picture := style.png(draw(trainings)))
-    out.write(PAGE, pages.render(PAGE, picture=picture, verdict=verdict, rows=cells, best=chosen))
-    with out.scratch() as scratch:
-        whole_numbers = ("steps", "best_step", "peak_host_bytes")
-        table.write_csv(pandas.DataFrame(rows), whole_numbers, scratch / TABLE)
-        out.move_in(scratch / TABLE, TABLE)
-    lines = pandas.DataFrame(cells).replace("", "-").to_string(index=False).splitlines()
+    picture = style.png(draw(trainings))
+    out.write(PLOT, picture)
+    out.write(PAGE, pages.render(PAGE, picture=picture, verdict=verdict, rows=shown, best=chosen))
+    out.write(TABLE, table.csv_text(rows, ("name", *_KEYS)))
+    lines = cells.table_lines(shown)
     lines += ["", verdict, f"The table, the plot and the page are in {out.folder}"]
     return {"verdict": verdict, "best": best, "trainings": rows}, lines
 
@@ -47,33 +42,26 @@ def _ranking(trainings: Mapping[str, Training]) -> tuple[str | None, str]:
         return None, "None of these trainings has a validation score."
     if None in digests and len(aps) > 1:
         unknown = ", ".join(name for name in aps if not trainings[name].held_out_digest)
-        return (
-            None,
-            f"Event files do not say which validation set scored {unknown}, so compare these APs only if you know that it is the same.",
-        )
+        verdict = f"Event files do not say which validation set scored {unknown}, so compare these APs only if you know that it is the same."
+        return None, verdict
     if len(digests) > 1:
-        return (
-            None,
-            "These trainings were scored on different validation sets, so their APs cannot be ranked.",
-        )
+        verdict = "These trainings were scored on different validation sets, so their APs cannot be ranked."
+        return None, verdict
     best, *others = sorted(aps, key=lambda name: -aps[name])
-    runner_up = "".join(f", against {aps[name]:.3f} for {name}" for name in others[:1])
-    return (
-        best,
-        f"{best} has the highest validation AP, {aps[best]:.3f}{runner_up}. Each is one training, so a small gap may be chance.",
-    )
+    runner_up = f", against {aps[others[0]]:.3f} for {others[0]}" if others else ""
+    verdict = f"{best} has the highest validation AP, {aps[best]:.3f}{runner_up}. Each is one training, so a small gap may be chance."
+    return best, verdict
 
 
-def _cells(name: str, training: Training) -> dict[str, str]:
-    speed, peak = training.images_per_second, training.peak_host_bytes
+def _page_row(name: str, training: Training) -> dict[str, str]:
     return {
         "Training": name,
         "Outcome": str(training.outcome),
         "Steps": f"{training.steps:,}" if training.steps else "",
-        "Best AP": "" if training.best_ap is None else f"{training.best_ap:.3f}",
+        "Best AP": cells.score(training.best_ap),
         "At step": f"{training.best_step:,}" if training.best_step else "",
-        "Last AP": "" if training.ap is None else f"{training.ap:.3f}",
-        "Images/s": words.speed(speed) if speed else "",
-        "Peak memory": format_size(peak) if peak else "",
+        "Last AP": cells.score(training.ap),
+        "Images/s": cells.speed(training.images_per_second),
+        "Peak memory": cells.size(training.peak_host_bytes),
         "Settings": training.settings,
     }

@@ -6,7 +6,7 @@ from pathlib import Path
 from autotune.core.result import Basis, Change, Result, Status
 from autotune.core.trial import Outcome, Stage, Trial
 from autotune.core.units import MIB, format_duration, format_size
-from autotune.report import candidates
+from autotune.report import candidates, cells
 
 _BASES = {
     Basis.MEASURED: "a measurement in this search supports the change",
@@ -36,14 +36,10 @@ _TIME_NOISE = 0.1
 _MEMORY_NOISE_BYTES = 48 * MIB
 
 
-def speed(images_per_second: float) -> str:
-    return f"{images_per_second:.3g}" if images_per_second < 100 else f"{images_per_second:,.0f}"
-
-
 def purpose(trial: Trial) -> str:
     if trial.first_step and trial.stage in (Stage.RATE, Stage.CHALLENGE):
         return "continued"
-    return _PURPOSES.get(trial.stage, trial.stage)
+    return _PURPOSES[trial.stage]
 
 
 def outcome(trial: Trial) -> str:
@@ -55,16 +51,13 @@ def trial_line(trial: Trial) -> str:
     measured = trial.measured
     parts = [f"{outcome(trial)} ({measured.reason})" if measured.reason else outcome(trial)]
     if trial.ap is not None:
-        parts.append(
-            f"AP {trial.ap:.3f} at step {measured.steps:,}"
-            if measured.steps
-            else f"AP {trial.ap:.3f}"
-        )
+        step = f" at step {measured.steps:,}" if measured.steps else ""
+        parts.append(f"AP {trial.ap:.3f}{step}")
     if trial.stage is Stage.LATENCY and measured.latency_seconds:
         parts.append(f"{format_duration(measured.latency_seconds)} for each image")
     if measured.images_per_second:
         shared = "" if trial.alone else " while sharing the machine"
-        parts.append(f"{speed(measured.images_per_second)} images/s{shared}")
+        parts.append(f"{cells.speed(measured.images_per_second)} images/s{shared}")
     peaks = {"host": measured.peak_host_bytes, "GPU": measured.peak_gpu_bytes}
     parts += (f"{format_size(peak)} of {kind} memory" for kind, peak in peaks.items() if peak)
     return f"#{trial.number} {purpose(trial)}: {trial.candidate}: {', '.join(parts)}"
@@ -95,13 +88,17 @@ def _by_reason(result: Result) -> dict[str, list[Change]]:
 
 def change_rows(result: Result) -> list[dict[str, str]]:
     """Return the table of changed settings."""
-    titles = ("Setting", "Your config", "Tuned config", "Basis", "Reason")
-    rows = (
-        (c.setting, c.before, c.after, c.basis or "", reason if c is changes[0] else "as above")
+    return [
+        {
+            "Setting": change.setting,
+            "Your config": change.before,
+            "Tuned config": change.after,
+            "Basis": change.basis or "",
+            "Reason": reason if change is changes[0] else "as above",
+        }
         for reason, changes in _by_reason(result).items()
-        for c in changes
-    )
-    return [dict(zip(titles, row, strict=True)) for row in rows]
+        for change in changes
+    ]
 
 
 def basis_legend(result: Result) -> list[str]:

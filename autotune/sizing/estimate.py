@@ -1,6 +1,6 @@
 """Run `autotune estimate`: measure a few small shapes, and extrapolate to the config's own."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from autotune.check.inspected import Reader
@@ -14,54 +14,50 @@ from autotune.pipeline.sizes import size_rule
 from autotune.prepare import preflight
 from autotune.runtime import limits as memory_limits
 from autotune.runtime.session import prepare_workers
-from autotune.sizing import ladder, machine, report
+from autotune.sizing import report, shapes
 from autotune.sizing.gpus import GpuFit
-from autotune.sizing.machine import Evaluation, Needs
+from autotune.sizing.needs import Evaluation, Needs, gpu_range, savings
 from autotune.sizing.probes import Probes
 from autotune.space.problem import Problem
 from autotune.space.space import Space
 
-_OVERSIZED = 8  # stored pixels for each pixel that the model sees; `shrink` leaves 4
+_OVERSIZED = 8  # stored pixels for each pixel that the model sees. `autotune shrink` leaves 4
 
 
-@dataclass(frozen=True)
-class EstimateRequest:
-    """What to estimate. `memory` limits the measurements, not the answer."""
-
-    source: preflight.Source
-    batch_size: int | None = None
-    memory: memory_limits.Request = field(default_factory=memory_limits.Request)
-    out: Path | None = None
-
-
-def estimate(request: EstimateRequest, progress: Progress) -> Needs:
-    """Estimate the memory that a config needs, and write the answer to `request.out` if it is set."""
-    limits = memory_limits.resolve(request.memory)
-    trainer = preflight.trainer_for(request.source, progress)
+def estimate(
+    source: preflight.Source,
+    batch_size: int | None,
+    memory: memory_limits.Request,
+    progress: Progress,
+    out: Path | None,
+) -> Needs:
+    """Estimate the memory that a config needs. `memory` limits the measurements, not the answer."""
+    limits = memory_limits.resolve(memory)
+    trainer = preflight.trainer_for(source, progress)
     with scratch_folder() as scratch:
-        inspection = preflight.inspect_source(request.source, trainer, scratch, progress)
+        inspection = preflight.inspect_source(source, trainer, scratch, progress)
         launch, limits = prepare_workers(trainer, inspection.generation, limits)
         findings = [*limits.findings, *preflight.findings_for_training(inspection, trainer)]
         assert inspection.train is not None
         data = inspection.train.scanned.summary
         space = Space(Problem(inspection.config, data, inspection.generation))
-        wanted = space.user.shape.at_batch(request.batch_size or space.user.batch_size)
+        wanted = space.user.shape.at_batch(batch_size or space.user.batch_size)
         if wanted.batch_size > 1 and not space.problem.framing.can_batch:
             message = f"this resizer gives images of different sizes, which cannot form a batch of {wanted.batch_size}. Pass --batch-size 1, or use a fixed_shape_resizer"
-            raise InputError.of(message, request.source.pipeline)
-        if request.out:  # fail now, rather than after minutes of measuring
-            request.out.mkdir(parents=True, exist_ok=True)
+            raise InputError.of(message, source.pipeline)
+        if out:  # fail now, rather than after minutes of measuring
+            out.mkdir(parents=True, exist_ok=True)
         for finding in findings:
             progress.finding(finding)
         config = preflight.runnable(inspection, scratch)
         probes = Probes(config, space, launch, limits, progress, findings)
         needs = _needs(probes, wanted, inspection.evaluation)
-    return report.write(needs, request.out) if request.out else needs
+    return report.write(needs, out) if out else needs
 
 
 def _needs(probes: Probes, wanted: Shape, validation: Reader | None) -> Needs:
     problem, buffers, reader = probes.space.problem, probes.space.user.buffers, probes.reader
-    sizes = ladder.sizes_up_to(wanted.size, size_rule(problem.config))
+    sizes = shapes.sizes_up_to(wanted.size, size_rule(problem.config))
     probes.measure_small_shapes(sizes)
     model = FootprintModel(probes.footprints, reader, problem.generation.overhead)
     fit = GpuFit(wanted, sizes, problem.least_batch, reader.framing.can_batch, model.model_bytes)
@@ -71,7 +67,7 @@ def _needs(probes: Probes, wanted: Shape, validation: Reader | None) -> Needs:
         scale = check.allocator_bytes / check.projected_bytes
         fit = replace(fit, tensor_bytes=lambda shape: int(scale * model.model_bytes(shape)))
         cuda_bytes = max((check.host_bytes or 0) - model.runtime_bytes(check.batch_size), 0)
-    low, gpu_bytes, high = machine.gpu_range(fit.tensor_bytes(wanted))
+    low, gpu_bytes, high = gpu_range(fit.tensor_bytes(wanted))
     host_bytes = int(model.library_bytes(wanted, buffers))
     tensors, reader_bytes = model.model_bytes(wanted), reader.bytes(buffers, wanted)
     graphs = model.runtime_bytes(wanted.batch_size) + int(model.script_bytes(wanted.batch_size, 0))
@@ -85,7 +81,7 @@ def _needs(probes: Probes, wanted: Shape, validation: Reader | None) -> Needs:
         allocator_bytes=tensors,
         reader_bytes=reader_bytes,
         host_bytes_with_gpu=graphs + reader_bytes + cuda_bytes,
-        savings=machine.savings(model, wanted, buffers),
+        savings=savings(model, wanted, buffers),
         gpu_bytes=gpu_bytes,
         gpu_bytes_low=low,
         gpu_bytes_high=high,
@@ -114,7 +110,7 @@ def _evaluation(
         return None
     # Everything but the weights is assumed to grow with the pixels, which errs high.
     growing = max(measured.allocator_bytes - largest.weight_bytes, 0)
-    more = int(growing * (probes.reader.framing.tensor(shape).pixels / measured.pixels - 1))
-    host = measured.host_bytes + more + reader_bytes - measured.reader_bytes
-    _, gpu, _ = machine.gpu_range(measured.allocator_bytes + more)
+    growth = int(growing * (probes.reader.framing.tensor(shape).pixels / measured.pixels - 1))
+    host = measured.host_bytes + growth + reader_bytes - measured.reader_bytes
+    _, gpu, _ = gpu_range(measured.allocator_bytes + growth)
     return Evaluation(host, gpu, host + training_host, gpu + training_gpu)

@@ -8,8 +8,8 @@ from autotune.core.candidate import Shape, Size
 from autotune.core.limits import GPU_CONTEXT_BYTES, MemoryLimits, gpu_reserve_bytes
 from autotune.core.units import MIB
 
-_MOST_BATCH = 1 << 16
-_LEAST_PIXELS = 1 / 4  # no image size is suggested with a smaller fraction of the wanted pixels
+_MAX_BATCH_SIZE = 1 << 16
+_MIN_PIXELS = 1 / 4  # no image size is suggested with a smaller fraction of the wanted pixels
 # Each GPU's memory in MiB, and its major compute capability. The T4, L4, L40S and H100 report less
 # than their nominal size.
 _GPUS = {
@@ -28,7 +28,7 @@ _GPUS = {
 
 
 @dataclass(frozen=True)
-class Card:
+class GpuAdvice:
     """How a config fits on one GPU. `change` is what would make it fit, or None if it does."""
 
     name: str
@@ -48,7 +48,7 @@ class GpuFit:
     can_batch: bool
     tensor_bytes: Callable[[Shape], int]
 
-    def common_gpus(self) -> tuple[Card, ...]:
+    def common_gpus(self) -> tuple[GpuAdvice, ...]:
         return tuple(self._fit_on(name, mib * MIB, major) for name, (mib, major) in _GPUS.items())
 
     def largest_batch(self, limits: MemoryLimits, size: Size) -> int:
@@ -56,15 +56,15 @@ class GpuFit:
             peak = self.tensor_bytes(Shape(batch_size, *size)) + GPU_CONTEXT_BYTES
             return limits.gpu_load(peak)
 
-        batches = range(1, (_MOST_BATCH if self.can_batch else 1) + 1)
+        batches = range(1, (_MAX_BATCH_SIZE if self.can_batch else 1) + 1)
         return bisect.bisect_right(batches, 1.0, key=load)
 
-    def _fit_on(self, name: str, memory: int, major: int) -> Card:
+    def _fit_on(self, name: str, memory: int, major: int) -> GpuAdvice:
         limits = MemoryLimits(0, memory, gpu_reserve_bytes=gpu_reserve_bytes(memory, major))
-        sizes = [size for size in self.sizes if size.pixels >= _LEAST_PIXELS * self.wanted.pixels]
+        sizes = [size for size in self.sizes if size.pixels >= _MIN_PIXELS * self.wanted.pixels]
         largest = {size: self.largest_batch(limits, size) for size in reversed(sizes)}
         pool = limits.gpu_pool_bytes or 0
-        return Card(name, memory, pool, largest[self.wanted.size], self._change(largest))
+        return GpuAdvice(name, memory, pool, largest[self.wanted.size], self._change(largest))
 
     def _change(self, largest: dict[Size, int]) -> str | None:
         """Suggest a smaller batch first, and then the image size that would keep the batch."""

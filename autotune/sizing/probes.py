@@ -18,9 +18,9 @@ from autotune.runtime import host
 from autotune.runtime.limits import Limits
 from autotune.runtime.session import OutOfMemoryError, WorkerSession
 from autotune.runtime.worker_process import Launch
-from autotune.sizing import ladder
+from autotune.sizing import shapes
 from autotune.sizing.gpus import GpuFit
-from autotune.sizing.machine import GpuCheck
+from autotune.sizing.needs import GpuCheck
 from autotune.space import knobs
 from autotune.space.space import Space
 from autotune.worker import messages
@@ -62,6 +62,7 @@ class Probes:
 
     def measure_small_shapes(self, sizes: Sequence[Size]) -> None:
         """Fill `footprints` with enough shapes to extrapolate to the last of `sizes`."""
+        can_batch, limit = self.reader.framing.can_batch, format_size(self.limits.host_bytes)
         failures = []
 
         def measure(shape: Shape) -> bool:
@@ -72,19 +73,20 @@ class Probes:
                 return False
             return True
 
-        can_batch, limit = self.reader.framing.can_batch, format_size(self.limits.host_bytes)
-        ladder.climb(sizes, can_batch, self._has_room, measure)
+        shapes.measure_growing_shapes(sizes, can_batch, self._has_room, measure)
         if not self.footprints:
             raise InputError.of(f"{failures[-1]}. Raise --host-memory, or free some memory")
-        if not ladder.is_enough([f.shape for f in self.footprints], sizes[-1], can_batch):
+        if not shapes.is_enough([f.shape for f in self.footprints], sizes[-1], can_batch):
             message = f"too few shapes could be measured in {limit}, so the figures are rough. Raise --host-memory"
             self.report(Severity.WARNING, message)
 
     def check_on_gpu(self, fit: GpuFit) -> Iterator[GpuCheck]:
         """Run a step on the first GPU, if any, with up to two retries at half the batch size."""
+        if not self.limits.gpus:
+            return
         limits = replace(self.limits, gpus=self.limits.gpus[:1])
         first = max(min(fit.largest_batch(limits, fit.wanted.size), fit.wanted.batch_size), 1)
-        for batch_size in filter(None, (first, first // 2, first // 4) if limits.gpus else ()):
+        for batch_size in filter(None, (first, first // 2, first // 4)):
             shape = fit.wanted.at_batch(batch_size)
             check = GpuCheck(limits.gpus[0].name, batch_size, self._model().model_bytes(shape))
             try:

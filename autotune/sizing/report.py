@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from autotune.core.files import replacing, write_text
 from autotune.core.units import GIB, format_size
 from autotune.costs.memory_model import Footprint
-from autotune.report import style
-from autotune.sizing.machine import GpuCheck, Needs
+from autotune.report import cells, style
+from autotune.sizing.needs import GpuCheck, Needs
 
 
 def method(probes: Sequence[Footprint], checks: Sequence[GpuCheck]) -> str:
@@ -39,11 +39,15 @@ def lines(needs: Needs) -> Iterator[str]:
     cuda = "" if measured else ", plus CUDA's libraries, which were not measured"
     yield f"With a GPU, the host needs {size(needs.host_bytes_with_gpu)}{cuda}."
     yield ""
-    width = max(len(gpu.name) for gpu in needs.cards)
-    yield f"{'GPU':{width}}  Largest batch  Your config"
-    for gpu in needs.cards:
-        advice = f"needs {gpu.change}" if gpu.change else "fits"
-        yield f"{gpu.name:{width}}  {gpu.largest_batch:13,}  {advice}"
+    rows = [
+        {
+            "GPU": gpu.name,
+            "Largest batch": f"{gpu.largest_batch:,}",
+            "Your config": f"needs {gpu.change}" if gpu.change else "fits",
+        }
+        for gpu in needs.cards
+    ]
+    yield from cells.table_lines(rows)
     yield "  These batch sizes are for each GPU, and leave 10% of TensorFlow's memory pool free."
     yield ""
     if evaluation := needs.evaluation:

@@ -8,7 +8,7 @@ from autotune.core.result import Fingerprint, Status
 from autotune.core.trial import Score, Stage
 from autotune.core.units import GIB
 from autotune.report.comparison import compare
-from autotune.report.comparison_files import draw, write_comparison
+from autotune.report.comparison_files import comparison_lines, draw, write_comparison
 from autotune.store.run_folder import RunFolder
 
 RUN = RunFolder(Path(__file__).parents[1] / "store/run-1").published()
@@ -154,3 +154,9 @@ def test_a_folders_name_stays_text(tmp_path):
     assert "\n'=1+<b>|," in (tmp_path / "comparison.csv").read_text()
     assert "<b>" not in (tmp_path / "comparison.html").read_text()
     assert r"=1+\<b\>\|" in (tmp_path / "comparison.md").read_text()
+
+
+def test_the_terminal_shows_a_regression_below_its_run(tmp_path):
+    lines = list(comparison_lines(compared(night(), night(speed=70)), tmp_path))
+    assert lines[2].startswith("night 1  confirmed  0.400        70     2.00 GiB  batch ")
+    assert lines[3] == "    regression: throughput fell from 100 to 70 images/s"

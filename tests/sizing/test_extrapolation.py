@@ -7,7 +7,7 @@ from autotune.core.units import GIB, MIB
 from autotune.costs.memory_model import Footprint, FootprintModel
 from autotune.costs.reader import ReaderModel
 from autotune.pipeline.sizes import SizeRule
-from autotune.sizing import ladder
+from autotune.sizing import shapes
 from autotune.sizing.gpus import GpuFit
 
 STATE = 100 * MIB
@@ -34,7 +34,9 @@ def climbed(wanted, room, per_image=0, can_batch=True):
             footprints.append(Footprint(*shape, shape.pixels, peak, STATE, 0, 0, 0, 0))
         return peak <= room
 
-    ladder.climb(ladder.sizes_up_to(wanted.size, SizeRule(32)), can_batch, has_room, measure)
+    shapes.measure_growing_shapes(
+        shapes.sizes_up_to(wanted.size, SizeRule(32)), can_batch, has_room, measure
+    )
     return footprints
 
 
@@ -57,7 +59,7 @@ def test_a_few_small_shapes_give_a_large_ones_peak_despite_scratch(wanted, room,
 def test_only_a_lack_of_memory_leaves_too_few_shapes(side, room, enough):
     wanted = Shape(8, side, side)
     measured = [footprint.shape for footprint in climbed(wanted, room, per_image=50 * MIB)]
-    assert ladder.is_enough(measured, wanted.size, can_batch=True) is enough
+    assert shapes.is_enough(measured, wanted.size, can_batch=True) is enough
 
 
 def test_images_that_cannot_be_batched_are_measured_singly():
@@ -67,7 +69,7 @@ def test_images_that_cannot_be_batched_are_measured_singly():
 
 
 def test_a_resizer_with_no_size_is_measured_as_it_is():
-    assert ladder.sizes_up_to(Size(None, None), SizeRule(32)) == [Size(None, None)]
+    assert shapes.sizes_up_to(Size(None, None), SizeRule(32)) == [Size(None, None)]
 
 
 def test_from_one_footprint_everything_is_taken_to_grow():
@@ -92,7 +94,7 @@ def test_a_faster_rcnns_graphs_are_predicted_as_they_were_measured():
 
 
 def gpus(wanted, least_batch=2):
-    sizes = ladder.sizes_up_to(wanted.size, SizeRule(32))
+    sizes = shapes.sizes_up_to(wanted.size, SizeRule(32))
     return {
         gpu.name: gpu for gpu in GpuFit(wanted, sizes, least_batch, True, true_bytes).common_gpus()
     }

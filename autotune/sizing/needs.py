@@ -7,7 +7,7 @@ from autotune.core.finding import Finding
 from autotune.core.limits import GPU_CONTEXT_BYTES, GPU_FRAGMENTATION, gpu_reserve_bytes
 from autotune.core.units import GIB
 from autotune.costs.memory_model import Footprint, MemoryModel
-from autotune.sizing.gpus import Card
+from autotune.sizing.gpus import GpuAdvice
 
 # Each pair is an allowance on the peak and a GPU's compute capability. The low and high allowances
 # are for GPU kernels that use memory differently from the CPU's, and have not been measured.
@@ -60,7 +60,7 @@ class Needs:
     gpu_bytes: int
     gpu_bytes_low: int
     gpu_bytes_high: int
-    cards: tuple[Card, ...]
+    cards: tuple[GpuAdvice, ...]
     evaluation: Evaluation | None
     gpu_checks: tuple[GpuCheck, ...]
     probes: tuple[Footprint, ...]
@@ -87,7 +87,8 @@ def savings(model: MemoryModel, shape: Shape, buffers: Buffers) -> tuple[Saving,
     options = {}
     if half := shape.batch_size // 2:
         options[f"batch_size: {half}"] = model.library_bytes(shape.at_batch(half), buffers)
-    # The fifth level shuffles poorly, and is only for a search that has no other way to fit.
+    # This takes the smallest reader buffers short of the fifth level, which shuffles poorly and is
+    # only for a search that has no other way to fit.
     for smaller in model.reader.levels(buffers, shape)[1:4][-1:]:
         changed = (f"{k}: {v}" for k, v in vars(smaller).items() if v != getattr(buffers, k))
         options[", ".join(changed)] = model.library_bytes(shape, smaller)

@@ -6,7 +6,7 @@ from autotune.core.candidate import Shape, Size
 from autotune.pipeline.sizes import SizeRule
 
 _LEAST_SIDE = 128  # below this, the weights and kernels' scratch are most of a step's memory
-_SIXTEENTHS = (1, 2, 3, 4, 6, 8, 10, 12, 14)
+_SIXTEENTHS = (1, 2, 3, 4, 6, 8, 10, 12, 14)  # the sizes to try, in sixteenths of the wanted sides
 _LEAST_GROWTH = 1.5  # in pixels, from one measured size to the next
 _MOST_SIZES = 3
 _LARGER_BATCHES = (8, 6, 4)
@@ -23,7 +23,7 @@ def sizes_up_to(wanted: Size, rule: SizeRule) -> list[Size]:
     return [*sorted(size for size in scaled if size.pixels < wanted.pixels), wanted]
 
 
-def climb(
+def measure_growing_shapes(
     sizes: Sequence[Size], can_batch: bool, has_room: _ShapeTest, measure: _ShapeTest
 ) -> None:
     """Measure ever larger sizes with a small batch, and then one shape with another batch size.
@@ -31,29 +31,32 @@ def climb(
     `measure` runs a shape and returns whether it fit. `has_room` predicts that from earlier ones.
     """
     first = next((size for size in sizes if (size.height or 0) >= _LEAST_SIDE), sizes[-1])
+    # If the first shape does not fit, a single image is tried, and then one of the smallest size.
     starts = Shape(2 if can_batch else 1, *first), Shape(1, *first), Shape(1, *sizes[0])
     if (shape := next(filter(measure, dict.fromkeys(starts)), None)) is None:
         return
 
     first = shape.size
-    for measured in range(1, _MOST_SIZES):
+    for sizes_measured in range(1, _MOST_SIZES):
         larger = [
             Shape(shape.batch_size, *size)
             for size in sizes
             if size.pixels >= _LEAST_GROWTH * shape.pixels or size == sizes[-1] != shape.size
         ]
-        # One size cannot show what grows with the pixels, so a second is tried even without room.
-        options = list(filter(has_room, larger))[-1:] or (larger[:1] if measured == 1 else [])
-        if not options or not measure(options[0]):
+        options = list(filter(has_room, larger))
+        if not options and sizes_measured == 1:
+            # One size cannot show what grows with the pixels, so a second is tried without room.
+            options = larger[:1]
+        if not options or not measure(options[-1]):
             break
-        shape = options[0]
+        shape = options[-1]
 
     if can_batch:
         # Unless the wanted size ran, the cost per pixel must come from two sizes with large peaks.
         lower = [size for size in sizes if first.pixels <= size.pixels <= shape.pixels / 2]
         size = shape.size if shape.size == sizes[-1] else (lower or [first])[-1]
-        roomy = list(filter(has_room, (Shape(batch, *size) for batch in _LARGER_BATCHES)))[:1]
-        if not any(map(measure, roomy)) and shape.batch_size > 1:
+        larger_batch = next(filter(has_room, (Shape(n, *size) for n in _LARGER_BATCHES)), None)
+        if not (larger_batch and measure(larger_batch)) and shape.batch_size > 1:
             measure(shape.at_batch(1))
 
 
