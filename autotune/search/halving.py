@@ -1,7 +1,7 @@
 """Decides which training to continue, by asynchronous successive halving (Li et al. 2020).
 
-New candidates are tried for a share of the time, and for longer if the leader can still finish.
-After that the leader comes first, and halving goes on only in workers that it leaves free.
+New candidates are tried until they stop bringing gains, and for longer if the leader can still
+finish. After that the leader comes first, and halving goes on only in workers that it leaves free.
 """
 
 import itertools
@@ -9,11 +9,28 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from autotune.core.trial import Stage
+from autotune.core.trial import Score, Stage
 from autotune.metrics.statistics import LEAST_RANKABLE_AP, TWO_SIDED_95
 from autotune.search.contender import Contender, Role
 from autotune.search.selection import is_clearly_higher, ranked_at
 from autotune.space.portfolio import Portfolio
+
+
+def end_of_exploring(
+    first_scores: Sequence[tuple[float, Score]], now: float, deadline: float, share: float
+) -> float:
+    """Return the time at which exploring ends, from each candidate's start time and first score.
+
+    It gets a share of the time that is left, which is counted again from each candidate that was
+    clearly better than all before it. So a walk along the learning rate goes on while it pays.
+    """
+    gains = [
+        started
+        for started, score in first_scores
+        if all(is_clearly_higher(score, other) for at, other in first_scores if at < started)
+    ]
+    since = max(gains, default=now)
+    return since + share * (deadline - since)
 
 
 @dataclass(frozen=True)
@@ -23,7 +40,7 @@ class Halving:
     contenders: Sequence[Contender]
     fitted: Portfolio
     first_rung: float
-    elapsed_seconds: float  # since the first contender began to train
+    exploring_seconds: float  # until `end_of_exploring`
     seconds_left: float
 
     def queue(self, untried: Iterable[Contender]) -> Iterator[Contender]:
@@ -34,7 +51,8 @@ class Halving:
         early, late = itertools.tee(untried)
         # The first contender is trained before anything is compared with it.
         yield from (first for first in leader if not first.scores)
-        if (seconds := self._exploring_seconds(leader)) > 0:
+        spare = self.seconds_left - sum(contender.seconds_to(1) for contender in leader)
+        if (seconds := max(min(self.exploring_seconds, self.seconds_left), spare)) > 0:
             yield from self._within(seconds, self._promoted(), self._references(), early)
         # The leader and its close rivals train to the deadline, even if that is between two rungs.
         yield from leader
@@ -70,12 +88,6 @@ class Halving:
         furthest = next((one for one in self._rankings[rung] if one.rung == top), contender)
         goal = top if is_clearly_higher(score, furthest.score_at(rung) or score) else 1
         return rung < top and contender.seconds_to(goal) > self.seconds_left
-
-    def _exploring_seconds(self, leader: list[Contender]) -> float:
-        """Return what is left of the share for exploring, or what the leader can spare if more."""
-        share = self.fitted.exploration_share * (self.elapsed_seconds + self.seconds_left)
-        spare = self.seconds_left - sum(contender.seconds_to(1) for contender in leader)
-        return max(share - self.elapsed_seconds, spare)
 
     @cached_property
     def _top_rung(self) -> float:

@@ -10,6 +10,7 @@ from autotune.costs.latency import LatencyEstimate
 from autotune.costs.memory import MemoryEstimate
 from autotune.costs.reader import ReaderModel
 from autotune.costs.time import TimeEstimate
+from autotune.search.halving import end_of_exploring
 from autotune.search.state import Choice, Snapshot
 from autotune.space.emit import Emitter
 from autotune.space.lengths import Lengths
@@ -63,7 +64,9 @@ class View:
         """How many probes run at once: as many as there are slots, if that fits and saves time."""
         if self.state.first_rung is None or not self.time.sharing_pays:
             return 1
-        if self._leader_needs_the_time and self.time.slowdown > _NEGLIGIBLE_SLOWDOWN:
+        has_finished = any(t.score and t.score.fraction == 1 for t in self.snapshot.trials)
+        leader_comes_first = self.exploring_seconds < 0 and not has_finished
+        if leader_comes_first and self.time.slowdown > _NEGLIGIBLE_SLOWDOWN:
             return 1
         # A probe that crashed after its memory had been metered may have had to make room.
         crashed = (t for t in self.trials if t.measured.outcome is Outcome.CRASHED and not t.alone)
@@ -74,19 +77,12 @@ class View:
         fitting = int(self.setup.limits.usable_host_bytes // probe_bytes)
         return max(1, min(self.snapshot.slots, fitting))
 
-    @property
-    def training_began(self) -> float:
-        """The second at which the first scored trial started, or the present one."""
-        starts = (trial.started_seconds for trial in self.trials if trial.score)
-        return min(starts, default=self.snapshot.elapsed_seconds)
-
-    @property
-    def _leader_needs_the_time(self) -> bool:
-        """Whether the share for exploring is spent, and no training has used its whole allowance."""
-        began, snapshot = self.training_began, self.snapshot
-        share = self.setup.portfolio.exploration_share * (snapshot.budget_seconds - began)
-        ended = (t.score and t.score.fraction == 1 for t in snapshot.trials)
-        return snapshot.elapsed_seconds - began > share and not any(ended)
+    @cached_property
+    def exploring_seconds(self) -> float:
+        """The time that is left for trying new candidates before the leader comes first."""
+        now, deadline = self.snapshot.elapsed_seconds, self.snapshot.budget_seconds
+        first = [(t.started_seconds, t.score) for t in self.trials if t.score and not t.first_step]
+        return end_of_exploring(first, now, deadline, self.setup.portfolio.exploration_share) - now
 
     def of_stage(self, stage: Stage) -> list[Trial]:
         return [trial for trial in self.trials if trial.stage is stage]

@@ -3,6 +3,7 @@
 Candidates get equal training time, so a higher resolution or a larger batch means fewer steps.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -66,12 +67,22 @@ class Lengths:
     def _step_seconds(self, shape: Shape) -> float:
         return shape.batch_size / (self.images_per_second(shape) or 1)
 
+    def _relative_cost(self, shape: Shape) -> float:
+        """Return a step's time as a multiple of the start's.
+
+        A few seconds of steps give a noisy time, so it is kept to what is plausible: it changes
+        at most in proportion to the batch size and the pixels.
+        """
+        start = self.start.shape
+        factors = shape.batch_size / start.batch_size, shape.pixels / start.pixels
+        least, most = (math.prod(pick(factor, 1) for factor in factors) for pick in (min, max))
+        return min(max(self._step_seconds(shape) / self._step_seconds(start), least), most)
+
     def _steps_in_allowance(self, shape: Shape) -> float:
         if seconds := self.problem.length.seconds:
             return seconds * self.loop_speed_ratio / self._step_seconds(shape)
         given = keeping_images(self.problem, self.start.batch_size, self.users_batch_fits)
-        relative_cost = self._step_seconds(shape) / self._step_seconds(self.start.shape)
-        return ALLOWANCE * given.allowed_steps / relative_cost
+        return ALLOWANCE * given.allowed_steps / self._relative_cost(shape)
 
     def of(self, candidate: Candidate) -> TrainingLength:
         """Return a candidate's length. The one that the search starts from is never made longer."""

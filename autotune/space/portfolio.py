@@ -78,7 +78,7 @@ class Portfolio:
     members: tuple[Member, ...]
     priors: tuple[Prior, ...]
     trust_exponent: float  # A score counts for fraction ** trust_exponent, against the prior.
-    exploration_share: float  # of the time for probes
+    exploration_share: float  # of the time that is left after the last clear gain
     reduction_factor: int  # One in so many candidates is promoted to the next rung.
 
     def candidates(self, space: Space, start: Candidate) -> Iterator[Candidate]:

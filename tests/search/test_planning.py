@@ -1,13 +1,17 @@
 """How the budget is spent, on a made-up machine with a made-up clock."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
+from autotune.core.candidate import Size
 from autotune.core.result import Objective
-from autotune.core.trial import Stage
+from autotune.core.trial import Score, Stage
 from autotune.report.series import Activity, time_shares
+from autotune.search.halving import end_of_exploring
 from autotune.space.bounds import Length, Range
+from autotune.space.lengths import Lengths
 from tests.support.simulation import World, simulate, step_of
 
 
@@ -97,3 +101,24 @@ def test_a_training_that_starts_learning_late_is_still_compared(search):
 def test_no_interval_is_given_where_nothing_has_learnt(search):
     result = search(World(takes_off_after=10**6), budget=400).result
     assert result.gain is None and "no candidate reached" in result.verdict
+
+
+@pytest.mark.parametrize(
+    ("aps", "end"),
+    [((), 475), ((0.2, 0.21, 0.1), 250), ((0.2, 0.4, 0.41), 325), ((0.2, 0.4, 0.6), 400)],
+)
+def test_exploring_goes_on_after_each_clear_gain(aps, end):
+    first_scores = [(100 * turn, Score(1, ap, ap)) for turn, ap in enumerate(aps)]
+    assert end_of_exploring(first_scores, now=300, deadline=1000, share=0.25) == end
+
+
+@pytest.mark.parametrize(("measured_cost", "steps"), [(0.5, 6000), (1.5, 4000), (2.4, 3000)])
+def test_a_noisy_timing_keeps_a_length_between_equal_cost_and_cost_by_pixels(
+    search, measured_cost, steps
+):
+    view = search(budget=150, resolution=Range(128, 128)).view
+    start = view.start.candidate
+    larger = start.but(resolution=Size(128, 256))
+    speeds = {start.shape: 1.0, larger.shape: 1 / measured_cost}
+    problem = replace(view.problem, data=replace(view.problem.data, counted_records=5000))
+    assert Lengths(problem, start, True, speeds.get, 1.0).of(larger).steps == steps

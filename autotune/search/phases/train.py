@@ -41,8 +41,8 @@ def halving_of(board: Leaderboard) -> Halving:
         for contender in board.contenders
         if not contender.obstacle or (contender is board.baseline and not why_no_baseline(board))
     ]
-    elapsed = view.snapshot.elapsed_seconds - view.training_began
-    return Halving(running, view.setup.portfolio, view.state.first_rung or 1.0, elapsed, seconds)
+    rung = view.state.first_rung or 1.0
+    return Halving(running, view.setup.portfolio, rung, view.exploring_seconds, seconds)
 
 
 def suggestions(board: Leaderboard) -> Iterator[Suggestion]:

@@ -15,7 +15,7 @@ from autotune.core.candidate import Candidate
 from autotune.core.trial import Score, Stage, TrainingLength
 from autotune.search import selection
 from autotune.search.contender import Contender, Role
-from autotune.search.halving import Halving
+from autotune.search.halving import Halving, end_of_exploring
 from autotune.space.portfolio import Portfolio, Prior
 from studies.benchmarks.trainings import plan
 from studies.benchmarks.trainings.analysis import Grid, best
@@ -68,10 +68,11 @@ def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
             known[plan.TUTORIAL], stage=Stage.BASELINE, role=Role.FAULTY_CONFIG
         )
         begun.append(plan.TUTORIAL)
-    elapsed = 0.0
+    elapsed, first_scores = 0.0, list[tuple[float, Score]]()
     while True:
         left = case.budget - elapsed
-        halving = Halving([known[name] for name in begun], fitted, RUNGS[0], elapsed, left)
+        end = end_of_exploring(first_scores, elapsed, case.budget, fitted.exploration_share)
+        halving = Halving([known[name] for name in begun], fitted, RUNGS[0], end - elapsed, left)
         proposed = _proposals(case, members, halving.standings()[0].candidate["name"], len(begun))
         queue = halving.queue(known[name] for name in proposed if name not in begun)
         chosen = next(queue, None)
@@ -79,6 +80,8 @@ def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
         if not chosen or chosen.seconds_to(rung := chosen.next_rung(RUNGS[0])) > left:
             break
         name = chosen.candidate["name"]
+        if not chosen.scores:
+            first_scores.append((elapsed, case.score(name, rung)))
         elapsed += chosen.seconds_to(rung)
         step, scores = chosen.step_at(rung), (*chosen.scores, case.score(name, rung))
         known[name] = replace(
