@@ -29,7 +29,7 @@ from autotune.worker import messages
 
 ANSWER_SECONDS = 15.0  # for a remote file system
 
-_CACHE_FORMAT = 3
+_CACHE_FORMAT = 4
 _IMPORT_SECONDS = 600.0
 _FETCH_SECONDS = 120.0
 _FETCH_BYTES = 64 * MIB
@@ -184,6 +184,7 @@ def _description(
         log = error.log if isinstance(error, JobError) else ()
         raise TrainerError(describe_broken_trainer(launch.python, str(error), log)) from error
     description = events[0]
+    assert isinstance(description, messages.Description)
     stamps = cache.stamps(description.source_files)
     cache.save(path, {"description": vars(description), "stamps": stamps}, progress)
     return description

@@ -44,7 +44,6 @@ def describe(_job: messages.Describe, emit: messages.Emit) -> messages.Done:
         messages.Description(
             python_version=platform.python_version(),
             tensorflow_version=tf.__version__,
-            library_path=os.path.dirname(protos),
             descriptors_base64=base64.b64encode(descriptors.SerializeToString()).decode(),
             feature_extractors=_feature_extractors(),
             source_files=[tf.__file__, np.__file__, model_builder.__file__, *sorted(compiled)],

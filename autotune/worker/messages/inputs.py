@@ -51,7 +51,6 @@ class Description(Event):
 
     python_version: str
     tensorflow_version: str
-    library_path: str
     descriptors_base64: str
     feature_extractors: dict[str, dict[str, list[str]]]  # by generation, then by family
     source_files: list[str]
