@@ -12,7 +12,7 @@ from autotune.data import tfrecord
 
 # These are the tags that model_main_tf2.py, model_main.py and legacy/train.py write. Where a figure
 # is also found in logs, it has the same name as in log_figures.FIGURES, and the same order.
-_TAGS = {
+TAGS = {
     "steps_per_second": r"steps_per_sec|global_step/sec",
     "regularization_loss": r"(Loss|Losses)/regularization_loss(_\d)?",
     "loss": r"Loss/total_loss|loss(_\d)?|Losses/TotalLoss",
@@ -23,12 +23,12 @@ _TAGS = {
     "pascal_ap": r"\w*Boxes_Precision/mAP@0\.5IOU",
     "ap50": r"DetectionBoxes_Precision/mAP@\.50IOU",
 }
-_TAG = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _TAGS.items()))
+_TAG = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in TAGS.items()))
 _SCORES = ("ap", "pascal_ap", "ap50")
 
 
 class Scalar(NamedTuple):
-    """Holds one value from an event file. `name` is a key of _TAGS."""
+    """Holds one value from an event file. `name` is a key of TAGS."""
 
     wall_time: float
     step: int
@@ -44,9 +44,9 @@ Report = dict[str, Scalar]  # the values of one step, by name
 class History:
     """Holds what the event files say about the weights that are now in the model folder."""
 
-    steps: dict[int, Report] = field(default_factory=dict)
-    evaluations: dict[int, Report] = field(default_factory=dict)
-    runs: int = 0
+    steps: dict[int, Report] = field(default_factory=dict)  # the training's values, by step
+    evaluations: dict[int, Report] = field(default_factory=dict)  # the APs, by step
+    runs: int = 0  # how often the training was started
     cut_off: list[Path] = field(default_factory=list)
 
 
@@ -95,44 +95,34 @@ def read_history(files: Sequence[Path], folder: Path) -> History:
     return history
 
 
-def in_order(reports: dict[int, Report]) -> Iterator[tuple[int, list[Scalar]]]:
-    """Yield each step with its values, in the order in which a log would print them."""
-    for step in sorted(reports):
-        yield step, [reports[step][name] for name in _TAGS if name in reports[step]]
-
-
 def _scalars(path: Path, history: History) -> Iterator[Scalar]:
-    """Yield a file's known scalars, up to the point where it is cut off or damaged."""
-    # TensorBoard's EventFileLoader imports TensorFlow wherever that is installed. This is the reader
-    # that it uses otherwise. The imports are slow, and a log does not need them.
+    """Yield a file's known scalars. If it is cut off or damaged, stop there and tell `history`."""
+    # These imports are slow, and a log does not need them. TensorBoard's own reader is not used,
+    # because it imports TensorFlow, or else computes its checksums in pure Python.
     from google.protobuf.message import DecodeError
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.compat.proto.types_pb2 import DT_FLOAT
-    from tensorboard.compat.tensorflow_stub import errors, pywrap_tensorflow
     from tensorboard.util.tensor_util import make_ndarray
 
-    # The reader's own checksum is pure Python, and image summaries make event files gigabytes long.
-    pywrap_tensorflow.masked_crc32c = tfrecord.masked_crc
     try:
-        reader = pywrap_tensorflow.PyRecordReader_New(str(path.absolute()))
-        while True:
-            reader.GetNext()
-            event = Event.FromString(reader.record())
-            for value in event.summary.value:
-                if not (known := _TAG.fullmatch(value.tag)):
-                    continue
-                if value.HasField("simple_value"):  # TF1 writes plain floats, and TF2 tensors.
-                    number = value.simple_value
-                elif value.tensor.dtype == DT_FLOAT and not value.tensor.tensor_shape.dim:
-                    number = make_ndarray(value.tensor).item()
-                else:
-                    continue
-                yield Scalar(event.wall_time, event.step, str(known.lastgroup), value.tag, number)
-    except errors.OutOfRangeError:
-        return
-    except (errors.DataLossError, DecodeError):
+        with path.open("rb") as file:
+            for frame in tfrecord.frames(path, file):
+                if (data := tfrecord.read(file, frame)) is None:
+                    raise DecodeError("The event fails its checksum.")
+                event = Event.FromString(data)
+                for value in event.summary.value:
+                    if not (known := _TAG.fullmatch(value.tag)):
+                        continue
+                    if value.HasField("simple_value"):  # TF1 writes plain floats, and TF2 tensors.
+                        number = value.simple_value
+                    elif value.tensor.dtype == DT_FLOAT and not value.tensor.tensor_shape.dim:
+                        number = make_ndarray(value.tensor).item()
+                    else:
+                        continue
+                    name = str(known.lastgroup)
+                    yield Scalar(event.wall_time, event.step, name, value.tag, number)
+    except (tfrecord.FramingError, DecodeError):
         history.cut_off.append(path)
     except OSError as error:
-        raise InputError.of(
-            f"cannot be read: {error.strerror}. Check its permissions", path
-        ) from error
+        message = f"cannot be read: {error.strerror}. Check its permissions"
+        raise InputError.of(message, path) from error

@@ -48,18 +48,16 @@ def explain_run(run: Run) -> Explanation:
     """Name the cause of one run's failure, and add what else its numbers show."""
     found = _diagnose(run)
     observed = list(run.figures.observations(run.may_have_ended, found.finished))
-    notes = tuple(symptom.meaning for symptom in observed)
     if found.cause is Cause.UNKNOWN and observed and not run.error:
         lines = (line for symptom in observed for line in symptom.lines)
         found = replace(found, evidence=evidence_of(*lines), fix="")
-    best = run.figures.scores.best if run.figures.progressed else None
-    return replace(
-        found, notes=notes, best_step=best.step if best else None, best_ap=best.ap if best else None
-    )
+    if run.figures.progressed and (best := run.figures.scores.best):
+        found = replace(found, best_step=best.step, best_ap=best.ap)
+    return replace(found, notes=tuple(symptom.meaning for symptom in observed))
 
 
 def _explain_scan(scan: Scan) -> Explanation:
-    """Explain the last run. If that only evaluates, the training before it comes first."""
+    """Explain the last run. If that only evaluates, prefer to explain the training before it."""
     run, found = scan.run, explain_run(scan.run)
     if training := scan.evaluated_training:
         earlier = explain_run(training)
@@ -72,54 +70,57 @@ def _explain_scan(scan: Scan) -> Explanation:
 
 
 def _diagnose(run: Run) -> Explanation:
-    def of(cause: Cause, symptom: Symptom, fix: str | None = None) -> Explanation:
+    """Choose the cause. The cases are in order of how well they explain a failure."""
+
+    def verdict(cause: Cause, symptom: Symptom, fix: str | None = None) -> Explanation:
         fix = DEFAULT_FIXES[cause] if fix is None else fix
         return Explanation(cause, symptom.meaning, evidence_of(*symptom.lines), fix, run.finished)
 
     figures, rule = run.figures, _strongest_rule(run)
     weight = rule.weight if rule else Weight.STALL
     if diverged := figures.divergence():
-        proven_at = run.signs[rule].lines[0] if rule and weight is Weight.PROOF else None
+        proven_at = run.matches[rule].lines[0] if rule and weight is Weight.PROOF else None
         if not proven_at or diverged.lines[-1][0] < proven_at[0]:
-            return of(Cause.DIVERGED, diverged)
+            return verdict(Cause.DIVERGED, diverged)
     if not run.error and weight <= Weight.HINT and (symptom := figures.lack_of_learning()):
-        return of(Cause.NOT_LEARNING, symptom)
+        return verdict(Cause.NOT_LEARNING, symptom)
     if run.exit_line and run.is_before_first_step and weight is Weight.STALL:
-        return of(Cause.BAD_CHECKPOINT, Symptom(phases.NOTHING_TO_TRAIN, (run.exit_line,)), "")
+        return verdict(Cause.BAD_CHECKPOINT, Symptom(phases.NOTHING_TO_TRAIN, (run.exit_line,)), "")
     if rule:
-        return of(rule.cause, _symptom_of(rule, run), rule.fix)
+        return verdict(rule.cause, _symptom_of(rule, run), rule.fix)
     if run.phase_line and run.is_before_first_step:
-        return of(Cause.UNKNOWN, Symptom(phases.STALLED[run.phase], (run.phase_line,)))
+        return verdict(Cause.UNKNOWN, Symptom(phases.STALLED[run.phase], (run.phase_line,)))
     if run.finished:
         lines = filter(None, [run.end or figures.step_line])
         at_step = f" at step {figures.step:,.0f}" if figures.step and not run.end else ""
         meaning = f"The run finished{at_step}, and shows no error."
-        return of(Cause.UNKNOWN, Symptom(meaning, tuple(lines)), "")
+        return verdict(Cause.UNKNOWN, Symptom(meaning, tuple(lines)), "")
     meaning = "No known cause of failure shows."
     if figures.step and not run.error:
-        planned = f" of {figures.last_step:,.0f}" if figures.last_step else ""
+        planned = f" of {figures.planned_steps:,.0f}" if figures.planned_steps else ""
         how = "was interrupted" if run.interrupted else "ends without an error"
         meaning += f" The run {how} at step {figures.step:,.0f}{planned}."
         if run.may_have_ended:
             meaning += (
                 " If you asked for that many steps it is done, as TF2 prints nothing at its end."
             )
-    return of(Cause.UNKNOWN, Symptom(meaning, (run.error,) if run.error else ()))
+    return verdict(Cause.UNKNOWN, Symptom(meaning, (run.error,) if run.error else ()))
 
 
 def _strongest_rule(run: Run) -> Rule | None:
     """Return the heaviest rule that matched and that the rest of the run does not contradict."""
 
     def rank(rule: Rule) -> tuple[int, int]:
-        first, last = run.signs[rule].lines[0][0], run.signs[rule].lines[-1][0]
+        first, last = run.matches[rule].lines[0][0], run.matches[rule].lines[-1][0]
         # Later failures tend to follow from the first. But a run stalls at its last line.
         is_stall = rule.weight is Weight.STALL and not rule.on_cpu
         return -rule.weight, -last if is_stall else first
 
-    return min((rule for rule in run.signs if _applies(rule, run)), key=rank, default=None)
+    return min((rule for rule in run.matches if _applies(rule, run)), key=rank, default=None)
 
 
 def _applies(rule: Rule, run: Run) -> bool:
+    """Tell whether a rule that matched still counts, given how the run went on."""
     if run.finished or (rule.colab_only and run.user_pressed_stop):
         return False
     if rule.weight > Weight.STALL:
@@ -134,9 +135,9 @@ def _applies(rule: Rule, run: Run) -> bool:
 
 def _symptom_of(rule: Rule, run: Run) -> Symptom:
     """Describe a rule's match. Its own lines come before those of rules with the same cause."""
-    lines = list(run.signs[rule].lines)
-    for other, sign in run.signs.items():
+    lines = list(run.matches[rule].lines)
+    for other, matches in run.matches.items():
         if other.cause is rule.cause and other.weight > Weight.STALL:
-            lines += sign.lines
-    meaning = rule.meaning.replace("{name}", quotable(run.signs[rule].quoted)).rstrip(".") + "."
+            lines += matches.lines
+    meaning = rule.meaning.replace("{name}", quotable(run.matches[rule].quoted)).rstrip(".") + "."
     return Symptom(meaning, tuple(lines))

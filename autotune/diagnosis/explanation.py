@@ -27,11 +27,8 @@ class Evidence:
     step: int | None = None
 
     def __str__(self) -> str:
-        return (
-            f"step {self.step}: {self.text}"
-            if self.line is None
-            else f"line {self.line}: {self.text}"
-        )
+        place = f"step {self.step}" if self.line is None else f"line {self.line}"
+        return f"{place}: {self.text}"
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 from autotune.core.trial import EXPLOSION_FACTOR
 from autotune.diagnosis.explanation import Line, Symptom
@@ -14,23 +13,24 @@ _CLEARLY_EXPLODED = 1e9  # The highest healthy starting loss that was measured i
 _ZERO_LEARNING_RATE = 1e-8
 _ZERO_AP, _USELESS_AP = 0.0005, 0.01  # COCO's table prints the first as 0.000.
 _EARLY_STEPS, _SETTLED_STEPS = 100, 1000
+# A loss is flat if, after this many reports, it is above this share of its start and this value.
 _FLAT_REPORTS, _FLAT_SHARE, _MIN_FLAT_LOSS = 10, 0.95, 1.0
-_SMOOTHING = 0.2
+_SMOOTHING = 0.2  # the weight of each new loss in the moving average
 _HUGE_LOSS, _HUGE_REPORTS = 100.0, 6
 _HUGE_REGULARIZATION, _REGULARIZATION_SHARE = 10.0, 0.8  # The zoo's models start below 1.
 
 _NUMBER = r"(-?(?:nan\b|inf\b|\d+(?:\.\d*)?(?:e[+-]?\d+)?))"
 _VALUE = rf"""['"]?\s*[=:]\s*(?:np\.float\d+\(|array\()?{_NUMBER}"""
 _COUNT = r"(\d{1,12})\b"
-# Each of these is passed to Figures.add[name], in this order for one line. The patterns are
-# matched against lines in which every digit is 0, so they can match digits only with \d.
+# The numbers in one line are passed to Figures.add in this order. The patterns are matched against
+# lines in which every digit is 0, so they can match digits only with \d.
 FIGURES = {
     name: re.compile(pattern)
     for name, pattern in {
         "step": rf"(?:\bStep (?=\d+ per-step)|global step (?=\d+: loss)|, step = ){_COUNT}",
         "step_seconds": r"(?:per-step time |\((?=[\d.]+ sec/step))(\d+\.\d+)",
         "report_seconds": r", step = \d+ \((\d+\.\d+) sec\)",
-        "last_step": rf"(?:overwriting train_steps: |num_train_steps[= ]|^\s*num_steps: ){_COUNT}",
+        "planned_steps": rf"(?:overwriting train_steps: |num_train_steps[= ]|^\s*num_steps: ){_COUNT}",
         "evaluated_step": rf"(?:Eval metrics at step |Saving dict for global step ){_COUNT}",
         "regularization_loss": rf"Loss/regularization_loss{_VALUE}",
         "loss": rf"(?i)(?:total_loss|(?<![\w/])loss|_loss(?=['\"]?\s*[=:]\s*(?:np\.float\d+\()?-?(?:nan|inf)\b)){_VALUE}",
@@ -45,7 +45,7 @@ FIGURES = {
 
 
 class _Zeros:
-    """Counts the zeros that end the reports of one figure. `meaning` has a {} for how many."""
+    """Counts how many of a figure's latest reports were 0. `meaning` has a {} for that number."""
 
     def __init__(self, min_reports: int, meaning: str) -> None:
         self._min_reports, self._meaning = min_reports, meaning
@@ -59,7 +59,7 @@ class _Zeros:
         self._step = step
         self._reports += 1
         if is_zero:
-            self._lines[min(self._zeros, 2) :] = [line]
+            self._lines[min(self._zeros, 2) :] = [line]  # Keep the first two and the latest.
         self._zeros = self._zeros + 1 if is_zero else 0
 
     def symptoms(self, min_share: float = 0.5) -> Iterator[Symptom]:
@@ -75,18 +75,20 @@ class Figures:
     """Summarises one run's numbers as they are read, in memory that does not grow with its steps."""
 
     def __init__(self, scores: Scores | None = None) -> None:
-        self.step = self.last_step = self._first_step = self._steps_per_report = 0.0
+        self.step = self.planned_steps = self._first_step = self._steps_per_report = 0.0
         self.step_line: Line | None = None
-        self.speed, self.scores, self.scored = Speed(), scores or Scores(), False
+        self.speed = Speed()
+        self.scores = scores or Scores()  # These may include the scores of earlier runs.
+        self.scored = False  # whether this run logged an AP
         self._learning_rates = LearningRates()
         self._evaluated_step: float | None = None
         self._first_loss: tuple[float, Line] | None = None
         self._latest_loss: tuple[float, Line] = 0.0, (0, b"")
         self._regularization = self._latest_loss
         self._loss_reports = self._huge_losses = 0
-        self._lowest, self._early, self._smoothed = math.inf, 0.0, 0.0
-        self._exploded: list[Line] = []
-        self._finite = True
+        self._lowest_loss, self._early_loss, self._smoothed_loss = math.inf, 0.0, 0.0
+        self._exploded: list[Line] = []  # the first lines of an explosion that still lasts
+        self._explosion_is_finite = True
         self._zero_learning_rates = _Zeros(
             3,
             "The learning rate is 0 at {}, so the weights do not change. Check the schedule's learning rates, and that total_steps is not below num_steps.",
@@ -99,81 +101,73 @@ class Figures:
             10,
             "The second stage's localization loss is exactly 0 at {}, so no proposal matches a labelled box. The records' labels may differ from the label map's.",
         )
-        self.add: dict[str, Callable[[float, Line], None]] = {
-            name: partial(self._add_score, name)
-            if name in METRICS
-            else getattr(self, f"_add_{name}")
-            for name in FIGURES
-        }
 
     @property
     def progressed(self) -> bool:
         """Whether the run logged a step, a loss or an AP."""
         return bool(self.step_line or self._first_loss or self.scored)
 
-    def _add_step(self, step: float, line: Line) -> None:
-        if self.step_line is None:
-            self._first_step = step
-            self.scores.restart_at(step)
-        self._steps_per_report = step - self.step if self.step_line else 0
-        self.step, self.step_line = step, line
-
-    def _add_step_seconds(self, seconds: float, line: Line) -> None:
-        self.speed.add(seconds, self.step, line)
-
-    def _add_report_seconds(self, seconds: float, line: Line) -> None:
-        if self._steps_per_report > 0:
-            self.speed.add(seconds / self._steps_per_report, self.step, line)
-
-    def _add_last_step(self, step: float, _line: Line) -> None:
-        self.last_step = step
-
-    def _add_evaluated_step(self, step: float, _line: Line) -> None:
-        self._evaluated_step = step
-
-    def _add_learning_rate(self, learning_rate: float, line: Line) -> None:
-        self._zero_learning_rates.add(learning_rate < _ZERO_LEARNING_RATE, self.step, line)
-        self._learning_rates.add(learning_rate, self.step, line)
-
-    def _add_box_loss(self, loss: float, line: Line) -> None:
-        self._zero_box_losses.add(loss == 0, self.step, line)
-
-    def _add_second_stage_box_loss(self, loss: float, line: Line) -> None:
-        self._zero_second_stage_losses.add(loss == 0, self.step, line)
-
-    def _add_regularization_loss(self, loss: float, line: Line) -> None:
-        self._regularization = loss, line
-
-    def _add_score(self, metric: str, ap: float, line: Line) -> None:
-        step = (self.step or None) if self._evaluated_step is None else self._evaluated_step
-        self.scores.add(metric, Score(None if step is None else int(step), ap, line))
-        self.scored = True
+    def add(self, name: str, value: float, line: Line) -> None:
+        """Take in one number. `name` is a key of FIGURES."""
+        match name:
+            case "step":
+                if self.step_line is None:
+                    self._first_step = value
+                    self.scores.restart_at(value)
+                self._steps_per_report = value - self.step if self.step_line else 0
+                self.step, self.step_line = value, line
+            case "loss":
+                self._add_loss(value, line)
+            case "step_seconds":
+                self.speed.add(value, self.step, line)
+            case "report_seconds" if self._steps_per_report > 0:
+                self.speed.add(value / self._steps_per_report, self.step, line)
+            case "learning_rate":
+                self._zero_learning_rates.add(value < _ZERO_LEARNING_RATE, self.step, line)
+                self._learning_rates.add(value, self.step, line)
+            case "regularization_loss":
+                self._regularization = value, line
+            case "box_loss":
+                self._zero_box_losses.add(value == 0, self.step, line)
+            case "second_stage_box_loss":
+                self._zero_second_stage_losses.add(value == 0, self.step, line)
+            case "planned_steps":
+                self.planned_steps = value
+            case "evaluated_step":
+                self._evaluated_step = value
+            case _ if name in METRICS:
+                step = (self.step or None) if self._evaluated_step is None else self._evaluated_step
+                self.scores.add(name, Score(None if step is None else int(step), value, line))
+                self.scored = True
 
     def _add_loss(self, loss: float, line: Line) -> None:
         """Track the total loss. It has exploded if it ends far above its start, not if it spiked."""
         loss = abs(loss)
         self._first_loss = self._first_loss or (loss, line)
-        self._lowest = min(self._lowest, loss)
+        self._lowest_loss = min(self._lowest_loss, loss)
         # A start of 1e8 that fell to 1 must not hide a later rise to 1e6.
-        start = min(self._first_loss[0], 100 * self._lowest)
+        start = min(self._first_loss[0], 100 * self._lowest_loss)
         if not loss <= min(EXPLOSION_FACTOR * max(1, start), _CLEARLY_EXPLODED):  # also for NaN
-            self._finite = self._finite if self._exploded else math.isfinite(loss)
-            self._exploded += [line] * (len(self._exploded) < 3)
+            if not self._exploded:
+                self._explosion_is_finite = math.isfinite(loss)
+            if len(self._exploded) < 3:
+                self._exploded.append(line)
             return
         self._exploded, self._latest_loss = [], (loss, line)
         self._huge_losses = self._huge_losses + 1 if loss > _HUGE_LOSS else 0
         self._loss_reports += 1
-        if self._loss_reports <= 3:
-            self._smoothed = self._early = self._early + (loss - self._early) / self._loss_reports
+        if self._loss_reports <= 3:  # The early loss is the mean of the first three.
+            self._early_loss += (loss - self._early_loss) / self._loss_reports
+            self._smoothed_loss = self._early_loss
         else:
-            self._smoothed += _SMOOTHING * (loss - self._smoothed)
+            self._smoothed_loss += _SMOOTHING * (loss - self._smoothed_loss)
 
     def divergence(self) -> Symptom | None:
         """Say how the run diverged, if it did. That can happen before its first report."""
         (loss, loss_line), (regularization, line) = self._latest_loss, self._regularization
         if self._exploded and self._first_loss:
-            meaning = "The loss exploded." if self._finite else "The loss became NaN or infinite."
-            return Symptom(meaning, (self._first_loss[1], *self._exploded))
+            what = "exploded" if self._explosion_is_finite else "became NaN or infinite"
+            return Symptom(f"The loss {what}.", (self._first_loss[1], *self._exploded))
         if regularization > max(_HUGE_REGULARIZATION, _REGULARIZATION_SHARE * loss):
             meaning = f"The weights have blown up: the regularization loss, which measures their size, is {regularization:.4g}, and far above the other losses. The total loss may still fall as they shrink, but what the model had learnt is lost."
             return Symptom(meaning, (line,))
@@ -188,7 +182,8 @@ class Figures:
 
     def observations(self, may_have_ended: bool, finished: bool) -> Iterator[Symptom]:
         """Yield what is worth telling the user, though it is not a failure."""
-        yield from self.scores.observations() if self.progressed else ()
+        if self.progressed:
+            yield from self.scores.observations()
         yield from self.speed.observations()
         if not any(self._zero_learning_rates.symptoms()):
             yield from self._zero_learning_rates.symptoms(min_share=0.1)
@@ -202,7 +197,7 @@ class Figures:
             return
         yield from self._zero_box_losses.symptoms()
         yield from self._zero_second_stage_losses.symptoms()
-        if score and not score.ap >= 0:
+        if score and not score.ap >= 0:  # It is -1 or NaN.
             meaning = "The evaluation found no labelled box to score, so its AP is undefined. The validation records have no boxes, or only classes that the label map lacks."
             yield Symptom(meaning, (score.line,))
         elif score:
@@ -214,11 +209,11 @@ class Figures:
         if not self._first_loss or self._loss_reports < _FLAT_REPORTS:
             return
         lines = self._first_loss[1], self._latest_loss[1]
-        if self._smoothed == 0:
+        if self._smoothed_loss == 0:
             meaning = "The loss is exactly 0 at every report. The records have no boxes, or labels that the label map lacks."
             yield Symptom(meaning, lines)
         resumed = self._first_step > 2 * _EARLY_STEPS  # A resumed run's loss may well be flat.
-        is_flat = self._smoothed >= max(_FLAT_SHARE * self._early, _MIN_FLAT_LOSS)
+        is_flat = self._smoothed_loss >= max(_FLAT_SHARE * self._early_loss, _MIN_FLAT_LOSS)
         if is_flat and self.step >= _SETTLED_STEPS and not resumed:
-            meaning = f"The loss has not fallen in {self.step:,.0f} steps: it was about {self._early:.3g}, and is about {self._smoothed:.3g}. The learning rate is far too low or too high, or the labels teach nothing."
+            meaning = f"The loss has not fallen in {self.step:,.0f} steps: it was about {self._early_loss:.3g}, and is about {self._smoothed_loss:.3g}. The learning rate is far too low or too high, or the labels teach nothing."
             yield Symptom(meaning, lines)

@@ -43,8 +43,8 @@ class Rule:
     fix: str  # may quote entries of _SHARED_FIXES; the default is the cause's DEFAULT_FIXES
     under: str = ""  # a pattern that some frame of the traceback must match
     within: str = ""  # a pattern that the innermost frame must match
-    after: str = ""  # a pattern that an earlier sign of the run must match
-    on_cpu: bool = False  # The line shows a fall back to the CPU, which steps do not disprove.
+    after: str = ""  # a pattern that must match an earlier line on which a rule fired
+    on_cpu: bool = False  # The line shows a fall back to the CPU. It counts even if steps follow.
     at_any_step: bool = False  # This stall counts after the first step too.
     colab_only: bool = False  # Outside Colab, the line means that the user stopped the run.
 
@@ -89,7 +89,7 @@ DEFAULT_FIXES = {
 
 @functools.cache
 def rules() -> tuple[Rule, ...]:
-    """Load the rules. The heaviest one that matches a line claims it, and of equals the first."""
+    """Load the rules. If several match one line, the heaviest counts, and then the first."""
     folder, loaded = resources.files("autotune.diagnosis") / "log_signs", []
     for name in ("memory", "environment", "inputs"):
         for weight, entries in tomllib.loads((folder / f"{name}.toml").read_text("utf-8")).items():

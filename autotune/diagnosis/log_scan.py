@@ -1,11 +1,10 @@
 """Goes through a log once, splits it into runs, and keeps what each run showed.
 
 A long log repeats a few lines with different numbers. So the patterns are run only once on each
-*form* of line, which is the line with every digit made 0. Most lines then cost one look-up.
+*template*, which is a line with every digit made 0. Most lines then cost one look-up in a cache.
 """
 
 import functools
-import itertools
 import re
 from collections import deque
 from collections.abc import Iterable
@@ -19,9 +18,9 @@ from autotune.diagnosis.log_reader import Batch
 from autotune.diagnosis.log_rules import HARMLESS, Cause, Rule, Weight, rules
 from autotune.diagnosis.phases import Phase
 
-_MAX_FORMS = 2000
+_MAX_TEMPLATES = 2000
 _MAX_FRAMES = 100
-_STEPS_AFTER_A_DEATH = 20  # Other replicas log a few more steps after one has died.
+_STEPS_AFTER_A_CRASH = 20  # Other replicas log a few more steps after one has died.
 _ROUND_STEPS = 500  # Users ask for a round number of steps, and a kill can come at any.
 _ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 
@@ -47,22 +46,23 @@ _MARKS = {
         **{phase.name: pattern for phase, pattern in phases.MARKS.items()},
     }.items()
 }
-_LOG_LIKE = re.compile(r"\b(INFO|WARNING|ERROR)\b|\d\d:\d\d:\d\d|^\[ *\d+\.\d+\]|(?i:\bstep \d)")
+_LOG_LIKE = re.compile(rb"\b(INFO|WARNING|ERROR)\b|\d\d:\d\d:\d\d|^\[ *\d+\.\d+\]|(?i:\bstep \d)")
 _SCRIPT = re.compile(r'(model_main\w*|train|eval|export\w*)\.py", line \d+, in <module>|runpy')
+# A traceback quotes source code, which may hold the text of an error that was not raised.
 _SOURCE = re.compile(r'\s+(raise|except|assert|return)\b|\s*File ".*, in [\w<>.]+\s*$')
 
 
-class _Form(NamedTuple):
-    """Holds what the patterns found in one form of line."""
+class _Parsed(NamedTuple):
+    """Holds what the patterns found in a template."""
 
-    marks: frozenset[str]
-    rules: tuple[Rule, ...]  # the rules that a line of this form may match
-    figures: tuple[tuple[str, slice], ...]
+    marks: frozenset[str]  # keys of _MARKS
+    rules: tuple[Rule, ...]  # the rules that a line with this template may match
+    figures: tuple[tuple[str, slice], ...]  # each number's name, and its place in the line
 
 
 @functools.cache
 def _compiled() -> dict[Rule, tuple[re.Pattern[str], re.Pattern[str]]]:
-    """Return each rule's pattern for forms and its pattern for lines, in order of precedence."""
+    """Return each rule's pattern for templates and its pattern for lines, in order of precedence."""
 
     def zeroed(pattern: str) -> str:
         return re.sub(r"(\{[\d,]+\})|\d", lambda found: found[1] or "0", pattern)
@@ -73,34 +73,28 @@ def _compiled() -> dict[Rule, tuple[re.Pattern[str], re.Pattern[str]]]:
     }
 
 
-class _Forms(dict[bytes, _Form | None]):
-    """Analyses each form of line once. The result is None for a form that shows nothing."""
-
-    is_a_log = False
-
-    def __missing__(self, key: bytes) -> _Form | None:
-        if len(self) >= _MAX_FORMS:
-            self.clear()
-        text, form = key.decode("latin-1").rstrip(), None  # one character for each byte
-        if not HARMLESS.search(text):
-            figures = ((name, pattern.search(text)) for name, pattern in FIGURES.items())
-            form = _Form(
-                frozenset(name for name, pattern in _MARKS.items() if pattern.search(text)),
-                tuple(rule for rule, (zeroed, _) in _compiled().items() if zeroed.search(text)),
-                tuple((name, slice(*found.span(1))) for name, found in figures if found),
-            )
-        self.is_a_log = self.is_a_log or bool(_LOG_LIKE.search(text))
-        self[key] = form if form and any(form) else None
-        return self[key]
+@functools.lru_cache(_MAX_TEMPLATES)
+def _parse(template: bytes) -> _Parsed | None:
+    """Run every pattern on a template. Returns None if none of them matches."""
+    text = template.decode("latin-1").rstrip()  # one character for each byte
+    if HARMLESS.search(text):
+        return None
+    figures = ((name, pattern.search(text)) for name, pattern in FIGURES.items())
+    parsed = _Parsed(
+        frozenset(name for name, pattern in _MARKS.items() if pattern.search(text)),
+        tuple(rule for rule, (zeroed, _) in _compiled().items() if zeroed.search(text)),
+        tuple((name, slice(*found.span(1))) for name, found in figures if found),
+    )
+    return parsed if any(parsed) else None
 
 
 @dataclass
-class Sign:
+class Matches:
     """Holds the lines that matched one rule. `quoted` is what its pattern's group `name` matched."""
 
     quoted: str
     lines: list[Line]
-    steps_since: int = 0
+    steps_since: int = 0  # the steps that were logged after the last of the lines
 
 
 @dataclass
@@ -109,7 +103,7 @@ class Run:
 
     first_line: int = 1
     figures: Figures = field(default_factory=Figures)
-    signs: dict[Rule, Sign] = field(default_factory=dict)
+    matches: dict[Rule, Matches] = field(default_factory=dict)
     phase: Phase = Phase.IMPORTING
     phase_line: Line | None = None
     error: Line | None = None  # the last exception
@@ -121,25 +115,25 @@ class Run:
     outside_colab: bool = False
     has_gpu: bool = False
     script_failed: bool = False  # whether a traceback began at the script's top level
-    knows_its_length: bool = True  # whether no flag can have overridden figures.last_step
+    knows_its_length: bool = True  # whether no flag can have overridden figures.planned_steps
 
     @property
     def was_killed(self) -> bool:
-        return any((r.cause, r.weight) == (Cause.HOST_OOM, Weight.SYMPTOM) for r in self.signs)
+        return any((r.cause, r.weight) == (Cause.HOST_OOM, Weight.SYMPTOM) for r in self.matches)
 
     @property
     def died(self) -> bool:
-        return self.script_failed or any(rule.weight >= Weight.SYMPTOM for rule in self.signs)
+        return self.script_failed or any(rule.weight >= Weight.SYMPTOM for rule in self.matches)
 
     @property
     def finished(self) -> bool:
-        reached_end = self.end or 0 < self.figures.last_step <= self.figures.step
+        reached_end = self.end or 0 < self.figures.planned_steps <= self.figures.step
         return bool(reached_end and self.figures.progressed and not (self.error or self.died))
 
     @property
     def may_have_ended(self) -> bool:
         """Whether the last logged step could be the planned last one, which TF2 does not mark."""
-        is_known = self.figures.last_step and self.knows_its_length
+        is_known = self.figures.planned_steps and self.knows_its_length
         stopped = is_known or self.error or self.died or self.interrupted
         return not stopped and self.figures.step > 0 and self.figures.step % _ROUND_STEPS == 0
 
@@ -167,10 +161,11 @@ class Scan:
         self.runs = 1
         self.is_empty = True
         self._training: Run | None = None  # the last earlier run that was not just an evaluation
-        self._forms = _Forms()
-        self._frames: deque[str] = deque(maxlen=_MAX_FRAMES)
+        self._has_log_lines = False
+        self._frames: deque[str] = deque(maxlen=_MAX_FRAMES)  # of the latest traceback
         self._traceback_line = self._frame_line = -1
-        self._chained = self._ignoring = False
+        self._chained = False  # whether the next traceback continues the one before
+        self._ignoring = False  # whether the scan is inside an "Exception ignored in" report
         for numbers, lines in batches:
             self._scan(numbers, lines)
 
@@ -186,24 +181,23 @@ class Scan:
     @property
     def is_a_log(self) -> bool:
         run = self.run
-        return bool(self._forms.is_a_log or run.figures.progressed or run.error or run.phase)
+        return bool(self._has_log_lines or run.figures.progressed or run.error or run.phase)
 
     def _scan(self, numbers: Iterable[int], lines: list[bytes]) -> None:
         self.is_empty = self.is_empty and not any(map(bytes.strip, lines))
-        zeroed = map(bytes.translate, lines, itertools.repeat(_ZEROED))
-        for number, raw, form in zip(
-            numbers, lines, map(self._forms.__getitem__, zeroed), strict=True
-        ):
-            if form is None:
+        templates = [raw.translate(_ZEROED) for raw in lines]
+        self._has_log_lines = self._has_log_lines or any(map(_LOG_LIKE.search, set(templates)))
+        for number, raw, parsed in zip(numbers, lines, map(_parse, templates), strict=True):
+            if parsed is None:
                 continue
-            line, (marks, candidates, figures) = (number, raw), form
+            line, (marks, candidates, figures) = (number, raw), parsed
             if marks or candidates:
                 self._read(line, marks, candidates)
             for name, place in figures:
                 value, run = float(raw[place]), self.run
-                if name == "step" and (run.signs or run.error or value < run.figures.step):
+                if name == "step" and (run.matches or run.error or value < run.figures.step):
                     self._before_step(value, number)
-                self.run.figures.add[name](value, line)
+                self.run.figures.add(name, value, line)
 
     def _begin_run(self, number: int) -> None:
         self._training = self._training if self.run.only_evaluates else self.run
@@ -211,55 +205,55 @@ class Scan:
         self.runs += 1
 
     def _before_step(self, step: float, number: int) -> None:
-        """Begin a new run if the steps start over. Otherwise drop the signs that the run survived."""
+        """Begin a new run if the steps start over. Otherwise drop the errors that the run survived."""
         run, before = self.run, self.run.figures.step
         if step < before / 2 or (run.died and (step < before or run.script_failed or not before)):
             self._begin_run(number)
             return
         run.error = None
-        for rule, sign in list(run.signs.items()):
-            sign.steps_since += 1
-            patience = _STEPS_AFTER_A_DEATH if rule.weight >= Weight.SYMPTOM else 0
-            if sign.steps_since > patience and not rule.on_cpu:
-                del run.signs[rule]
+        for rule, matches in list(run.matches.items()):
+            matches.steps_since += 1
+            patience = _STEPS_AFTER_A_CRASH if rule.weight >= Weight.SYMPTOM else 0
+            if matches.steps_since > patience and not rule.on_cpu:
+                del run.matches[rule]
 
     def _read(self, line: Line, marks: frozenset[str], candidates: tuple[Rule, ...]) -> None:
-        """Record the first of the candidate rules that matches this line."""
+        """Act on a line's marks, and record the first of the candidate rules that it matches."""
         number, text = line[0], line[1].decode(errors="replace").rstrip()
         if self._ignoring or "ignored" in marks:  # Python prints these as it exits.
             self._ignoring = marks.isdisjoint(("error", "start"))
             return
         is_source = number == self._frame_line + 1 and text[:1].isspace() and not marks
         if marks:
-            self._follow(line, text, marks)
+            self._follow_runs_and_tracebacks(line, text, marks)
+            self._follow_progress(line, text, marks)
         if is_source or _SOURCE.match(text):
             return
         for rule in candidates:
             if (found := _compiled()[rule][1].search(text)) and self._fits_its_context(rule):
                 quoted = found.groupdict().get("name") or found[0]
-                sign = self.run.signs.setdefault(rule, Sign(quoted, []))
-                sign.steps_since = 0
+                matches = self.run.matches.setdefault(rule, Matches(quoted, []))
+                matches.steps_since = 0
                 shown = text[found.start() - 100 :] if found.start() > 200 else text
-                is_new = all(shown.encode() != known for _, known in sign.lines)
-                if is_new and len(sign.lines) < MAX_EVIDENCE:
-                    sign.lines.append((number, shown.encode()))
+                is_new = all(shown.encode() != known for _, known in matches.lines)
+                if is_new and len(matches.lines) < MAX_EVIDENCE:
+                    matches.lines.append((number, shown.encode()))
                 return
 
     def _fits_its_context(self, rule: Rule) -> bool:
+        """Check a rule's conditions `after`, `within` and `under`."""
         if rule.after:
-            earlier = (raw for sign in self.run.signs.values() for _, raw in sign.lines)
+            earlier = (raw for matches in self.run.matches.values() for _, raw in matches.lines)
             return any(re.search(rule.after.encode(), raw) for raw in earlier)
         frames = list(self._frames)[-1:] if rule.within else self._frames
         wanted = rule.within or rule.under
         return not wanted or any(re.search(wanted, frame) for frame in frames)
 
-    def _follow(self, line: Line, text: str, marks: frozenset[str]) -> None:
-        """Follow the starts of runs and the frames of tracebacks."""
+    def _follow_runs_and_tracebacks(self, line: Line, text: str, marks: frozenset[str]) -> None:
+        """Begin a new run where one starts, and keep the latest traceback's frames and error."""
         number, run = line[0], self.run
-        over = run.died or run.error or run.end
-        if ("start" in marks and (over or run.figures.progressed)) or (
-            "reading" in marks and run.died
-        ):
+        has_run = run.died or run.error or run.end or run.figures.progressed
+        if ("start" in marks and has_run) or ("reading" in marks and run.died):
             self._begin_run(number)
         if "chained" in marks:
             self._chained = True
@@ -279,21 +273,21 @@ class Scan:
             if "CalledProcessError" in text and self.run.first_line == self._traceback_line:
                 self.run, self.runs = self._previous, max(1, self.runs - 1)
             self.run.error = line
-        self._follow_progress(line, text, marks)
 
     def _follow_progress(self, line: Line, text: str, marks: frozenset[str]) -> None:
         """Note what a line says about the run's phase, its machine and how it ended."""
         run = self.run
         ends = "end" in marks and not re.search(r"exit code [1-9]", text)
-        run.end = line if ends else run.end
+        if ends:
+            run.end = line
         if "unused_optimizer" in marks or (ends and "exit code" in text and run.phase):
             run.exit_line = None if run.interrupted else run.exit_line or line
         phase = max((phase for phase in phases.MARKS if phase.name in marks), default=None)
         if phase and phase >= run.phase:
             run.phase, run.phase_line = phase, line
         if "evaluating" in marks or (phase and phase > Phase.READING):  # The run has moved on.
-            for stall in [r for r in run.signs if r.weight is Weight.STALL and not r.on_cpu]:
-                del run.signs[stall]
+            for stall in [r for r in run.matches if r.weight is Weight.STALL and not r.on_cpu]:
+                del run.matches[stall]
             run.exit_line = None
         run.waited |= "waiting" in marks
         run.evaluated |= "evaluating" in marks

@@ -12,7 +12,7 @@ from autotune.data import checkpoint
 from autotune.diagnosis import event_files, phases
 from autotune.diagnosis.event_files import History, Scalar
 from autotune.diagnosis.explain import explain_run
-from autotune.diagnosis.explanation import Evidence, Explanation
+from autotune.diagnosis.explanation import Evidence, Explanation, Line
 from autotune.diagnosis.log_rules import DEFAULT_FIXES, Cause
 from autotune.diagnosis.log_scan import Run
 from autotune.diagnosis.model_config import ModelConfig, config_in
@@ -43,15 +43,15 @@ def read_folder(path: Path) -> RecordedRun:
 def explain_path(path: Path, training: Training | None) -> Explanation:
     """Explain a model folder or an event file. `training` is the folder's training.json, if any."""
     if path.is_dir() and not (training or event_files.files_in(path)):
-        inner = (found for found in sorted(path.iterdir()) if event_files.files_in(found))
-        example = "".join(f", such as {found}" for found in list(inner)[:1])
+        inner = next(filter(event_files.files_in, sorted(path.iterdir())), None)
+        example = f", such as {inner}" if inner else ""
         message = f"this folder holds no event files. Give the --model_dir of a training{example}, or its log"
         raise InputError.of(message, path)
     return explain_recorded(read_folder(path), training)
 
 
 def explain_recorded(recorded: RecordedRun, training: Training | None = None) -> Explanation:
-    """Explain a folder that has been read."""
+    """Explain a model folder that `read_folder` has read."""
     history, run = recorded.history, _run_of(recorded, training)
     found = explain_run(run)
     if training and training.outcome not in (Outcome.OK, INTERRUPTED, UNFINISHED):
@@ -85,34 +85,34 @@ def _run_of(recorded: RecordedRun, training: Training | None) -> Run:
     # The config's num_steps may have been overridden by --num_train_steps, which nothing records.
     run = Run(knows_its_length=bool(training or history.cut_off))
     figures = run.figures
-    for step, scalars in event_files.in_order(history.steps):
-        figures.add["step"](step, (step, b"the last recorded step"))
-        for scalar in scalars:
-            if scalar.name in figures.add:
-                figures.add[scalar.name](scalar.value, _line(scalar))
+    for step, report in sorted(history.steps.items()):
+        figures.add("step", step, (step, b"the last recorded step"))
+        for scalar in (report[name] for name in event_files.TAGS if name in report):
+            if scalar.name != "steps_per_second":
+                figures.add(scalar.name, scalar.value, _line(scalar))
             elif scalar.value > 0:
-                figures.add["step_seconds"](1 / scalar.value, _line(scalar))
+                figures.add("step_seconds", 1 / scalar.value, _line(scalar))
     scores = [
         s for report in history.evaluations.values() for s in report.values() if s.name in METRICS
     ]
-    figures.last_step = recorded.config.number("train_config.num_steps")
+    figures.planned_steps = recorded.config.number("train_config.num_steps")
     # TF1 saves a checkpoint at its last step, but writes no summary there.
     saved = re.search(r"model\.ckpt-(\d+)$", checkpoint.latest_in(recorded.folder) or "")
     reached = int(saved[1]) if saved else 0
     if training:  # `autotune train` keeps its scores in training.json.
         scores += [Scalar(0, score.step, "ap", "AP", score.ap) for score in training.scores]
         reached = max(reached, training.steps or 0)
-        last_step = training.steps if training.stopped_early else training.planned_steps
-        figures.last_step, run.interrupted = last_step or 0, training.outcome == INTERRUPTED
+        planned = training.steps if training.stopped_early else training.planned_steps
+        figures.planned_steps, run.interrupted = planned or 0, training.outcome == INTERRUPTED
     if reached > figures.step:
-        figures.add["step"](reached, (reached, b"the last recorded step"))
+        figures.add("step", reached, (reached, b"the last recorded step"))
     for score in scores:
-        figures.add["evaluated_step"](score.step, _line(score))
-        figures.add[score.name](score.value, _line(score))
+        figures.add("evaluated_step", score.step, _line(score))
+        figures.add(score.name, score.value, _line(score))
     return run
 
 
-def _line(scalar: Scalar) -> tuple[int, bytes]:
+def _line(scalar: Scalar) -> Line:
     return scalar.step, f"{scalar.tag} = {scalar.value:.4g}".encode()
 
 

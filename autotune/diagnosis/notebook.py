@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from autotune.diagnosis.explanation import Explanation
 from autotune.diagnosis.log_rules import Cause
@@ -15,6 +15,12 @@ _TRAINING_OUTPUT = re.compile(
 )
 
 
+class _Cell(NamedTuple):
+    number: int
+    commands: str
+    output: str
+
+
 def is_notebook(head: bytes) -> bool:
     """Return whether a file's first bytes are those of a notebook, in UTF-8 or UTF-16."""
     start = rb'(?s)\W{0,8}\{\s*".*(?<=")(cells|nbformat)"\s*:'
@@ -22,13 +28,13 @@ def is_notebook(head: bytes) -> bool:
 
 
 def explain_notebook(text: str, explain: Callable[[Iterable[str]], Explanation]) -> Explanation:
-    """Explain the cells that train or evaluate, or all cells if none is seen to.
+    """Explain the cells that train or evaluate, or all cells if no such cell is found.
 
     Other cells are left out, so that an error in an install or an export is not blamed.
     """
     try:
         cells = [
-            (number, _commands(cell), "".join(_outputs(cell)))
+            _Cell(number, _commands(cell), "".join(_outputs(cell)))
             for number, cell in enumerate(json.loads(text)["cells"], 1)
             if cell.get("outputs")
         ]
@@ -38,11 +44,11 @@ def explain_notebook(text: str, explain: Callable[[Iterable[str]], Explanation])
     if not cells:
         fix = "Save it again after the training. In Colab, turn off `Omit code cell output` in the notebook's settings."
         return Explanation(Cause.UNKNOWN, "This notebook has no saved outputs.", fix=fix, runs=0)
-    cells = [cell for cell in cells if cell[1] or _TRAINING_OUTPUT.search(cell[2])] or cells
+    cells = [c for c in cells if c.commands or _TRAINING_OUTPUT.search(c.output)] or cells
     # Colab keeps only the end of a long output, so the command may be the only sign of its length.
-    logs = (commands + output.rstrip("\n") for _, commands, output in cells)
+    logs = (cell.commands + cell.output.rstrip("\n") for cell in cells)
     found = explain(line for log in logs for line in re.split(r"\r\n?|\n", log))
-    numbers = ", ".join(str(number) for number, _, _ in cells)
+    numbers = ", ".join(str(cell.number) for cell in cells)
     note = f"Lines are counted through the command and output of {'cells' if cells[1:] else 'cell'} {numbers}."
     return replace(found, notes=(*found.notes, note)) if found.evidence else found
 

@@ -74,7 +74,8 @@ class LearningRates:
             self._first = learning_rate
         elif step > self._step:
             self._slope = (learning_rate - self._latest) / (step - self._step)
-            self._first_slope = self._slope if self._first_slope is None else self._first_slope
+            if self._first_slope is None:
+                self._first_slope = self._slope
         self._step, self._latest, self._line = step, learning_rate, line
         self._peak = max(self._peak, learning_rate)
 
@@ -112,7 +113,7 @@ class Scores:
         self._by_metric[metric].append(score)
 
     def restart_at(self, step: float) -> None:
-        """Drop the scores of the weights that a run which starts at this step replaces."""
+        """Drop the scores that a new run makes stale: those after this step, or all if it is early."""
         kept_until = step if step > _FRESH_START_STEP else -1
         for scores in self._by_metric.values():
             scores[:] = [score for score in scores if (score.step or 0) <= kept_until]

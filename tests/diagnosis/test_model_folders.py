@@ -100,6 +100,14 @@ def test_tf1_folders_are_read(tmp_path, loss, learning_rate):
     assert "learning rate is 0" in found.meaning and "decay" not in found.advice
 
 
+@pytest.mark.parametrize("ending", [b"", b"wrong"], ids=["truncated", "checksum"])
+def test_a_damaged_event_file_is_read_up_to_the_damage(tmp_path, ending):
+    path = model(tmp_path, trained(700)) / "train/events.out.tfevents.1.host"
+    path.write_bytes(path.read_bytes()[:-5] + ending)
+    advice = autotune.explain(tmp_path).advice
+    assert "at step 600 of 2,000" in advice and "is cut off or damaged" in advice
+
+
 def test_the_losses_of_an_evaluation_are_not_the_trainings(tmp_path):
     write_events(model(tmp_path, trained(2000)) / "eval", 3, {1000: {"Loss/total_loss": 1e9}})
     found = autotune.explain(tmp_path)
