@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 from autotune.core.finding import Finding, FindingKind, Severity
 from autotune.core.units import counted
-from autotune.data import example as ex
 from autotune.data.file_kinds import FileKind, mistaken_for
-from autotune.data.record_problems import Expectations, Kind
-from autotune.data.scan import OTHER_SUBJECTS, FileProblem, Occurrence, ProblemGroup, Scan
+from autotune.data.record_problems import DROP_HINT, Expectations, Kind
+from autotune.data.scan import OTHER_SUBJECTS, FileProblem, Occurrence, Scan
 from autotune.pipeline.conformance import did_you_mean
 
 HOW_RECORDS_ARE_MADE = "Make them from the photos and their labels, with `autotune init`, the Object Detection API's dataset_tools/create_pascal_tf_record.py or a labelling tool's TFRecord export"
@@ -26,33 +25,6 @@ _FIXES = {
     FileKind.GZIP: "The trainer reads only uncompressed records. Unpack it",
     FileKind.ZLIB: "The trainer reads only uncompressed records. Write it again without compression",
 }
-_HIDDEN_FIX = "TensorFlow's patterns match hidden files too. Delete it, or narrow the pattern"
-_DROP = "; `autotune shrink --drop-bad` leaves these out"
-_MESSAGES = {
-    Kind.CHECKSUM: f"the record is corrupt: it fails its checksum. Copy or write the file again{_DROP}",
-    Kind.NOT_AN_EXAMPLE: "the record is not a tf.train.Example. Write each with `example.SerializeToString()`",
-    Kind.FEATURE_TYPE: "the feature `{subject}` {detail}. Fix the script that wrote the records",
-    Kind.IMAGE: f"the image {{subject}}. Store it as a JPEG or PNG{_DROP}",
-    Kind.RAGGED: f"the lists are ragged: `{{subject}}` {{detail}}. Write one value for each box{_DROP}",
-    Kind.MASK_TYPE: "the masks are stored as {detail}, which is not what the reader's mask_type reads. Set `mask_type: {subject}` in that input reader",
-    Kind.MASK: f"the masks {{subject}} {{detail}}. Store one PNG of the image's own size for each box, in `{ex.MASK}`{_DROP}",
-    Kind.KEYPOINT_COUNT: "num_keypoints is {keypoints}, and `{subject}` has {detail}. Write that many keypoints for every box, with a visibility of 0 for those that it lacks, or fix num_keypoints",
-    Kind.KEYPOINT_PIXELS: "a keypoint of box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height",
-    Kind.NOT_FINITE: f"box {{box}} is not finite ({{detail}}), so its object would train as background. Look for a division by a size of zero{_DROP}",
-    Kind.PIXEL_COORDINATES: "box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height",
-    Kind.INVERTED: f"box {{box}} is inverted ({{detail}}), which stops the training. Swap its min and max{_DROP}",
-    Kind.OUT_OF_RANGE: f"box {{box}} is out of range, far outside the image ({{detail}}). Check for a swapped width and height, and clip to between 0 and 1{_DROP}",
-    Kind.UNKNOWN_TEXT: "the class text '{subject}' is not in the label map, so its boxes would train as background. Add it there, or spell both alike.{hint}",
-    Kind.ID_OUT_OF_RANGE: "class id {subject} is outside 1 to num_classes ({num_classes}), so its boxes have no class. Number the classes from 1, and set num_classes to the highest id",
-    Kind.OVERHANG: "box {box} is slightly out of range ({detail}). The trainer accepts that; clip it to between 0 and 1 to be exact",
-    Kind.ZERO_SIZE: "box {box} has zero size ({detail}). The trainer accepts that",
-    Kind.TOO_MANY_BOXES: "there are {detail} boxes, and the reader's max_number_of_boxes cuts them off at {max_boxes}. Set `max_number_of_boxes: {most_boxes}` in that input reader",
-    Kind.ID_DISAGREES: "the class '{subject}' has {detail}. The trainer goes by the label map; check that it is the one that the records were made with",
-    Kind.UNLISTED_ID: "class id {subject} is not in the label map, so evaluation leaves it out. Add it there",
-    Kind.MASK_SCALE: "the masks are of another size than the image {detail}. The trainer stretches them, but cannot crop them with it. Store them at the image's size",
-    Kind.KEYPOINT_OUTSIDE: "a labelled keypoint of box {box} is far outside the image ({detail}). Check for a swapped width and height, or give it a visibility of 0",
-    Kind.STATED_SIZE: "the image {detail}. If it was labelled with its EXIF rotation applied, its boxes are wrong, as the trainer ignores EXIF. Store it upright, with its true size",
-}
 
 
 def findings(scanned: Scan, expected: Expectations) -> Iterator[Finding]:
@@ -63,7 +35,7 @@ def findings(scanned: Scan, expected: Expectations) -> Iterator[Finding]:
         message = f"the file is empty: it has no records{others}. Check that the script that wrote it found the images, and closed its writer"
         severity = Severity.ERROR if len(empty) == scanned.summary.files else Severity.WARNING
         yield Finding(severity, message, str(empty[0]))
-    for kind, subject in sorted(scanned.groups, key=lambda key: key[0].value):
+    for kind, subject in sorted(scanned.groups, key=lambda key: key[0].rank):
         yield _group_finding(kind, subject, scanned, expected)
 
 
@@ -79,8 +51,7 @@ def _file_findings(problems: list[FileProblem]) -> Iterator[Finding]:
             by_message.setdefault(_file_message(problem), []).append(problem)
     for message, (first, *others) in by_message.items():
         if others:
-            names = ", ".join(other.file.name for other in others[:3]) + ", ..." * (len(others) > 3)
-            message += f" (Also in {counted(len(others), 'more file')}: {names})"
+            message += _also_in("Also", len(others), "file", [o.file.name for o in others[:3]])
         # The records before the damage can be saved, unless there are none.
         kind = FindingKind.BAD_RECORD if first.record else FindingKind.OTHER
         yield Finding(Severity.ERROR, message, str(first.file), record=first.record, kind=kind)
@@ -88,7 +59,7 @@ def _file_findings(problems: list[FileProblem]) -> Iterator[Finding]:
 
 def _file_message(problem: FileProblem) -> str:
     if problem.record == 0 and problem.file.name.startswith("."):
-        return f"this hidden file is not a TFRecord file; macOS and some editors leave such files. {_HIDDEN_FIX}"
+        return "this hidden file is not a TFRecord file; macOS and some editors leave such files. TensorFlow's patterns match hidden files too. Delete it, or narrow the pattern"
     if problem.actual_kind is None:
         return problem.message
     fix = _FIXES.get(problem.actual_kind, "Check the path")
@@ -97,15 +68,21 @@ def _file_message(problem: FileProblem) -> str:
 
 def _group_finding(kind: Kind, subject: str, scanned: Scan, expected: Expectations) -> Finding:
     group = scanned.groups[kind, subject]
-    first = group.first[0]
+    first, *others = group.first
     message = describe(first, expected, scanned.summary.by_boxes.highest)
     if 2 * scanned.unusable_records > scanned.summary.records:  # Too little would be left.
-        message = message.removesuffix(_DROP)
-    opening = "This or others not named are" if subject == OTHER_SUBJECTS else "Also"
+        message = message.removesuffix(DROP_HINT)
+    if others:
+        opening = "This or others not named are" if subject == OTHER_SUBJECTS else "Also"
+        places = [
+            str(f.index) if f.file == first.frame.file else f"{f.index} of {f.file.name}"
+            for f in (other.frame for other in others)
+        ]
+        message += _also_in(opening, group.records - 1, "record", places)
     accepted = Severity.NOTE if kind is Kind.ZERO_SIZE else Severity.WARNING
     return Finding(
         Severity.ERROR if kind.refused else accepted,
-        message + _other_records(group, opening),
+        message,
         str(first.frame.file),
         record=first.frame.index,
         # With the wrong mask_type, the records are fine and the config is not.
@@ -120,15 +97,12 @@ def describe(
     problem, hint = occurrence.problem, ""
     if problem.kind is Kind.UNKNOWN_TEXT and expected.label_map:
         hint = did_you_mean(problem.subject, (text.decode() for text in expected.label_map.ids))
-    template = _MESSAGES[problem.kind] if with_fix else _MESSAGES[problem.kind].partition(". ")[0]
+    template = problem.kind.value if with_fix else problem.kind.value.partition(". ")[0]
     message = template.format(**vars(problem), **vars(expected), hint=hint, most_boxes=most_boxes)
     return f"in {occurrence.image}, {message}" if occurrence.image else message
 
 
-def _other_records(group: ProblemGroup, opening: str) -> str:
-    first, *others = (occurrence.frame for occurrence in group.first)
-    if not others:
-        return ""
-    places = [f"{f.index}" + f" of {f.file.name}" * (f.file != first.file) for f in others]
-    etc = ", ..." if group.records > len(group.first) else ""
-    return f" ({opening} in {counted(group.records - 1, 'more record')}: {', '.join(places)}{etc})"
+def _also_in(opening: str, count: int, noun: str, places: list[str]) -> str:
+    """Say how many more files or records have a problem. `places` names the first few."""
+    etc = ", ..." if count > len(places) else ""
+    return f" ({opening} in {counted(count, f'more {noun}')}: {', '.join(places)}{etc})"

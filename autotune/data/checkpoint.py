@@ -6,10 +6,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf import text_format
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessages
 
 from autotune.core.units import MIB
 from autotune.data import table
@@ -24,6 +25,21 @@ _FAMILIES = {
     "center_net": re.compile(r"model/_prediction_head_dict/"),
     "ssd": re.compile(r"model/_box_predictor/|FeatureExtractor/"),
 }
+
+# These are the fields of TensorFlow's tensor_bundle.proto that are read here.
+_SCHEMA = """
+name: "bundle.proto" syntax: "proto3"
+message_type { name: "Header" field { name: "num_shards" number: 1 type: TYPE_INT64 } }
+message_type { name: "Entry"
+  field { name: "shape" number: 2 type_name: "Shape" }
+  field { name: "shard_id" number: 3 type: TYPE_INT64 }
+  field { name: "offset" number: 4 type: TYPE_INT64 }
+  field { name: "size" number: 5 type: TYPE_INT64 } }
+message_type { name: "Shape" field { name: "dim" number: 2 type_name: "Dim" label: LABEL_REPEATED } }
+message_type { name: "Dim" field { name: "size" number: 1 type: TYPE_INT64 } }
+"""
+_MESSAGES = GetMessages([text_format.Parse(_SCHEMA, FileDescriptorProto())])
+Header, Entry = _MESSAGES["Header"], _MESSAGES["Entry"]
 
 
 @dataclass(frozen=True)
@@ -77,40 +93,16 @@ class Checkpoint:
         return "classification" if self.has_weights else None
 
 
-def _message_classes() -> tuple[Any, Any]:
-    """Build classes for the fields of TensorFlow's tensor_bundle.proto that are read here."""
-    kinds = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="bundle.proto", syntax="proto3")
-    numbers = {
-        "Header": {"num_shards": 1},
-        "Dim": {"size": 1},
-        "Shape": {},
-        "Entry": {"shard_id": 3, "offset": 4, "size": 5},
-    }
-    messages = {name: file.message_type.add(name=name) for name in numbers}
-    for name, fields in numbers.items():
-        for field_name, number in fields.items():
-            messages[name].field.add(name=field_name, number=number, type=kinds.TYPE_INT64)
-    messages["Shape"].field.add(name="dim", number=2, type_name=".Dim", label=kinds.LABEL_REPEATED)
-    messages["Entry"].field.add(name="shape", number=2, type_name=".Shape")
-    classes = message_factory.GetMessages([file])
-    return classes["Header"], classes["Entry"]
-
-
-Header, Entry = _message_classes()
-
-
 def read_checkpoint(prefix: str) -> Checkpoint:
     """Describe the checkpoint at a prefix. If there is none, `intact` is false."""
     index = Path(prefix + ".index")
     if os.path.isfile(index):
         return read_index(index, prefix)
-    if not os.path.isfile(prefix):
-        return Checkpoint(intact=False)
-    with contextlib.suppress(OSError), open(prefix, "rb") as file:
-        file.seek(-len(table.MAGIC), os.SEEK_END)
-        if file.read() == table.MAGIC:
-            return Checkpoint(intact=True, single_file=True)
+    if os.path.isfile(prefix):  # In the oldest format, the whole checkpoint is one table.
+        with contextlib.suppress(OSError), open(prefix, "rb") as file:
+            file.seek(-len(table.MAGIC), os.SEEK_END)
+            if file.read() == table.MAGIC:
+                return Checkpoint(intact=True, single_file=True)
     return Checkpoint(intact=False)
 
 
@@ -123,13 +115,13 @@ def read_index(index: Path, prefix: str) -> Checkpoint:
         entries = {key: Entry.FromString(value) for key, value in stored.items()}
     except (OSError, table.Corrupt, DecodeError, KeyError):
         return Checkpoint(intact=False)
-    ends: dict[int, int] = {}
+    ends: dict[int, int] = {}  # where the last variable of each shard ends
     for entry in entries.values():
         ends[entry.shard_id] = max(ends.get(entry.shard_id, 0), entry.offset + entry.size)
     shapes = {
         key.decode(errors="replace").removesuffix(_VALUE): tuple(d.size for d in entry.shape.dim)
         for key, entry in entries.items()
-        if not key.startswith(b"\0")  # a slice of a variable that has an entry of its pattern
+        if not key.startswith(b"\0")  # Such a key is a slice of a variable that is listed too.
     }
     data_bytes = {Path(f"{prefix}.data-{n:05d}-of-{shards:05d}"): ends[n] for n in sorted(ends)}
     return Checkpoint(True, shapes, data_bytes, object_based=_OBJECT_GRAPH in shapes)

@@ -46,8 +46,8 @@ def _picture(generator: random.Random, name: str) -> bytes:
         side = generator.randint(48, 110)
         top, left = generator.randrange(_SIDE - side), generator.randrange(_SIDE - side)
         bottom, right = top + side, left + side
-        if any(top < b and t < bottom and left < r and s < right for t, s, b, r in boxes):
-            continue
+        if any(top < y1 and y0 < bottom and left < x1 and x0 < right for y0, x0, y1, x1 in boxes):
+            continue  # It would overlap an earlier shape.
         kind = generator.randrange(len(CLASSES))
         colour = tuple(channel + generator.randint(-35, 35) for channel in _HUES[kind])
         if CLASSES[kind] == "triangle":

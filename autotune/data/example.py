@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf import text_format
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.message_factory import GetMessages
 
 IMAGE = "image/encoded"
 FORMAT = "image/format"
@@ -25,31 +27,24 @@ KEYPOINT_VISIBILITY = "image/object/keypoint/visibility"
 BYTES, FLOATS, INTEGERS = "bytes_list", "float_list", "int64_list"
 
 
-def _example_class() -> Any:
-    """Build the message class that TensorFlow's example.proto defines."""
-    field = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
-
-    def add(message: Any, name: str, number: int, kind: int | str, **more: Any) -> None:
-        typed = {"type_name": kind} if isinstance(kind, str) else {"type": kind}
-        message.field.add(name=name, number=number, **typed, **more)
-
-    feature = file.message_type.add(name="Feature")
-    feature.oneof_decl.add(name="kind")
-    kinds = {BYTES: field.TYPE_BYTES, FLOATS: field.TYPE_FLOAT, INTEGERS: field.TYPE_INT64}
-    for number, (name, kind) in enumerate(kinds.items(), start=1):
-        add(file.message_type.add(name=name), "value", 1, kind, label=field.LABEL_REPEATED)
-        add(feature, name, number, f".{name}", oneof_index=0)
-    features = file.message_type.add(name="Features")
-    entry = features.nested_type.add(name="FeatureEntry", options={"map_entry": True})
-    add(entry, "key", 1, field.TYPE_STRING)
-    add(entry, "value", 2, ".Feature")
-    add(features, "feature", 1, ".Features.FeatureEntry", label=field.LABEL_REPEATED)
-    add(file.message_type.add(name="Example"), "features", 1, ".Features")
-    return message_factory.GetMessages([file])["Example"]
-
-
-Example = _example_class()
+# This is TensorFlow's example.proto. Importing TensorFlow for it would take seconds.
+_SCHEMA = """
+name: "example.proto" syntax: "proto3"
+message_type { name: "Example" field { name: "features" number: 1 type_name: "Features" } }
+message_type { name: "Features"
+  field { name: "feature" number: 1 type_name: "FeatureEntry" label: LABEL_REPEATED }
+  nested_type { name: "FeatureEntry" options { map_entry: true }
+    field { name: "key" number: 1 type: TYPE_STRING }
+    field { name: "value" number: 2 type_name: "Feature" } } }
+message_type { name: "Feature" oneof_decl { name: "kind" }
+  field { name: "bytes_list" number: 1 type_name: "Bytes" oneof_index: 0 }
+  field { name: "float_list" number: 2 type_name: "Floats" oneof_index: 0 }
+  field { name: "int64_list" number: 3 type_name: "Ints" oneof_index: 0 } }
+message_type { name: "Bytes" field { name: "value" number: 1 type: TYPE_BYTES label: LABEL_REPEATED } }
+message_type { name: "Floats" field { name: "value" number: 1 type: TYPE_FLOAT label: LABEL_REPEATED } }
+message_type { name: "Ints" field { name: "value" number: 1 type: TYPE_INT64 label: LABEL_REPEATED } }
+"""
+Example = GetMessages([text_format.Parse(_SCHEMA, FileDescriptorProto())])["Example"]
 
 
 def values(example: Any, key: str, kind: str) -> list[Any]:

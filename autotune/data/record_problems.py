@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -15,8 +15,10 @@ from autotune.data.label_map import LabelMap
 _TOLERATED_OVERHANG = 0.1
 _ROUNDING = 1e-4
 _LOOKS_LIKE_PIXELS = 2.0
+_ASPECT_TOLERANCE = 0.05  # between a mask and its image
 
-_SINGLE = {
+# These give the type of list that the trainer reads each feature as.
+_PER_RECORD = {
     ex.IMAGE: ex.BYTES,
     ex.FORMAT: ex.BYTES,
     ex.FILENAME: ex.BYTES,
@@ -31,50 +33,64 @@ _PER_BOX = {
     ex.CLASS_ID: ex.INTEGERS,
     ex.CLASS_TEXT: ex.BYTES,
 }
-_OTHER_MASKS = {ex.BYTES: ex.FLOATS, ex.FLOATS: ex.BYTES}
-_MASK_TYPES = {ex.BYTES: ("images", "PNG_MASKS"), ex.FLOATS: ("numbers", "NUMERICAL_MASKS")}
-_KINDS = _SINGLE | _PER_BOX
 _PER_KEYPOINT = {
     ex.KEYPOINT_Y: ex.FLOATS,
     ex.KEYPOINT_X: ex.FLOATS,
     ex.KEYPOINT_VISIBILITY: ex.INTEGERS,
 }
-_KINDS_WITH_KEYPOINTS = _KINDS | _PER_KEYPOINT
-_ASPECT_TOLERANCE = 0.05
+_LIST_TYPES = _PER_RECORD | _PER_BOX
+
+DROP_HINT = "; `autotune shrink --drop-bad` leaves these out"
 
 
 class Kind(Enum):
-    """Lists what can be wrong with a record. check/record_rules.py has a message for each."""
+    """Lists what can be wrong with a record, in the order in which it is reported.
 
-    CHECKSUM = auto()
-    NOT_AN_EXAMPLE = auto()
-    FEATURE_TYPE = auto()
-    IMAGE = auto()
-    RAGGED = auto()
-    MASK_TYPE = auto()
-    MASK = auto()
-    KEYPOINT_COUNT = auto()
-    KEYPOINT_PIXELS = auto()
-    NOT_FINITE = auto()
-    PIXEL_COORDINATES = auto()
-    INVERTED = auto()
-    OUT_OF_RANGE = auto()
-    UNKNOWN_TEXT = auto()
-    ID_OUT_OF_RANGE = auto()
+    Each value is a message, which check/record_rules.py fills in from a Problem and Expectations.
+    Its first sentence states the problem, and the rest gives the fix.
+    """
+
+    CHECKSUM = (
+        f"the record is corrupt: it fails its checksum. Copy or write the file again{DROP_HINT}"
+    )
+    NOT_AN_EXAMPLE = (
+        "the record is not a tf.train.Example. Write each with `example.SerializeToString()`"
+    )
+    FEATURE_TYPE = "the feature `{subject}` {detail}. Fix the script that wrote the records"
+    IMAGE = f"the image {{subject}}. Store it as a JPEG or PNG{DROP_HINT}"
+    RAGGED = (
+        f"the lists are ragged: `{{subject}}` {{detail}}. Write one value for each box{DROP_HINT}"
+    )
+    MASK_TYPE = "the masks are stored as {detail}, which is not what the reader's mask_type reads. Set `mask_type: {subject}` in that input reader"
+    MASK = f"the masks {{subject}} {{detail}}. Store one PNG of the image's own size for each box, in `{ex.MASK}`{DROP_HINT}"
+    KEYPOINT_COUNT = "num_keypoints is {keypoints}, and `{subject}` has {detail}. Write that many keypoints for every box, with a visibility of 0 for those that it lacks, or fix num_keypoints"
+    KEYPOINT_PIXELS = "a keypoint of box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height"
+    NOT_FINITE = f"box {{box}} is not finite ({{detail}}), so its object would train as background. Look for a division by a size of zero{DROP_HINT}"
+    PIXEL_COORDINATES = "box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height"
+    INVERTED = f"box {{box}} is inverted ({{detail}}), which stops the training. Swap its min and max{DROP_HINT}"
+    OUT_OF_RANGE = f"box {{box}} is out of range, far outside the image ({{detail}}). Check for a swapped width and height, and clip to between 0 and 1{DROP_HINT}"
+    UNKNOWN_TEXT = "the class text '{subject}' is not in the label map, so its boxes would train as background. Add it there, or spell both alike.{hint}"
+    ID_OUT_OF_RANGE = "class id {subject} is outside 1 to num_classes ({num_classes}), so its boxes have no class. Number the classes from 1, and set num_classes to the highest id"
     # The trainer accepts the kinds from here on.
-    OVERHANG = auto()
-    ZERO_SIZE = auto()
-    TOO_MANY_BOXES = auto()
-    ID_DISAGREES = auto()
-    UNLISTED_ID = auto()
-    STATED_SIZE = auto()
-    MASK_SCALE = auto()
-    KEYPOINT_OUTSIDE = auto()
+    OVERHANG = "box {box} is slightly out of range ({detail}). The trainer accepts that; clip it to between 0 and 1 to be exact"
+    ZERO_SIZE = "box {box} has zero size ({detail}). The trainer accepts that"
+    TOO_MANY_BOXES = "there are {detail} boxes, and the reader's max_number_of_boxes cuts them off at {max_boxes}. Set `max_number_of_boxes: {most_boxes}` in that input reader"
+    ID_DISAGREES = "the class '{subject}' has {detail}. The trainer goes by the label map; check that it is the one that the records were made with"
+    UNLISTED_ID = (
+        "class id {subject} is not in the label map, so evaluation leaves it out. Add it there"
+    )
+    STATED_SIZE = "the image {detail}. If it was labelled with its EXIF rotation applied, its boxes are wrong, as the trainer ignores EXIF. Store it upright, with its true size"
+    MASK_SCALE = "the masks are of another size than the image {detail}. The trainer stretches them, but cannot crop them with it. Store them at the image's size"
+    KEYPOINT_OUTSIDE = "a labelled keypoint of box {box} is far outside the image ({detail}). Check for a swapped width and height, or give it a visibility of 0"
+
+    @property
+    def rank(self) -> int:
+        return list(Kind).index(self)
 
     @property
     def refused(self) -> bool:
         """Whether this problem stops or spoils a training."""
-        return self.value < Kind.OVERHANG.value
+        return self.rank < Kind.OVERHANG.rank
 
 
 @dataclass(frozen=True)
@@ -125,7 +141,8 @@ class Examined:
 
     @property
     def unusable(self) -> bool:
-        """Whether the whole record must go. Without any of its boxes, it would teach background."""
+        """Whether the whole record must be left out: its image is bad, or all of its boxes are."""
+        # With all its boxes removed, a record would teach that its objects are background.
         refused = {problem.box for problem in self.problems if problem.kind.refused}
         return None in refused or 0 < len(refused) == len(self.boxes)
 
@@ -138,7 +155,7 @@ def examine(record: bytes | None, expected: Expectations) -> Examined:
         found = Examined(ex.Example.FromString(record))
     except DecodeError:
         return Examined(problems=[Problem(Kind.NOT_AN_EXAMPLE)])
-    _read_features(found, _KINDS_WITH_KEYPOINTS if expected.keypoints else _KINDS)
+    _read_features(found, _LIST_TYPES | _PER_KEYPOINT if expected.keypoints else _LIST_TYPES)
     mistyped = bool(found.problems)
     _examine_image(found)
     if not mistyped and _lengths_agree(found, expected):
@@ -152,17 +169,16 @@ def examine(record: bytes | None, expected: Expectations) -> Examined:
     return found
 
 
-def _read_features(found: Examined, kinds: dict[str, str]) -> None:
+def _read_features(found: Examined, list_types: dict[str, str]) -> None:
     stored = found.example.features.feature
     for key in stored:
-        if wanted := kinds.get(key):
+        if wanted := list_types.get(key):
             feature = stored[key]
             values = found.features[key] = getattr(feature, wanted).value[:]
-            kind = wanted if values else feature.WhichOneof("kind")
-            if kind not in (wanted, None):
-                detail = f"is a {kind}, where the trainer reads a {wanted}"
+            if not values and (actual := feature.WhichOneof("kind")) not in (wanted, None):
+                detail = f"is a {actual}, where the trainer reads a {wanted}"
                 found.add(Kind.FEATURE_TYPE, detail, key)
-            elif key in _SINGLE and len(values) > 1:
+            elif key in _PER_RECORD and len(values) > 1:
                 detail = f"has {len(values)} values, where the trainer reads one"
                 found.add(Kind.FEATURE_TYPE, detail, key)
 
@@ -177,8 +193,7 @@ def _examine_image(found: Examined) -> None:
         return
     stated = (*found.values(ex.HEIGHT), *found.values(ex.WIDTH))
     if len(stated) == 2 and stated != found.size:
-        detail = "states {}x{} and is {}x{}".format(*stated, *found.size)
-        found.add(Kind.STATED_SIZE, detail)
+        found.add(Kind.STATED_SIZE, "states {}x{} and is {}x{}".format(*stated, *found.size))
 
 
 def _lengths_agree(found: Examined, expected: Expectations) -> bool:
@@ -187,9 +202,11 @@ def _lengths_agree(found: Examined, expected: Expectations) -> bool:
     by_text = found.values(ex.CLASS_TEXT) if expected.label_map else not found.values(ex.CLASS_ID)
     required = (*ex.BOX_SIDES, ex.CLASS_TEXT if by_text else ex.CLASS_ID)
     boxes = max(len(found.values(side)) for side in ex.BOX_SIDES)
+    ignored = ex.CLASS_ID if by_text else ex.CLASS_TEXT
     for key in _PER_BOX:
-        length, optional = len(found.values(key)), key not in (ex.CLASS_TEXT, ex.CLASS_ID)
-        if length != boxes if key in required else optional and 0 < length < boxes:
+        length = len(found.values(key))
+        is_ragged = length != boxes if key in required else 0 < length < boxes
+        if is_ragged and key != ignored:
             found.add(Kind.RAGGED, f"has {length} values for {boxes} boxes", key)
             return False
     return True
@@ -242,9 +259,12 @@ def _examine_classes(found: Examined, expected: Expectations) -> None:
 
 
 def _mask_problem(found: Examined, expected: Expectations) -> Problem | None:
+    """Return what is wrong with the masks. If they can be read, keep them in `found`."""
     assert expected.masks
-    if ex.values(found.example, ex.MASK, other := _OTHER_MASKS[expected.masks]):
-        return Problem(Kind.MASK_TYPE, *_MASK_TYPES[other])
+    if expected.masks == ex.FLOATS and ex.values(found.example, ex.MASK, ex.BYTES):
+        return Problem(Kind.MASK_TYPE, "images", "PNG_MASKS")
+    if expected.masks == ex.BYTES and ex.values(found.example, ex.MASK, ex.FLOATS):
+        return Problem(Kind.MASK_TYPE, "numbers", "NUMERICAL_MASKS")
     masks, boxes = ex.values(found.example, ex.MASK, expected.masks), len(found.boxes)
     if not found.size or not (masks or boxes):
         return None

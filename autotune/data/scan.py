@@ -13,7 +13,7 @@ from autotune.data.statistics import LabelStatistics
 from autotune.data.summary import Summary
 from autotune.data.tfrecord import Frame
 
-OTHER_SUBJECTS = "\0others"
+OTHER_SUBJECTS = "\0others"  # the subject of the group that takes those over the limit
 
 _PLACES_KEPT = 4
 _SUBJECTS_PER_KIND = 10
@@ -70,7 +70,7 @@ class Scan:
         self.summary.add(frame, found)
         self.labels.add(frame, found)
         self.unusable_records += found.unusable
-        counted = set()
+        counted = set()  # A record counts once in a group, however many of its boxes are bad.
         for problem in found.problems:
             key = self._group_key(problem)
             if key not in counted:
@@ -138,6 +138,7 @@ def _scan_file(
     summary, started = result.summary, time.monotonic()
     with path.open("rb") as file:
         for frame in tfrecord.frames(path, file):
+            # The first record is always read.
             spent = time.monotonic() - started if frame.index else -math.inf
             if spent > seconds:
                 result.whole = False

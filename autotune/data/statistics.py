@@ -34,7 +34,7 @@ class LabelStatistics:
 
     zero_size: int = 0
     under_a_pixel: int = 0  # in height or width, and not of zero size
-    weightless: int = 0
+    weightless: int = 0  # with a loss weight of 0
     flagged: Counter[str] = field(default_factory=Counter)  # by feature, such as is_crowd
     most_of_one_class: int = 0  # in an image
     keypoints: int = 0

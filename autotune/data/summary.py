@@ -11,7 +11,7 @@ from autotune.data.tfrecord import Frame
 TINY_SIDE_PIXELS = 16  # a box with less area than a square of this side is tiny (as in AI-TOD)
 
 _MORE_TINY_BOXES = 0.05  # as a fraction of all boxes, chosen by judgement
-_SIDE_BINS = 4096
+_SIDE_BINS = 4096  # for the square root of a box's area, as a fraction of the image
 _BINS_PER_OCTAVE = 6  # of a box's height or width
 _MAX_CLASSES = 50_000
 _EXTREMES_KEPT = 4
@@ -52,8 +52,8 @@ class Summary:
     records: int = 0
     record_bytes: int = 0
     boxes: int = 0
-    without_objects: int = 0
-    pixels: int = 0
+    without_objects: int = 0  # records
+    pixels: int = 0  # of all images together
     smallest_image: tuple[int, int] | None = None
     largest_image: tuple[int, int] | None = None
     sizes_differ: bool = False
@@ -63,7 +63,7 @@ class Summary:
     by_boxes: Extremes = field(default_factory=Extremes)
     _box_sides: Counter[int] = field(default_factory=Counter)
     _box_shapes: Counter[tuple[int, int]] = field(default_factory=Counter)
-    _pixel_octaves: Counter[int] = field(default_factory=Counter)
+    _pixel_octaves: Counter[int] = field(default_factory=Counter)  # images, by log2 of pixels
 
     def add(self, frame: Frame, found: Examined) -> None:
         self.records += 1

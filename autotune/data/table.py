@@ -11,8 +11,8 @@ from autotune.core.units import MIB
 from autotune.data.tfrecord import masked_crc
 
 MAGIC = bytes.fromhex("57fb808b247547db")
-FOOTER_BYTES = 48
 
+_FOOTER_BYTES = 48
 _SNAPPY = 1
 _MAX_BLOCK_BYTES = 64 * MIB
 _MAX_KEY_BYTES = 64 << 10
@@ -24,9 +24,9 @@ class Corrupt(Exception):
 
 def items(table: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Yield every key with its value. Raises Corrupt for a damaged table."""
-    if len(table) < FOOTER_BYTES or not table.endswith(MAGIC):
+    if len(table) < _FOOTER_BYTES or not table.endswith(MAGIC):
         raise Corrupt
-    footer = io.BytesIO(table[-FOOTER_BYTES:])
+    footer = io.BytesIO(table[-_FOOTER_BYTES:])
     _varint(footer), _varint(footer)  # Skip the position of the metadata block, which is empty.
     for _, handle in _entries(_block(table, footer)):
         yield from _entries(_block(table, io.BytesIO(handle)))

@@ -1,5 +1,6 @@
 """Reads and writes TFRecord files. Each record is a length and its data, each with a checksum."""
 
+import contextlib
 import os
 import struct
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ MAX_RECORD_BYTES = 512 * MIB
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
 FRAMING_BYTES = _HEADER.size + _FOOTER.size
+_NOT_RECORDS = "this is not a TFRecord file, or its first bytes are corrupt. Check the path"
 
 
 class FramingError(Exception):
@@ -62,10 +64,7 @@ def frames(path: Path, file: BinaryIO) -> Iterator[Frame]:
         cut_short = len(header) < _HEADER.size and index > 0
         if not cut_short and checksum != masked_crc(header[:8]):
             if not index:
-                message = (
-                    "this is not a TFRecord file, or its first bytes are corrupt. Check the path"
-                )
-                raise NotRecords(message, index)
+                raise NotRecords(_NOT_RECORDS, index)
             message = "the file is corrupt here: a record's length fails its checksum. Copy or write it again"
             raise FramingError(message, index)
         end = position + size + FRAMING_BYTES
@@ -95,11 +94,8 @@ def framed(frame: Frame) -> bytes:
 
 def records(path: Path) -> Iterator[bytes]:
     """Yield a file's readable records, and silently skip the others. Scan the file to report them."""
-    with path.open("rb") as file:
-        try:
-            yield from filter(None, (read(file, frame) for frame in frames(path, file)))
-        except FramingError:
-            return
+    with path.open("rb") as file, contextlib.suppress(FramingError):
+        yield from filter(None, (read(file, frame) for frame in frames(path, file)))
 
 
 def write(file: BinaryIO, data: bytes) -> None:
