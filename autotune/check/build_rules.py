@@ -1,5 +1,6 @@
 """Plans a trial build of a config by the trainer, and turns the build's errors into findings."""
 
+import copy
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,12 +42,11 @@ class Plan:
     config: Any
     files: dict[str, bytes]
     checkpoint_files: dict[str, Path]  # by the name of the link that will point to each
-    with_model: bool
+    with_model: bool  # If false, the model, its input and its checkpoint are not tried.
 
     def config_text(self, folder: str = "") -> str:
         """Return the config's text, with `folder` in front of each path."""
-        config = type(self.config)()
-        config.CopyFrom(self.config)
+        config = copy.deepcopy(self.config)
         for reader in (config.train_input_reader, *config.eval_input_reader):
             reader.label_map_path = reader.label_map_path and folder + reader.label_map_path
         records = config.train_input_reader.tf_record_input_reader.input_path
@@ -75,17 +75,11 @@ class Refusal:
         return self.error_type in _ENVIRONMENT_ERRORS or bool(absent)
 
 
-def downloads_weights(config: Document) -> bool:
-    """Tell whether building the model would download weights."""
-    return family.family_of(config) == "center_net" and "mobilenet" in family.extractor_type(config)
-
-
 def plan_of(inspection: Inspection) -> Plan | None:
     """Plan the build of a config that passed the other checks. Returns None without a record."""
     if inspection.train is None or not inspection.train.scanned.summary.records:
         return None
-    config = type(inspection.config.message)()
-    config.CopyFrom(inspection.config.message)
+    config = copy.deepcopy(inspection.config.message)
     frame = inspection.train.scanned.summary.by_boxes.frames[0]
     files = {"sample.record": tfrecord.framed(frame)}
 
@@ -111,7 +105,9 @@ def plan_of(inspection: Inspection) -> Plan | None:
         if found.role is paths.Role.CHECKPOINT and found.files:
             for file in (found.files[0], *checkpoint.read_checkpoint(found.resolved).data_bytes):
                 saved["ckpt" + file.name.removeprefix(Path(found.resolved).name)] = file
-    return Plan(config, files, saved, not downloads_weights(inspection.config))
+    is_center_net = family.family_of(inspection.config) == "center_net"
+    downloads_weights = is_center_net and "mobilenet" in family.extractor_type(inspection.config)
+    return Plan(config, files, saved, with_model=not downloads_weights)
 
 
 def _read_only_the_sample(reader: Any) -> None:
@@ -193,7 +189,7 @@ def _by_named_fields(config: Document, block: FieldPath, summary: str) -> tuple[
         return block, f"Fix `{field_name(block)}`, comparing it with a zoo config of this kind"
     values = " and ".join(_describe_value(config, path) for path in named)
     at = next(filter(config.has, named), named[0])
-    return at, f"Here {values}. Change {'one of them' if named[1:] else 'it'}"
+    return at, f"Here {values}. Change {'one of them' if len(named) > 1 else 'it'}"
 
 
 def _describe_value(config: Document, path: FieldPath) -> str:

@@ -19,7 +19,7 @@ VERSION = ("train_config", "fine_tune_checkpoint_version")
 TYPE = ("train_config", "fine_tune_checkpoint_type")
 _FROM_DETECTOR = ("train_config", "from_detection_checkpoint")
 
-_V2 = 2
+_V2 = 2  # the value of CheckpointVersion.V2 in train.proto
 _FAMILIES = {"ssd": "an SSD", "faster_rcnn": "a Faster R-CNN", "center_net": "a CenterNet"}
 _CORRUPT_INDEX = "the checkpoint's .index file is cut off or corrupt. Copy or download it again"
 
@@ -39,6 +39,7 @@ def fitted_to(config: Document, saved: Checkpoint) -> Document:
 
 
 def _type_fits(config: Document, saved: Checkpoint) -> bool:
+    """Tell whether fine_tune_checkpoint_type can load the checkpoint, as far as its index shows."""
     if family.family_of(config) not in _FAMILIES:  # A custom model defines its own types.
         return True
     if type_of(config) == "full":
@@ -118,9 +119,10 @@ def _why_unreadable(file: Path) -> str:
 def _data_problem(saved: Checkpoint) -> str | None:
     if missing := saved.missing_files:
         return f"the checkpoint has its .index file and no {missing[0].name}. Copy that too"
-    for file in saved.short_files:
-        if (kind := kind_of_file(file)) in (FileKind.LFS, FileKind.WEB_PAGE):
-            return f"the checkpoint's {file.name}: {mistaken_for(kind, 'its data', '')}"
-        sizes = f"{file.stat().st_size:,} of {saved.data_bytes[file]:,} bytes"
-        return f"the checkpoint's {file.name} is cut off, at {sizes}. Copy or download it again"
-    return None
+    if not saved.short_files:
+        return None
+    file = saved.short_files[0]
+    if (kind := kind_of_file(file)) in (FileKind.LFS, FileKind.WEB_PAGE):
+        return f"the checkpoint's {file.name}: {mistaken_for(kind, 'its data', '')}"
+    sizes = f"{file.stat().st_size:,} of {saved.data_bytes[file]:,} bytes"
+    return f"the checkpoint's {file.name} is cut off, at {sizes}. Copy or download it again"

@@ -39,8 +39,8 @@ _ENOUGH_EPOCHS, _ENOUGH_STEPS = 300, 2000
 _TOO_LONG = 2.5  # as a multiple of the steps that are enough
 _MAX_WARMUP_SHARE, _WARMUP_SHARE = 0.2, 0.1
 _COMPLETE_SHARE = 0.8  # At this point of a cosine, a tenth of the learning rate is left.
-_MAX_IDLE_SHARE = 0.05
-_LAST_BOUNDARY_SHARE = 0.9
+_MAX_IDLE_SHARE = 0.05  # of the steps, spent at a learning rate of 0
+_LAST_BOUNDARY_SHARE = 0.9  # of the steps, at which a fixed manual schedule drops for the last time
 _EPOCHS_WORTH_A_DECAY = 5  # The zoo's TF1 Faster R-CNNs stop after two epochs, with no decay.
 # The share of batch norm's initial statistics that may remain after training. With FPNLite on three
 # data sets, 0.25% did no harm, and 5% cost nine tenths of the AP.
@@ -73,7 +73,7 @@ class Contradiction:
 
     def finding(self, config: Document) -> Finding:
         fix = f"Set {self.setting} to {_formatted(self.edits[self.place])}"
-        others = ", and the others to match" * (len(self.edits) > 1)
+        others = ", and the others to match" if len(self.edits) > 1 else ""
         return config.warning(self.place, f"{self.problem}. {fix}{others}")
 
 
@@ -163,7 +163,7 @@ def cosine_of_another_length(config: Document, _context: Context) -> Contradicti
         problem = f"the learning rate is zero after total_steps ({end}), so the last {steps - end} of {steps} steps learn nothing"
     else:
         return None
-    held = {hold: round(config.get(hold) * steps / end)} if config.get(hold) else {}
+    held = {hold: round(config.get(hold) * steps / end)} if end and config.get(hold) else {}
     return Contradiction("total_steps", problem, {rates.end: steps, **held})
 
 
@@ -173,9 +173,10 @@ def boundaries_of_another_length(config: Document, context: Context) -> Contradi
     if rates.path[-1] != "manual_step_learning_rate" or not rates.steps or not steps:
         return None
     last, ends_at_zero = config.get(rates.steps[-1]), not config.get(rates.rates[-1])
+    is_unreached = last > steps if ends_at_zero else last >= steps
     if ends_at_zero and 0 < last < (1 - _MAX_IDLE_SHARE) * steps:
         problem = f"the learning rate is zero from step {last} of {steps}, so the remaining steps learn nothing"
-    elif last >= steps + ends_at_zero and _epochs(config, context) > _EPOCHS_WORTH_A_DECAY:
+    elif is_unreached and _epochs(config, context) > _EPOCHS_WORTH_A_DECAY:
         problem = f"the run stops at step {steps:,}, and never reaches the learning rate that is set for step {last:,}"
     else:
         return None
@@ -246,10 +247,8 @@ def fixed(
     changes = {}
     for rule in rules:
         if found := rule(config, context):
-            before, after = (
-                _formatted(config.get(found.place)),
-                _formatted(found.edits[found.place]),
-            )
+            before = _formatted(config.get(found.place))
+            after = _formatted(found.edits[found.place])
             changes[found.place] = Change(found.setting, before, after, found.problem, Basis.RULE)
             for path, value in found.edits.items():
                 config = config.set(path, value)

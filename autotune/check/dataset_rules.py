@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from autotune.check.evaluation_rules import metrics_of
 from autotune.check.inspected import Inspection, Reader
-from autotune.core.finding import Finding
+from autotune.core.finding import Finding, FindingKind
 from autotune.core.units import counted, format_size
 from autotune.data import example as ex
 from autotune.pipeline import family, paths
@@ -46,7 +47,7 @@ def findings(config: Document, reader: Reader) -> Iterator[Finding]:
 
 def _useless_boxes(config: Document, reader: Reader) -> Iterator[Finding]:
     labels, summary = reader.scanned.labels, reader.scanned.summary
-    counts = {
+    counts = {  # by the words that complete "N of the boxes ..."
         "have zero size, so there is nothing in them to find. Look for an integer division in the script that wrote them": labels.zero_size,
         "are tiny, under a pixel wide or high. Were they normalized twice? Divide pixels by the image's size once": labels.under_a_pixel,
     }
@@ -96,17 +97,17 @@ def _first_few(names: list[str], separator: str = ", ") -> str:
     return separator.join(names[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def leaked_images(
-    config: Document, train: Reader, validation: Reader
-) -> Iterator[tuple[Finding, bool]]:
-    """Warn of images that are in both sets, and say whether they make the validation set useless."""
+def leaked_images(config: Document, train: Reader, validation: Reader) -> Iterator[Finding]:
+    """Warn of images that are in both sets. Too many of them make the validation set unusable."""
     trained_on, images = train.scanned.labels.images, validation.scanned.labels.images
     if shared := [key for key in images if key in trained_on]:
         leaked = sum(images[key].records for key in shared)
         records = validation.scanned.summary.records
         pairs = _first_few([f"{images[key]} is {trained_on[key]}" for key in shared], "; ")
         message = f"{leaked:,} of the {records:,} evaluation images {'is' if leaked == 1 else 'are'} also among the training images, byte for byte, so the scores are too high: {pairs}. Keep each image in one set"
-        yield config.warning(validation.records_field, message), leaked > records * _UNUSABLE_SHARE
+        warning = config.warning(validation.records_field, message)
+        is_unusable = leaked > records * _UNUSABLE_SHARE
+        yield replace(warning, kind=FindingKind.NO_VALIDATION_SET) if is_unusable else warning
 
 
 def compare_readers(inspection: Inspection) -> Iterator[Finding]:
@@ -120,8 +121,10 @@ def compare_readers(inspection: Inspection) -> Iterator[Finding]:
         message = "training and evaluation have different label maps, so one class may be scored as another. Use the same one"
         yield config.warning((*paths.EVAL_READER, *paths.LABEL_MAP), message)
     field = family.model_field(config, "num_classes")
-    if field and label_maps and 0 < config.get(field) != (highest := label_maps[0].highest_id):
-        classes = config.get(field)
+    if not field or not label_maps:
+        return
+    classes, highest = config.get(field), label_maps[0].highest_id
+    if classes > 0 and classes != highest:
         checked = (r.scanned.summary for r in readers if r.expected.num_classes)
         used = max((n for summary in checked for n in summary.boxes_per_class), default=0)
         message = f"num_classes is {classes}, and the label map's ids go up to {highest}. Set `num_classes: {highest}`"
@@ -161,5 +164,5 @@ def _too_few_detections(config: Document, readers: list[Reader]) -> Iterator[Fin
         needed[*centres, "max_box_predictions"] = most
     if too_low := [path for path, count in needed.items() if config.get(path) < count]:
         limits = " and ".join(f"{path[-1]} is {config.get(path)}" for path in too_low)
-        message = f"an image holds up to {most} objects, and {limits}, so the rest cannot be found. Raise {'them' if too_low[1:] else 'it'} to {10 * math.ceil(most / 10)}"
+        message = f"an image holds up to {most} objects, and {limits}, so the rest cannot be found. Raise {'them' if len(too_low) > 1 else 'it'} to {10 * math.ceil(most / 10)}"
         yield config.warning(too_low[0], message)

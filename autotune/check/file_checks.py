@@ -2,7 +2,7 @@
 
 import filecmp
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autotune.check import checkpoint_rules, dataset_rules, moved_paths, path_rules, record_rules
@@ -32,28 +32,21 @@ def encoding_note(path: Path, source: Decoded) -> Iterator[Finding]:
         yield Finding(Severity.NOTE, message, str(path))
 
 
+@dataclass
 class FileChecks:
-    """Reads a config's files, and adds the label maps, readers and findings to an Inspection."""
+    """Reads a config's files, and adds the label maps, readers and findings to `result`."""
 
-    def __init__(
-        self,
-        result: Inspection,
-        library: Library,
-        folders: tuple[Path, ...],
-        progress: Progress,
-        read_moved_files: bool,
-    ) -> None:
-        self._result = result
-        self._config = result.config
-        self._library = library
-        self._folders = folders
-        self._progress = progress
-        self._read_moved_files = read_moved_files
-        self._copies: dict[Path, RemoteCopy] = {}
+    result: Inspection
+    library: Library
+    folders: tuple[Path, ...]  # where relative paths are looked for
+    progress: Progress
+    read_moved_files: bool
+    _copies: dict[Path, RemoteCopy] = field(default_factory=dict)  # by their local paths
 
     def run(self, max_scan_seconds: float) -> None:
         """Check every file. The readers share `max_scan_seconds` in proportion to their size."""
-        records: dict[FieldPath, list[Path]] = {r: [] for r in paths.reader_paths(self._config)}
+        config, generation = self.result.config, self.result.generation
+        records: dict[FieldPath, list[Path]] = {r: [] for r in paths.reader_paths(config)}
         for named in self._locate():
             if named.role is Role.RECORDS:
                 records[named.reader] += named.files
@@ -61,36 +54,36 @@ class FileChecks:
                 self._read_label_map(named.reader, named.files[0])
             elif named.remote:
                 saved = read_index(named.files[0], named.written)
-                self._add(checkpoint_rules.mismatches(self._config, saved, self._result.generation))
+                self._add(checkpoint_rules.mismatches(config, saved, generation))
             else:
-                self._add(checkpoint_rules.findings(self._config, named, self._result.generation))
+                self._add(checkpoint_rules.findings(config, named, generation))
         sizes = {r: max(sum(f.stat().st_size for f in files), 1) for r, files in records.items()}
         for reader, files in records.items():
             self._scan(reader, tuple(files), max_scan_seconds * sizes[reader] / sum(sizes.values()))
         self._check_validation_set()
-        self._add(dataset_rules.compare_readers(self._result))
+        self._add(dataset_rules.compare_readers(self.result))
 
-    def _add(self, findings: Iterable[Finding], spoiled_reader: FieldPath = ()) -> None:
-        """Record findings. `spoiled_reader` is the reader that they make unusable, if any."""
+    def _add(self, findings: Iterable[Finding], unusable_reader: FieldPath = ()) -> None:
+        """Record findings. `unusable_reader` is the reader that they make unusable, if any."""
         for finding in findings:
             if copy := self._copies.get(Path(finding.file or "")):
                 finding = replace(finding, file=copy.remote)
-            if spoiled_reader == EVAL_READER:
+            if unusable_reader == EVAL_READER:
                 finding = replace(finding, kind=FindingKind.NO_VALIDATION_SET)
-            self._result.findings.append(finding)
+            self.result.findings.append(finding)
 
     def _locate(self) -> list[Input]:
         """Report the paths that lead nowhere, and return the inputs that have files to read."""
-        config, inputs = self._config, self._result.inputs
+        config, inputs = self.result.config, self.result.inputs
         missing = [named for named in inputs if not named.files and not named.remote]
-        moved = {named.field: moved_paths.find(config, named, self._folders) for named in missing}
-        for named, finding in path_rules.missing_files(config, missing, moved, self._folders):
+        moved = {named.field: moved_paths.find(config, named, self.folders) for named in missing}
+        for named, finding in path_rules.missing_files(config, missing, moved, self.folders):
             self._add([finding], named.reader)
         located = []
         for named in inputs:
             if named.remote:
                 named = replace(named, files=self._fetch(named))
-            elif self._read_moved_files:
+            elif self.read_moved_files:
                 named = moved.get(named.field) or named
             if named.files:
                 self._add(path_rules.matched_folders(config, named), named.reader)
@@ -98,26 +91,27 @@ class FileChecks:
         return located
 
     def _fetch(self, named: Input) -> tuple[Path, ...]:
-        if self._library.fetch is None:
+        """Have the trainer copy the files at a remote path, and return the local copies."""
+        if self.library.fetch is None:
             message = f"{named.written} was not checked, as only the trainer reads remote files. Run `check` without --quick"
-            self._add([self._config.note(named.field, message)])
+            self._add([self.result.config.note(named.field, message)])
             return ()
         suffix = ".index" if named.role is Role.CHECKPOINT else ""
         try:
-            copies, problem = self._library.fetch(named.resolved + suffix), "nothing is there"
+            copies, problem = self.library.fetch(named.resolved + suffix), "nothing is there"
         except OSError as error:
             copies, problem = [], str(error)
         if not copies:
             message = f"the trainer cannot read {named.written}: {problem}. Check the path and your credentials, or copy the file here"
-            self._add([self._config.error(named.field, message)], named.reader)
+            self._add([self.result.config.error(named.field, message)], named.reader)
         self._copies |= {copy.local: copy for copy in copies}
         return tuple(copy.local for copy in copies)
 
     def _read_label_map(self, reader: FieldPath, file: Path) -> None:
-        label_maps = self._result.label_maps
+        label_maps = self.result.label_maps
         already_read = next((m for m in label_maps.values() if m.path == file), None)
         try:
-            label_maps[reader] = already_read or read_label_map(file, self._library.schema)
+            label_maps[reader] = already_read or read_label_map(file, self.library.schema)
         except InputError as error:
             self._add(error.findings)
         else:
@@ -125,29 +119,30 @@ class FileChecks:
             self._add(encoding_note(file, label_maps[reader].source))
 
     def _scan(self, path: FieldPath, files: tuple[Path, ...], max_seconds: float) -> None:
-        config, training = self._config, path[:1] != EVAL_READERS
+        config, training = self.result.config, path[:1] != EVAL_READERS
         self._add(path_rules.reader_findings(config, path), path)
         if not files or getattr(config.get(path), "input_type", _SINGLE_IMAGES) != _SINGLE_IMAGES:
             return
-        self._progress.stage(f"Reading the {'training' if training else 'evaluation'} records")
+        self.progress.stage(f"Reading the {'training' if training else 'evaluation'} records")
         expected = self._expectations(path, training)
         partial = any(not self._copies[file].whole for file in files if file in self._copies)
-        scanned = scan(files, expected, max_seconds, self._progress.advance, partial)
-        self._result.readers.append(reader := Reader(path, files, expected, scanned))
+        scanned = scan(files, expected, max_seconds, self.progress.advance, partial)
+        self.result.readers.append(reader := Reader(path, files, expected, scanned))
         all_empty = len(scanned.empty_files) == len(files)
         self._add(record_rules.findings(scanned, expected), path if all_empty else ())
         for finding in dataset_rules.findings(config, reader):
             self._add([finding], path if finding.severity is Severity.ERROR else ())
 
     def _expectations(self, reader: FieldPath, training: bool) -> Expectations:
-        config, settings = self._config, self._config.get(reader)
+        config = self.result.config
+        settings = config.get(reader)
         augmentations = set(family.augmentation_names(config))
         changes_labels = augmentations & {"remap_labels", "drop_label_probabilistically"}
         classes = family.model_field(config, "num_classes")
         mask_kind = example.BYTES if settings.mask_type == _PNG_MASKS else example.FLOATS
         keypoints_vary = getattr(settings, "use_keypoint_label_map", False)
         return Expectations(
-            label_map=self._result.label_maps.get(reader),
+            label_map=self.result.label_maps.get(reader),
             num_classes=config.get(classes) or None if classes and not changes_labels else None,
             max_boxes=settings.max_number_of_boxes,
             masks=mask_kind if settings.load_instance_masks else None,
@@ -157,7 +152,7 @@ class FileChecks:
 
     def _check_validation_set(self) -> None:
         """Check that there is a validation set, and that it is separate from the training set."""
-        config, train, validation = self._config, self._result.train, self._result.evaluation
+        config, train, validation = self.result.config, self.result.train, self.result.evaluation
         if not config.get(EVAL_READERS):
             message = "there is no eval_input_reader, so a training cannot be evaluated. Add one, or pass --eval-records"
             self._add([config.warning(EVAL_READER, message)], EVAL_READER)
@@ -169,15 +164,20 @@ class FileChecks:
             message = f"evaluation reads the training records ({name}), so its scores are too high. Give eval_input_reader its own images"
             self._add([config.warning(validation.records_field, message)], EVAL_READER)
         elif train and validation:
-            for finding, unusable in dataset_rules.leaked_images(config, train, validation):
-                self._add([finding], EVAL_READER if unusable else ())
+            self._add(dataset_rules.leaked_images(config, train, validation))
 
 
 def _first_shared_file(train: Reader, validation: Reader) -> Path | None:
     """Return a validation file that is also a training file, or a copy of one."""
-    by_size = {file.stat().st_size: file for file in train.files}
-    for file in validation.files if validation.scanned.summary.records else ():
-        twin = by_size.get(size := file.stat().st_size)
-        if size and twin and (file in train.files or filecmp.cmp(file, twin)):
+    if not validation.scanned.summary.records:
+        return None
+    train_by_size: dict[int, list[Path]] = {}
+    for file in train.files:
+        train_by_size.setdefault(file.stat().st_size, []).append(file)
+    for file in validation.files:
+        same_size = train_by_size.get(size := file.stat().st_size, [])
+        # A shallow comparison would take files of one size and modification time for copies.
+        copies = (other for other in same_size if filecmp.cmp(file, other, shallow=False))
+        if size and (file in same_size or any(copies)):
             return file
     return None

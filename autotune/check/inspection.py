@@ -86,13 +86,13 @@ def findings_after_edit(
 ) -> list[Finding]:
     """Update findings for an edited config: drop those that it fixes, and add any that it causes."""
 
-    def unplaced(finding: Finding) -> Finding:
+    def without_line(finding: Finding) -> Finding:  # An edit may move the lines.
         return replace(finding, file=None, line=None)
 
-    before = list(map(unplaced, _setting_findings(inspection, inspection.config)))
-    after = list(map(unplaced, _setting_findings(inspection, edited)))
+    before = list(map(without_line, _setting_findings(inspection, inspection.config)))
+    after = list(map(without_line, _setting_findings(inspection, edited)))
     fixed = set(before) - set(after)
-    kept = [finding for finding in findings if unplaced(finding) not in fixed]
+    kept = [finding for finding in findings if without_line(finding) not in fixed]
     return kept + [finding for finding in after if finding not in before]
 
 

@@ -33,7 +33,9 @@ def unloaded_labels(config: Document, reader: FieldPath) -> Iterator[Finding]:
         message = f"the model predicts masks, and {reader[0]} loads none. Add `load_instance_masks: true` and `mask_type: PNG_MASKS`"
         yield config.error(reader, message)
     loaded, trained = settings.num_keypoints, config.get(TRAIN_READER).num_keypoints
-    if "keypoints" in tasks and (loaded != trained if trained else reader == TRAIN_READER):
+    # If the training reader loads no keypoints, only it is reported.
+    is_wrong = loaded != trained if trained else reader == TRAIN_READER
+    if "keypoints" in tasks and is_wrong:
         message = f"the model predicts keypoints, and {reader[0]} loads {loaded} for each box. Set num_keypoints there to {trained or 'their number'}"
         yield config.error((*reader, "num_keypoints"), message)
 

@@ -74,6 +74,7 @@ def _counts(config: Document, generation: Generation) -> Iterator[FieldPath]:
 
 
 def _overwritten_fields(config: Document) -> Iterator[Finding]:
+    """Warn of values that a later line of the config silently replaces."""
     for lost in itertools.islice(config.overwritten(), MAX_PROBLEMS):
         problem = f"has no effect: {lost.by} on line {lost.by_line} overwrites it"
         fix = "Remove one"

@@ -68,6 +68,11 @@ def test_batch_norm_is_left_with_a_thousandth_of_its_initial_statistics(fix, ste
     assert float(changes["batch norm's decay"]) ** steps == pytest.approx(0.001, rel=0.25)
 
 
+def test_a_cosine_of_no_steps_that_holds_its_learning_rate_is_fixed(fix):
+    held = ("warmup_steps: 100", "warmup_steps: 0 hold_base_rate_steps: 10")
+    assert fix(("total_steps: 3000", "total_steps: 0"), held) == {"total_steps": "3000"}
+
+
 def test_boundaries_keep_their_proportions(fix):
     fix((COSINE, manual((900_000, 0.001), (1_200_000, 0.0001))))
     rates = schedule.known_schedule(fix.config)

@@ -1,6 +1,7 @@
 """Tests the checks on whole data sets, masks, keypoints and evaluation settings."""
 
 import io
+import shutil
 
 import pytest
 from PIL import Image
@@ -14,6 +15,7 @@ from autotune.prepare import preflight
 from tests.support.inputs import OTHER_CLASSES, image_bytes, record, write_records
 
 BOX = (0.1, 0.2, 0.5, 0.6)
+ALL_CLASSES = {ex.CLASS_TEXT: [b"disc", b"square", b"triangle"], ex.CLASS_ID: [1, 2, 3]}
 MASK = image_bytes("PNG", mode="L")
 X, Y, VISIBILITY = ex.KEYPOINT_X, ex.KEYPOINT_Y, ex.KEYPOINT_VISIBILITY
 MASK_RCNN = "faster_rcnn { ... number_of_stages: 3 feature_extractor { type: 'faster_rcnn_resnet50_keras' batch_norm_trainable: true } second_stage_box_predictor { mask_rcnn_box_predictor { predict_instance_masks: true } } }"
@@ -68,6 +70,15 @@ def test_evaluation_images_that_are_trained_on(project, library, leaked, usable)
     inspection = inspect(project.config, library, Overrides(), Progress())
     assert_one(inspection.findings, "warning", f"{leaked} of the {leaked + 1} evaluation images")
     assert bool(inspection.evaluation) == usable
+
+
+def test_files_of_one_size_and_modification_time_are_not_taken_for_copies(project, findings):
+    for path, mark in ((project.train, b"a"), (project.val, b"b")):
+        write_records(
+            path, [record(image=image_bytes() + mark, changes=ALL_CLASSES, boxes=[BOX] * 3)]
+        )
+    shutil.copystat(project.train, project.val)
+    assert not [f for f in findings() if "training" in f.message]
 
 
 def test_an_image_in_both_sets_is_named_in_each(project, findings):
