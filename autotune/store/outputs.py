@@ -24,6 +24,11 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LENGTH]
+
+
 class Outputs:
     """A folder in which autotune replaces a file only if it is still as autotune wrote it.
 
@@ -52,7 +57,7 @@ class Outputs:
             return all(self.may_write(f"{name}/{child.name}") for child in path.iterdir())
         if not os.path.lexists(path):
             return True
-        return self.wrote(name) and _file_digest(path) in self._digests[name]
+        return self.wrote(name) and file_digest(path) in self._digests[name]
 
     def claim(self, names: Iterable[str]) -> None:
         """Make the folder and clear its leftovers. Raise InputError if a name holds the user's work."""
@@ -78,7 +83,7 @@ class Outputs:
         """Move a finished file or folder to `name`. Raise InputError if that holds the user's work."""
         self._require_writable([name])
         for file in filter(Path.is_file, [source, *source.rglob("*")]):
-            self._record((name / file.relative_to(source)).as_posix(), _file_digest(file))
+            self._record((name / file.relative_to(source)).as_posix(), file_digest(file))
         with interrupts.deferred():
             self.remove(name)
             shutil.move(source, self.folder / name)
@@ -121,9 +126,5 @@ class Outputs:
         if new_digest not in self._digests[name]:
             self._digests[name].add(new_digest)
             with (self.folder / _MANIFEST).open("a") as manifest:
-                manifest.write(json.dumps([name, new_digest]) + "\n")
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LENGTH]
+                # The first newline ends any line that a crash or a full disk cut short.
+                manifest.write(f"\n{json.dumps([name, new_digest])}\n")
