@@ -75,6 +75,7 @@ class Detections:
         levels, level_of = np.unique(-np.floor(scores * 1000), return_inverse=True)
         hits, kept = np.bincount(level_of, right).cumsum(), np.bincount(level_of).cumsum()
         objects = sum(len(pairing.truth) for pairing in pairings)
+        # F1 is 2 * hits / (kept + objects).
         return abs(float(levels[np.argmax(hits / (kept + objects))])) / 1000
 
 
@@ -141,13 +142,16 @@ def threshold_or_usual(threshold: float | None) -> float:
 def _by_size(images: Sequence[ImageObjects]) -> Iterator[SizeScore]:
     areas = np.concatenate([image.areas(image.truth[~image.is_crowd]) for image in images])
     for name, (low, high) in _COCO_AREAS.items():
-        classes = list(scoring.match_classes(images, (low, high)).values())
+        classes = scoring.match_classes(images, (low, high)).values()
         objects = int(((low <= areas) & (areas < high)).sum())
         yield SizeScore(name, objects, _mean(scoring.mean_aps(classes, np.ones(len(images)))))
 
 
 def _confusion(pairings: list[Pairing], ids: list[int]) -> NDArray[np.int64]:
-    """Count objects by true class (rows) and detected class (columns). The last of each is none."""
+    """Count objects by true class (rows) and detected class (columns).
+
+    The last row counts extra detections, and the last column missed objects.
+    """
     counts = np.zeros((len(ids) + 1,) * 2, np.int64)
     for pairing in pairings:
         true = np.append(np.searchsorted(ids, pairing.truth[:, CLASS]), len(ids))

@@ -1,11 +1,11 @@
 """Computes COCO average precision (AP). Every AP that autotune itself computes comes from here.
 
 The results equal those of pycocotools, and a test holds them to it. Its own accumulation is not
-used because a bootstrap needs a weight for each image, and a hundred repeats.
+used because the bootstrap needs a weight for each image, and computes AP a hundred times.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,7 @@ class Matches:
         return tuple(round(self.average_precision(weights)[0], 5) for weights in resamples)
 
 
-def mean_aps(classes: Sequence[ClassMatches], weights: NDArray[Any]) -> list[float]:
+def mean_aps(classes: Iterable[ClassMatches], weights: NDArray[Any]) -> list[float]:
     """Return the mean AP of the classes at each IoU threshold, or [] if none has a true object."""
     aps = [each.ap_by_threshold(weights) for each in classes if each.truths_per_image @ weights]
     return [float(ap) for ap in np.mean(aps, axis=0)] if aps else []
@@ -87,10 +87,9 @@ def match(detections_path: Path) -> Matches:
 
 def box_precision(detections_path: Path) -> tuple[float, float] | None:
     """Return the AP and AP50 of the boxes alone, or None if the images hold no object."""
-    matches = match(detections_path)
-    if not matches.tasks:
-        return None
-    return Matches(matches.images, matches.tasks[:1]).average_precision()
+    images = matching.read_detections(detections_path)
+    boxes = tuple(match_classes(images).values())
+    return Matches(len(images), (boxes,)).average_precision() if boxes else None
 
 
 def match_classes(

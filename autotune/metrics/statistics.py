@@ -9,10 +9,11 @@ from autotune.core.trial import Score
 
 LEAST_RANKABLE_AP = 0.02  # lower APs are too close to zero to rank candidates
 # From seed to seed, a probe's AP has a standard deviation of SEED_SCALE * sqrt(AP). The value was
-# fitted on repeated 400-step probes of BCCD, cards and chess. AP cannot pass 1, so above 0.5
-# the noise is taken to shrink again in the same way.
+# fitted on repeated 400-step probes of the BCCD, cards and chess data sets. AP cannot pass 1, so
+# above 0.5 the noise is taken to shrink again in the same way.
 SEED_SCALE = 0.057
-_NOISE_FLOOR_AP = 0.1  # below this the noise stays, because seeds start learning at different steps
+# Below this AP the noise does not shrink, because seeds start learning at different steps.
+_NOISE_FLOOR_AP = 0.1
 TWO_SIDED_95 = 1.96
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from autotune.check import build_rules, trainer_rules
+from autotune.check import build_rules
 from autotune.check.inspected import Inspection, Reader
 from autotune.check.inspection import inspect
 from autotune.core.errors import InputError
@@ -20,7 +20,7 @@ from autotune.runtime import building
 from autotune.runtime.trainer import Trainer
 
 _SIZE_RATIOS = (0.5, 0.75, 1.5, 2)  # Tiny boxes are also counted at these multiples of the input.
-_DEFAULT_SIDE = 512
+_DEFAULT_SIDE = 512  # This stands in for the input size if the resizer has none.
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Checked:
     findings: tuple[Finding, ...]
     settings: Settings | None = None
     data: tuple[DataSummary, ...] = ()
-    built: bool = False  # The trainer built the model, or refused to.
+    built: bool = False  # Whether the build was tried, so that `findings` has any errors from it.
 
     @property
     def ok(self) -> bool:
@@ -89,13 +89,13 @@ def check(
 def _build(
     inspection: Inspection, trainer: Trainer, progress: Progress
 ) -> tuple[list[Finding], bool]:
-    """Have the trainer build the model. Returns the findings, and whether it gave a verdict."""
-    config, version = inspection.config, trainer.description.tensorflow_version
+    """Have the trainer build the model. Return the findings, and whether the build was tried."""
+    config = inspection.config
 
     def not_built(severity: Severity, why: str) -> Finding:
         return config.finding(severity, ("model",), f"the model was not built, since {why}")
 
-    if unsupported := list(trainer_rules.findings(config, inspection.generation, version)):
+    if unsupported := preflight.unsupported_by(trainer, inspection):
         return [finding.as_warning() for finding in unsupported], False
     if (plan := build_rules.plan_of(inspection)) is None:
         return [not_built(Severity.NOTE, "there is no training image to build it on")], False

@@ -49,15 +49,20 @@ def inspect_source(
     return inspect(source.pipeline, library, source.overrides, progress, max_scan_seconds)
 
 
+def unsupported_by(trainer: Trainer, inspection: Inspection) -> list[Finding]:
+    """Return a finding for each part of the config that the trainer's TensorFlow cannot run."""
+    version = trainer.description.tensorflow_version
+    return list(trainer_rules.findings(inspection.config, inspection.generation, version))
+
+
 def findings_for_training(inspection: Inspection, trainer: Trainer) -> list[Finding]:
     """Return the warnings and notes, or raise InputError if the config cannot be trained.
 
     autotune can train without a validation set, so errors in the evaluation become warnings.
     """
     config = inspection.config
-    findings = [f if inspection.stops_training(f) else f.as_warning() for f in inspection.findings]
-    version = trainer.description.tensorflow_version
-    findings[:0] = trainer_rules.findings(config, inspection.generation, version)
+    findings = unsupported_by(trainer, inspection)
+    findings += [f if inspection.stops_training(f) else f.as_warning() for f in inspection.findings]
     if not errors(findings) and (schedule.schedule_of(config) is None or inspection.train is None):
         message = "autotune does not know this optimizer, schedule or kind of input. Use one of the Object Detection API's standard ones"
         findings.insert(0, config.error(("train_config",), message))

@@ -20,8 +20,7 @@ from autotune.pipeline.knobs import TRAIN_READER
 from autotune.prepare import preflight
 from autotune.prepare.preflight import Source
 
-MOST_SCALE = 1000
-
+_MAX_SCALE = 1000
 _AUGMENTATIONS_IN_PIXELS = {
     "random_pad_image",
     "random_absolute_pad_image",
@@ -60,8 +59,8 @@ def shrink_records(request: ShrinkRequest, progress: Progress) -> Shrunk:
     The copies stay in a hidden folder until all are complete, so a killed run can be repeated.
     """
     out = Path(paths.storable(str(request.out.absolute())))
-    if not 1 <= request.scale <= MOST_SCALE:
-        raise InputError.of(f"--scale is {request.scale}. Give a number from 1 to {MOST_SCALE}")
+    if not 1 <= request.scale <= _MAX_SCALE:
+        raise InputError.of(f"--scale is {request.scale}. Give a number from 1 to {_MAX_SCALE}")
     remove_leftovers(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError.of("--out must be a new or empty folder, so that nothing is lost", out)
@@ -90,6 +89,7 @@ def shrink_records(request: ShrinkRequest, progress: Progress) -> Shrunk:
             write_text(staging / "dropped.txt", "".join(f"{item}\n" for item in result.dropped))
         config = preflight.runnable(inspection, out).replace(patterns)
         write_text(staging / "pipeline.config", config.text)
+        # The config moves last, so that it never names records that are not there yet.
         for file in sorted(staging.iterdir(), key=lambda file: file.suffix == ".config"):
             file.rename(out / file.name)
     return result
