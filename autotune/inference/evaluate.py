@@ -36,7 +36,7 @@ def evaluate(request: ModelRequest, out: Path | None, progress: Progress) -> Eva
         picture_names = [name for names in _PICTURE_NAMES.values() for name in names]
         outputs.claim([_RECORD, _PAGE, *report.PLOTS, *picture_names])
         with ModelWorker(model.trainer, model.generation, request.memory, progress) as worker:
-            step = worker.load(model.load_job, model.checkpoint)
+            step = worker.load(model.load_job)
             metrics, _ = worker.score(model, reader)
             if metrics is None:
                 message = "the validation records hold no object of the label map's classes. Check them with `autotune check`"
@@ -47,8 +47,8 @@ def evaluate(request: ModelRequest, out: Path | None, progress: Progress) -> Eva
 
     for name in picture_names:
         outputs.remove(name)
-    unused = {kind: iter(names) for kind, names in _PICTURE_NAMES.items()}
-    paths = [outputs.write(next(unused[picture.kind]), picture.jpeg) for picture in drawn]
+    free_names = {kind: iter(names) for kind, names in _PICTURE_NAMES.items()}
+    paths = [outputs.write(next(free_names[picture.kind]), picture.jpeg) for picture in drawn]
     export_folder = (model.folder.path if out is None else outputs.folder) / "export"
     evaluation = Evaluation(
         **vars(metrics),

@@ -1,6 +1,5 @@
 """The kinds of file that a model can be exported as, and which models each kind can hold."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,6 +19,8 @@ INPUT_TYPES = ("float32", "uint8")
 
 @dataclass(frozen=True)
 class ExportFormat:
+    """The options --format (as `form`), --quantize and --input-type."""
+
     form: str
     quantize: str | None
     input_type: str
@@ -29,9 +30,8 @@ class ExportFormat:
         """By default the export is a SavedModel, unless a TFLite option is given."""
         if (quantize or input_type) and form == messages.SAVED_MODEL:
             option = option_name("quantize" if quantize else "input_type")
-            raise InputError.of(
-                f"{option} is for TFLite. Choose the format tflite, or leave it out"
-            )
+            message = f"{option} is for TFLite. Choose the format tflite, or leave it out"
+            raise InputError.of(message)
         form = form or (messages.TFLITE if quantize or input_type else messages.SAVED_MODEL)
         return cls(form, quantize, input_type or "float32")
 
@@ -41,10 +41,20 @@ class ExportFormat:
 
     def check(self, config: Document, generation: Generation) -> list[Finding]:
         """Raise InputError if the format cannot hold this model, and warn of what it leaves out."""
-        return list(_tflite_findings(config, generation)) if self.is_tflite else []
+        if not self.is_tflite:
+            return []
+        _require_tflite_support(config, generation)
+        warnings = []
+        for task in sorted(family.tasks(config)):
+            message = f"the TFLite file gives boxes but no {task}. A SavedModel gives both"
+            warnings.append(Finding(Severity.WARNING, message))
+        if config.get(soft_nms := (*tflite_file.SSD_NMS, "soft_nms_sigma")):
+            message = "TFLite has no soft NMS, so the file drops overlapping boxes instead of lowering their scores. A SavedModel keeps soft NMS"
+            warnings.append(config.finding(Severity.WARNING, soft_nms, message))
+        return warnings
 
 
-def _tflite_findings(config: Document, generation: Generation) -> Iterator[Finding]:
+def _require_tflite_support(config: Document, generation: Generation) -> None:
     resizer = family.resizer_path(config)
     kind, instead = family.family_of(config), "Use --format saved-model"
     refusal = None
@@ -57,10 +67,4 @@ def _tflite_findings(config: Document, generation: Generation) -> Iterator[Findi
     elif kind == "ssd" and not config.has(("model", "ssd", "box_coder", "faster_rcnn_box_coder")):
         refusal = f"TFLite decodes only the boxes of faster_rcnn_box_coder. {instead}"
     if refusal:
-        raise InputError([config.finding(Severity.ERROR, resizer or ("model",), refusal)])
-    for task in sorted(family.tasks(config)):
-        message = f"the TFLite file gives boxes but no {task}. A SavedModel gives both"
-        yield Finding(Severity.WARNING, message)
-    if config.get(soft_nms := (*tflite_file.SSD_NMS, "soft_nms_sigma")):
-        message = "TFLite has no soft NMS, so the file drops overlapping boxes instead of lowering their scores. A SavedModel keeps soft NMS"
-        yield config.finding(Severity.WARNING, soft_nms, message)
+        raise InputError([config.error(resizer or ("model",), refusal)])

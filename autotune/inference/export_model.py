@@ -28,35 +28,27 @@ from autotune.worker import messages
 _CALIBRATION_IMAGES = 200
 _AP_LOSS_TO_WARN_OF = 0.02
 _SAMPLES = [f"{files.SAMPLES}/held-out-{number}.jpg" for number in (1, 2, 3)]
+_SHARED_FILES = [files.LABELS, files.LABEL_MAP, *_SAMPLES]  # Every export in a folder writes these.
 
 
 def export_model(
-    request: ModelRequest,
-    out: Path,
-    kind: ExportFormat,
-    progress: Progress,
+    request: ModelRequest, out: Path, kind: ExportFormat, progress: Progress
 ) -> Export:
     """Export a model into `out`, with its description, its labels and some sample photos."""
-    form, quantize, is_tflite = kind.form, kind.quantize, kind.is_tflite
-    name = files.TFLITE_NAMES[quantize] if is_tflite else files.SAVED_MODEL
+    name = files.TFLITE_NAMES[kind.quantize] if kind.is_tflite else files.SAVED_MODEL
     json_name, markdown_name = (str(Path(name).with_suffix(suffix)) for suffix in (".json", ".md"))
 
     with scratch_folder() as scratch:
         model = open_model(request, scratch, progress)
         findings = kind.check(model.config, model.generation)
-        calibration = None
-        if quantize == "int8":
-            training_set = model.reader(
-                TRAIN_READER, "--train-records, which int8 is calibrated on"
-            )
-            calibration = str(_sample(training_set, _CALIBRATION_IMAGES, scratch / "int8.record"))
+        calibration = _calibration_records(model, scratch) if kind.quantize == "int8" else None
         validation, warnings = _optional_validation_set(request, model)
         findings += warnings
         for finding in findings:
             progress.finding(finding)
         model_files = [name, files.FROZEN_GRAPH] if model.generation is TF1 else [name]
         outputs = Outputs(out)
-        outputs.claim([*model_files, json_name, markdown_name, *files.LABEL_FILES, *_SAMPLES])
+        outputs.claim([*model_files, json_name, markdown_name, *_SHARED_FILES])
         _require_same_classes(outputs.folder, name, model)
 
         with outputs.scratch() as staging, outputs.scratch() as intermediate:
@@ -64,8 +56,8 @@ def export_model(
                 model.config_path,
                 str(staging / name),
                 str(intermediate),
-                form,
-                quantize,
+                kind.form,
+                kind.quantize,
                 kind.input_type,
                 calibration,
             )
@@ -78,17 +70,17 @@ def export_model(
 
     outputs.write(files.LABEL_MAP, model.label_map.source.text)
     outputs.write(json_name, description.json())
-    if is_tflite and outputs.may_write(files.SCRIPT):  # Users are expected to adapt the script.
+    if kind.is_tflite and outputs.may_write(files.SCRIPT):  # Users may have adapted the script.
         script = resources.files("autotune.inference") / files.SCRIPT
         outputs.write(files.SCRIPT, script.read_bytes())
-    if warning := _ap_loss_warning(description, quantize):
+    if warning := _ap_loss_warning(description, kind.quantize):
         findings.append(Finding(Severity.WARNING, warning, str(paths[0])))
         progress.finding(findings[-1])
     words: list[str | Path] = ["predict", paths[0], samples, "--out", out / "predictions"]
     return Export(
         path=str(paths[0]),
-        format=form,
-        quantize=quantize,
+        format=kind.form,
+        quantize=kind.quantize,
         input_type=description.interface["input"]["dtype"],
         bytes=sum(f.stat().st_size for f in (paths[0], *paths[0].rglob("*")) if f.is_file()),
         ap=description.ap,
@@ -114,7 +106,7 @@ def _export_and_score(
 ) -> tuple[files.Description, Metrics | None, float]:
     """Run the export. Return its description, its metrics and its seconds per image."""
     with ModelWorker(model.trainer, model.generation, request.memory, progress) as worker:
-        step = worker.load(model.load_job, model.checkpoint)
+        step = worker.load(model.load_job)
         original = worker.score(model, validation)[0] if validation else None
         progress.stage("Exporting")
         interface = worker.run(job, "the export").events_of(messages.Exported)[0].interface
@@ -140,6 +132,11 @@ def _export_and_score(
         trainer=f"TensorFlow {model.trainer.description.tensorflow_version}",
     )
     return description, metrics, seconds
+
+
+def _calibration_records(model: TrainedModel, scratch: Path) -> str:
+    training_set = model.reader(TRAIN_READER, "--train-records, which int8 is calibrated on")
+    return str(_sample(training_set, _CALIBRATION_IMAGES, scratch / "int8.record"))
 
 
 def _optional_validation_set(
@@ -184,7 +181,10 @@ def _sample(reader: Reader, count: int, path: Path) -> Path:
 
 
 def _write_samples(outputs: Outputs, validation: Reader | None, scratch: Path) -> Path | str:
-    """Write a few photos to try the export on, as a user may have only records. Return their folder."""
+    """Write a few photos to try the export on, as a user may have only records.
+
+    Return their folder, or else a placeholder for the suggested `predict` command.
+    """
     for name in _SAMPLES:
         outputs.remove(name)
     if validation is None:

@@ -33,9 +33,10 @@ class Node:
 
     def children(self, slot: int) -> list["Node"]:
         """Return the tables of a vector field."""
-        vector = self.child(slot)
-        count = self._read("<I", vector.position) if vector else 0
-        return [self._follow(vector.position + 4 * (1 + n)) for n in range(count) if vector]
+        if not (vector := self.child(slot)):
+            return []
+        count = self._read("<I", vector.position)
+        return [self._follow(vector.position + 4 * (1 + n)) for n in range(count)]
 
     def integer(self, slot: int) -> int:
         """Return a 32-bit field whose default is 0."""
@@ -50,7 +51,8 @@ class Node:
         return bytes(self.data[start : start + item_bytes * self._read("<I", vector.position)])
 
     def slot_count(self) -> int:
-        return (self._read("<H", self._vtable()) - 4) // 2
+        vtable = self.position - self._read("<i", self.position)
+        return (self._read("<H", vtable) - 4) // 2
 
     def replace(self, slot: int, content: bytes, item_bytes: int = 1) -> None:
         """Replace a string or a vector of numbers that is already set.
@@ -65,11 +67,8 @@ class Node:
         self.data.extend(struct.pack("<I", len(content) // item_bytes) + content + b"\0")
 
     def _field(self, slot: int) -> int | None:
-        offset = self._read("<H", self._vtable() + 4 + 2 * slot) if slot < self.slot_count() else 0
+        offset = flatbuffers.Table(self.data, self.position).Offset(4 + 2 * slot)
         return self.position + offset if offset else None
-
-    def _vtable(self) -> int:
-        return self.position - self._read("<i", self.position)
 
     def _follow(self, position: int) -> "Node":
         return Node(self.data, position + self._read("<I", position))

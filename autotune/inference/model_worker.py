@@ -32,8 +32,12 @@ class ModelWorker(WorkerSession):
         self.detections_path = self.folder / "detections.npz"
         self._progress = progress
 
-    def load(self, job: messages.Load, name: str) -> int | None:
-        """Load a model in a new process, so that only its files count. Return a checkpoint's step."""
+    def load(self, job: messages.Load, name: str | None = None) -> int | None:
+        """Load a model, and return its step if it is a checkpoint. `name` is for messages.
+
+        A new process loads it, so that nothing left from an earlier model can hide a missing file.
+        """
+        name = name or job.path
         self.stop_worker()
         self._progress.stage(f"Loading {name}")
         return self.run(job, f"loading {name}").events_of(messages.Loaded)[0].step

@@ -63,7 +63,7 @@ def predict(
         outputs = Outputs(out)
         outputs.claim([_DETECTIONS, *picture_names.values()])
         with ModelWorker(model.trainer, model.generation, request.memory, progress) as worker:
-            step = worker.load(model.load_job, model.load_job.path)
+            step = worker.load(model.load_job)
             if threshold is None:
                 threshold = _default_threshold(request, model, step, progress)
             results = _Results(model.names, threshold, outputs)
@@ -107,15 +107,15 @@ def _detect(worker: ModelWorker, model: _Model, photo: Image.Image) -> messages.
     try:
         return worker.detect(photo)
     except (InputError, TrainerError) as error:
-        worker.load(model.load_job, model.load_job.path)
-        worker.detect(BLANK_PHOTO)
+        worker.load(model.load_job)
+        worker.detect(BLANK_PHOTO)  # This raises if the model fails on every photo.
         problem = "ran out of memory" if isinstance(error, OutOfMemoryError) else "failed"
         reason = f"the model {problem} on its {photo.width} x {photo.height} pixels"
         raise photos.Unreadable(reason) from error
 
 
 def _picture_names(inputs: Sequence[Path]) -> dict[Path, str]:
-    """Find the photos, and give each one's picture a unique name. Earlier pictures are left out."""
+    """Map each photo to a unique name for its picture. An earlier run's pictures are skipped."""
     names: dict[Path, str] = {}
     taken: set[str] = set()
     for path, relative in photos.find(inputs):

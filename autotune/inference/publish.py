@@ -3,11 +3,11 @@
 Both are scored on today's validation images that neither model was trained on.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autotune.core.files import replacing, scratch_folder
+from autotune.core.files import scratch_folder
 from autotune.core.progress import Progress
 from autotune.data import example, tfrecord
 from autotune.inference.model_worker import ModelWorker
@@ -17,7 +17,7 @@ from autotune.store import export_folder
 from autotune.store.outputs import Outputs, digest
 from autotune.worker import messages
 
-# This file has a digest of each training image, and of its name.
+# This file lists the digests of the published model's training images, and of their names.
 _TRAINED_ON = "trained-on.txt"
 
 
@@ -49,17 +49,16 @@ def publish(request: ModelRequest, export: Path, folder: Path, progress: Progres
     return outcome
 
 
-def _records(files: Iterable[Path]) -> Iterable[bytes]:
+def _records(files: Iterable[Path]) -> Iterator[bytes]:
     return (data for path in files for data in tfrecord.records(path))
 
 
 def _keys(data: bytes) -> set[str]:
-    """Return what identifies a photo, whether it is renamed or is stored at another size."""
+    """Return digests of a record's image and name. One of them survives renaming or resizing."""
     record = example.Example.FromString(data)
-    parts = (
-        example.values(record, key, example.BYTES) for key in (example.IMAGE, example.FILENAME)
-    )
-    return {digest(value) for values in parts for value in values}
+    images = example.values(record, example.IMAGE, example.BYTES)
+    names = example.values(record, example.FILENAME, example.BYTES)
+    return {digest(value) for value in (*images, *names)}
 
 
 def _compare(
@@ -70,19 +69,19 @@ def _compare(
     seen: set[str],
     progress: Progress,
 ) -> Publication:
+    """Score the new and the old export on the validation images whose keys are not in `seen`."""
     if not export_folder.description_of(old).classes.items() & model.label_map.names.items():
         return Publication(True, "the published model has none of today's classes")
     unseen = [data for data in _records(model.validation_set()[0].files) if not _keys(data) & seen]
     if not unseen:
-        return Publication(
-            False,
-            "one of the two models was trained on each of today's validation images, so they cannot be compared",
-        )
+        reason = "one of the two models was trained on each of today's validation images, so they cannot be compared"
+        return Publication(False, reason)
     with scratch_folder() as scratch:
-        with replacing(scratch / "unseen.record") as file:
+        records = scratch / "unseen.record"
+        with records.open("wb") as file:
             for data in unseen:
                 tfrecord.write(file, data)
-        overrides = replace(request.overrides, eval_records=(str(scratch / "unseen.record"),))
+        overrides = replace(request.overrides, eval_records=(str(records),))
         model = open_model(replace(request, overrides=overrides), scratch, progress)
         with ModelWorker(model.trainer, model.generation, request.memory, progress) as worker:
             ap, previous_ap = (_ap(worker, model, export) for export in (new, old))
@@ -92,19 +91,20 @@ def _compare(
 
 def _ap(worker: ModelWorker, model: TrainedModel, export: Path) -> float:
     description = export_folder.description_of(export)
-    worker.load(
-        messages.Load(description.form, str(export), interface=description.interface), str(export)
-    )
+    worker.load(messages.Load(description.form, str(export), interface=description.interface))
     metrics, _ = worker.score(model, model.validation_set()[0])
     return metrics.ap if metrics else 0.0
 
 
 def _replace(folder: Path, export: Path, trained_on: set[str]) -> None:
-    """The description goes first and comes back last, so a crash leaves no mixture that looks whole."""
+    """Replace the exports in `folder` with this one and the files beside it.
+
+    The JSON description is removed first and written last, so a crash leaves no export that looks
+    complete but is not.
+    """
     outputs, description = Outputs(folder), export.with_suffix(".json")
-    sources = [
-        path for path in export.parent.rglob("[!.]*") if path.is_file() and path != description
-    ]
+    beside = export.parent.rglob("[!.]*")
+    sources = [path for path in beside if path.is_file() and path != description]
     files = {str(path.relative_to(export.parent)): path for path in (*sources, description)}
     if not outputs.may_write(export_folder.SCRIPT):  # Users are expected to adapt the script.
         files.pop(export_folder.SCRIPT, None)

@@ -69,9 +69,9 @@ def _order_outputs(model: Node, graph: Node) -> None:
 
 
 def _name_tensors(graph: Node, interface: Mapping[str, Any]) -> None:
-    """Give the tensors their described names.
+    """Give the input and output tensors the names that `interface` lists.
 
-    Widely copied scripts take the name `StatefulPartitionedCall` as a sign of the converter's order.
+    Widely copied scripts assume the converter's output order if a name is `StatefulPartitionedCall`.
     """
     tensors = graph.children(_GRAPH_TENSORS)
     listed = graph.content(_GRAPH_INPUTS, 4) + graph.content(_GRAPH_OUTPUTS, 4)

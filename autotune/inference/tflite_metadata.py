@@ -12,8 +12,6 @@ import numpy as np
 from autotune.inference import flatbuffer
 from autotune.store.export_folder import LABELS
 
-Table = dict[int, Any]
-
 # The slots of each table.
 _MODEL_NAME, _MODEL_SUBGRAPHS, _MODEL_MIN_PARSER_VERSION = 0, 3, 7
 _GRAPH_INPUTS, _GRAPH_OUTPUTS, _GRAPH_OUTPUT_GROUPS = 2, 3, 8
@@ -64,7 +62,7 @@ def build(interface: Mapping[str, Any]) -> bytes:
     return flatbuffer.build(model, b"M001")
 
 
-def _image(spec: Mapping[str, Any]) -> Table:
+def _image(spec: Mapping[str, Any]) -> dict[int, Any]:
     mean, std = np.array(spec["mean"], np.float32), np.array(spec["std"], np.float32)
     properties = {_IMAGE_COLOUR_SPACE: _RGB if spec["shape"][3] == 3 else _GREY}
     normalisation = {_UNION_TYPE: _NORMALISATION, _UNION_VALUE: {_MEAN: mean, _STD: std}}

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from autotune.check import trainer_rules
 from autotune.check.inspected import Inspection, Reader
 from autotune.check.overrides import Overrides
 from autotune.core.errors import InputError
@@ -88,7 +87,7 @@ class TrainedModel:
         return messages.Load(messages.CHECKPOINT, self.checkpoint, self.config_path)
 
     def reader(self, path: FieldPath, option: str) -> Reader:
-        """Return an input reader. Raise InputError if its records are missing or unreadable."""
+        """Return an input reader. If its records are unusable, raise InputError and suggest `option`."""
         reader = next((reader for reader in self.inspection.readers if reader.path == path), None)
         inputs = [item for item in self.inspection.inputs if item.field[: len(path)] == path]
         records = [item for item in inputs if item.role is paths.Role.RECORDS]
@@ -128,10 +127,7 @@ def open_model(
     source = Source(pipeline, request.python, overrides)
     trainer = preflight.trainer_for(source, progress)
     inspection = preflight.inspect_source(source, trainer, scratch, progress, max_scan_seconds)
-    version = trainer.description.tensorflow_version
-    if problems := errors(
-        trainer_rules.findings(inspection.config, inspection.generation, version)
-    ):
+    if problems := errors(preflight.unsupported_by(trainer, inspection)):
         raise InputError(problems)
 
     config = preflight.runnable(inspection, scratch)
@@ -178,7 +174,7 @@ def _checkpoint(request: ModelRequest, folder: ModelFolder) -> str:
 
 
 def _config_in(folder: ModelFolder) -> Path:
-    """Find the config. autotune's pipeline.config comes first, as users fix moved paths there."""
+    """Find the config. A pipeline.config that autotune wrote wins, as users fix moved paths in it."""
     if folder.as_trained.is_file() and not folder.outputs.wrote(CONFIG):
         return folder.as_trained
     found = [path for path in folder.path.glob("*.config") if path.is_file()]

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cattrs
-
 from autotune.core.errors import InputError
-from autotune.store.formats import refuse_if_newer
+from autotune.store import formats
 
 FORMAT = 1
 SAVED_MODEL, FROZEN_GRAPH = "saved_model", "frozen_inference_graph.pb"
-LABELS, LABEL_MAP = LABEL_FILES = "labels.txt", "label_map.pbtxt"
+LABELS, LABEL_MAP = "labels.txt", "label_map.pbtxt"
 SAMPLES, SCRIPT = "samples", "detect.py"
-TFLITE_NAMES = {None: "model.tflite"} | {q: f"model-{q}.tflite" for q in ("float16", "int8")}
+TFLITE_NAMES = {
+    None: "model.tflite",
+    "float16": "model-float16.tflite",
+    "int8": "model-int8.tflite",
+}
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,6 @@ def description_of(export: Path) -> Description:
     """Read the JSON file beside an export. Raise InputError if it is missing or damaged."""
     path = export.with_suffix(".json")
     with contextlib.suppress(FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
-        document = json.loads(path.read_bytes())
-        refuse_if_newer(document["format"], FORMAT, path)
-        return cattrs.Converter(detailed_validation=False).structure(document, Description)
+        return formats.converter().structure(formats.read_json(path, FORMAT), Description)
     message = f"its description, {path.name}, is missing or damaged. Keep the two together, or run `autotune export-model` again"
     raise InputError.of(message, export)

@@ -4,7 +4,9 @@ Any key that is added needs a default, so that files that were written without i
 """
 
 import dataclasses
+import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import cattrs
@@ -20,7 +22,7 @@ _TOP_LEVEL_KNOBS = ("augmentations", "learning_rate", "epsilon", "optimizer", "d
 
 
 def candidate_json(candidate: Candidate) -> dict[str, Any]:
-    """Return a candidate as JSON, with every knob under `settings` and the main ones on top too."""
+    """Return a candidate as JSON, with every knob under `settings` and the main ones also at the top level."""
     buffers = dataclasses.asdict(candidate.buffers)
     settings = {name: list(v) if isinstance(v, tuple) else v for name, v in candidate.items()}
     return {
@@ -32,7 +34,7 @@ def candidate_json(candidate: Candidate) -> dict[str, Any]:
     }
 
 
-def candidate_of(document: dict[str, Any]) -> Candidate:
+def _candidate_of(document: dict[str, Any]) -> Candidate:
     """Read a candidate from its JSON, or from that of a trial."""
     buffers = QueuedBuffers if "batch_queue_capacity" in document["buffers"] else Buffers
     values = {
@@ -50,7 +52,7 @@ def converter(completed: Callable[[Candidate], Candidate] = lambda same: same) -
     """Return a converter between dataclasses and JSON. `completed` fills in missing knobs."""
     made = cattrs.Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
     made.register_unstructure_hook(Candidate, candidate_json)
-    made.register_structure_hook(Candidate, lambda fields, _: completed(candidate_of(fields)))
+    made.register_structure_hook(Candidate, lambda fields, _: completed(_candidate_of(fields)))
     return made
 
 
@@ -64,12 +66,20 @@ def refuse_if_newer(stored_format: object, supported: int, place: object) -> Non
         raise InputError.of(message, place)
 
 
+def read_json(path: Path, supported_format: int) -> dict[str, Any]:
+    """Parse one of autotune's JSON files. Raise InputError if a newer version wrote it."""
+    document: dict[str, Any] = json.loads(path.read_bytes())
+    refuse_if_newer(document["format"], supported_format, path)
+    return document
+
+
 def trial_json(trial: Trial, with_resamples: bool = False) -> dict[str, Any]:
     """Return a trial as flat JSON. Only the database keeps the bootstrap resamples of its scores."""
     measured = dataclasses.asdict(trial.measured)
     if not with_resamples:
         for score in measured["scores"]:
             del score["resampled_aps"]
+    other_fields = {k: v for k, v in vars(trial).items() if k not in ("candidate", "measured")}
     return {
         "number": trial.number,
         "stage": trial.stage,
@@ -78,9 +88,7 @@ def trial_json(trial: Trial, with_resamples: bool = False) -> dict[str, Any]:
         **candidate_json(trial.candidate),
         "ap": trial.ap,
         "ap50": trial.score.ap50 if trial.score else None,
-        **{
-            key: value for key, value in vars(trial).items() if key not in ("candidate", "measured")
-        },
+        **other_fields,
         "length": trial.length and dataclasses.asdict(trial.length),
         **measured,
     }
@@ -99,15 +107,14 @@ def result_json(result: Result) -> dict[str, Any]:
     }
 
 
-_READER, _RESULT_READER = converter(), converter()
+_TRIAL_READER, _RESULT_READER = converter(), converter()
+_RESULT_READER.register_structure_hook(Trial, lambda document, _: trial_of(document))
 
 
 def trial_of(document: dict[str, Any]) -> Trial:
     """Read a trial. Its candidate and its measurement each take their own keys from the flat JSON."""
-    return _READER.structure({**document, "candidate": document, "measured": document}, Trial)
-
-
-_RESULT_READER.register_structure_hook(Trial, lambda document, _: trial_of(document))
+    nested = {**document, "candidate": document, "measured": document}
+    return _TRIAL_READER.structure(nested, Trial)
 
 
 def result_of(document: dict[str, Any]) -> Result:

@@ -31,7 +31,7 @@ class _Index:
 
     format: int = FORMAT
     runs: list[str] = field(default_factory=list)  # in the order in which they started
-    champion: PreviousBest | None = None
+    champion: PreviousBest | None = None  # the winner behind the stable config
     published_by: str | None = None  # the run that wrote the stable config
     published_digest: str | None = None
 
@@ -60,9 +60,7 @@ class History:
         if not self.exists:
             return _Index()
         with damage_of(self._index, "Move the folder away to start a new history"):
-            document = json.loads(self._index.read_bytes())
-            formats.refuse_if_newer(document["format"], FORMAT, self._index)
-            return formats.converter().structure(document, _Index)
+            return formats.converter().structure(formats.read_json(self._index, FORMAT), _Index)
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[_Index]:
@@ -82,7 +80,7 @@ class History:
         index = self._read()
         if (best := index.champion) is None or best.users_settings is not None:
             return best
-        # Where they were not stored, they are the winner's with the run's changes undone.
+        # An older history lacks the user's settings, so undo the run's changes to its winner.
         settings = {n: v for n, v in best.candidate.settings().items() if n not in best.reasons}
         with contextlib.suppress(AutotuneError):  # The run may have been deleted.
             changes = RunFolder(self.path / str(index.published_by)).published().changes
@@ -126,9 +124,11 @@ class History:
             if self._name(run) not in index.runs:
                 index.runs.append(self._name(run))
         for age, earlier in enumerate(reversed(self.runs)):
-            if not earlier.is_running:
-                earlier.remove_leftovers()
-                for log in earlier.logs.glob("worker-*.log") if age >= _RUNS_WITH_LOGS else ():
+            if earlier.is_running:
+                continue
+            earlier.remove_leftovers()
+            if age >= _RUNS_WITH_LOGS:
+                for log in earlier.logs.glob("worker-*.log"):
                     log.unlink(missing_ok=True)
 
     def publish(
@@ -141,10 +141,10 @@ class History:
         """
         with self._changing() as index:
             name, current = self._name(run), index.champion and index.champion.candidate
-            known = filter(None, (compared_with, best.candidate))
-            unknown = current and not any(current.items() <= other.items() for other in known)
-            later = index.runs[index.runs.index(name) + 1 :] if name in index.runs else []
-            if (unknown and index.published_by != name) or index.published_by in later:
+            compared = filter(None, (compared_with, best.candidate))
+            was_compared = not current or any(current.items() <= c.items() for c in compared)
+            later_runs = index.runs[index.runs.index(name) + 1 :] if name in index.runs else []
+            if index.published_by in later_runs or not (was_compared or index.published_by == name):
                 message = "an overlapping run has replaced this config since this run started, so it is left as it is"
                 return False, Finding(Severity.NOTE, message, str(self.config))
             outputs = Outputs(self.path, {self.config.name: [self._published_digest(index)]})
@@ -155,11 +155,11 @@ class History:
         return True, warning
 
     def _published_digest(self, index: _Index) -> str:
-        """Where no digest was stored, the run that wrote the config may still have its own copy."""
+        """Return the stable config's digest. An older history has none, so use its run's copy."""
+        if index.published_digest:
+            return index.published_digest
         original = RunFolder(self.path / str(index.published_by)).config
-        return index.published_digest or digest(
-            original.read_bytes() if original.is_file() else b""
-        )
+        return digest(original.read_bytes() if original.is_file() else b"")
 
     def keep_label_map(self, path: Path) -> Path:
         """Copy a run's label map into the history, so that the stable config outlives the run."""

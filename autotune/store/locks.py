@@ -15,6 +15,7 @@ _KEEPALIVES = {"tcp_keepalives_idle": 10, "tcp_keepalives_interval": 5, "tcp_kee
 
 
 def _number(name: str) -> int:
+    """Hash a lock's name to a number that fits PostgreSQL's signed 64-bit keys."""
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
 
 

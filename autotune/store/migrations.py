@@ -9,12 +9,10 @@ STORAGE_FORMAT = 3
 def migrated_state(attributes: Mapping[str, Any]) -> dict[str, Any] | None:
     """Return the state in a study's attributes.
 
-    Of formats 1 and 2 only the previous best is kept. Their other decisions follow again from
-    their memory tests, or belong to a policy whose probes could not be resumed.
+    From formats 1 and 2, only the previous best is kept. The search derives the rest again from the
+    stored memory tests, and cannot resume the probes of those formats.
     """
-    if old := attributes.get("state") or attributes.get("standing"):
-        is_current = attributes.get("format") == STORAGE_FORMAT
-        return (
-            old if is_current else {"previous_best": old.get("previous_best", old.get("champion"))}
-        )
-    return None
+    state = attributes.get("state") or attributes.get("standing") or None
+    if state is None or attributes.get("format") == STORAGE_FORMAT:
+        return state
+    return {"previous_best": state.get("previous_best", state.get("champion"))}

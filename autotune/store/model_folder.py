@@ -8,14 +8,13 @@ import shutil
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-import cattrs
 import filelock
 
 from autotune.core.errors import InputError
 from autotune.core.files import replacing, write_text
 from autotune.core.training import Training
 from autotune.data import checkpoint
-from autotune.store.formats import refuse_if_newer
+from autotune.store import formats
 from autotune.store.outputs import Outputs
 
 FORMAT = 1
@@ -27,7 +26,7 @@ def training_json(training: Training) -> dict[str, object]:
 
 
 class ModelFolder:
-    """Knows where everything in a model folder is."""
+    """The paths of a model folder's files, and the operations on them."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -41,7 +40,7 @@ class ModelFolder:
 
     @property
     def outputs(self) -> Outputs:
-        """The guard of the user's files. It is read each time, as `report` may also write here."""
+        """A writer that protects the user's files. It is made anew, as `report` also writes here."""
         return Outputs(self.path)
 
     def claim(self) -> AbstractContextManager[object]:
@@ -67,15 +66,17 @@ class ModelFolder:
         if not self.record.exists():
             return None
         try:
-            document = json.loads(self.record.read_bytes())
-            refuse_if_newer(document["format"], FORMAT, self.record)
-            training = cattrs.Converter(detailed_validation=False).structure(document, Training)
+            training = formats.converter().structure(
+                formats.read_json(self.record, FORMAT), Training
+            )
         except (ValueError, TypeError, KeyError) as error:
             message = "this is damaged, or not a file that `autotune train` wrote. Move it away; the checkpoints work without it"
             raise InputError.of(message, self.record) from error
         return self.with_own_paths(training)
 
     def with_own_paths(self, training: Training) -> Training:
+        """Return the record with its checkpoints and its report located in this folder."""
+
         def under(folder: Path, path: str | None) -> str | None:
             return path and str(folder / Path(path).name)
 

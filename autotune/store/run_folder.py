@@ -22,8 +22,6 @@ from autotune.store.trial_store import Stored, TrialStore
 
 STUDY_NAME = "autotune"
 
-_LABEL_MAP_COPIES = "label_map.utf8-*.pbtxt"
-
 
 class RunFolder:
     """The folder of one search.
@@ -52,16 +50,15 @@ class RunFolder:
             message = "--out must be a folder, and this is a file. Name a new folder"
             raise InputError.of(message, self.path)
         needed = [self.config, self.result, self.table, self.page, self.summary, self.storage]
-        needed += [
-            self.pointer,
-            self.plots,
-            self.checkpoints.path,
-            *self.path.glob(_LABEL_MAP_COPIES),
-        ]
+        needed += [self.pointer, self.plots, self.checkpoints.path]
+        needed += self.path.glob("label_map.utf8-*.pbtxt")
         # A search that was killed before it stored anything leaves only its lock, which is harmless.
-        needed += [self.logs] * any(log.name != "run.lock" for log in self.logs.glob("*"))
-        if taken := next(filter(Path.exists, needed + [self.demo] * for_demo), None):
-            resume = ", or continue its run with --resume" * self.holds_a_run
+        if any(log.name != "run.lock" for log in self.logs.glob("*")):
+            needed.append(self.logs)
+        if for_demo:
+            needed.append(self.demo)
+        if taken := next(filter(Path.exists, needed), None):
+            resume = ", or continue its run with --resume" if self.holds_a_run else ""
             message = f"--out already holds {taken.name}, which a search would overwrite. Name a new folder{resume}"
             raise InputError.of(message, self.path)
 
@@ -82,7 +79,8 @@ class RunFolder:
             except OSError as error:
                 if error.errno in FULL_DISK:
                     raise
-                if path or not folder.logs.is_dir():  # or else another search has this name
+                # If another search has just taken this time's name, the loop tries the next one.
+                if path or not folder.logs.is_dir():
                     message = f"the run's folder cannot be made: {error.strerror}. Name another with --out"
                     raise InputError.of(message, folder.path) from error
         return folder
@@ -114,7 +112,7 @@ class RunFolder:
             shutil.rmtree(marker.parent, ignore_errors=True)
 
     def outputs(self, stored: Stored) -> Outputs:
-        """Return the guard that tells a config that this run emitted from one that was edited."""
+        """Return a writer for this folder that knows which configs this run wrote itself."""
         latest = digest((stored.emitted_config or "").encode())
         return Outputs(self.path, {self.config.name: [*stored.emitted_digests, latest]})
 
@@ -130,8 +128,7 @@ class RunFolder:
         """Return the address of the run's database, and the name of the study in it."""
         if self.pointer.is_file():
             with damage_of(self.pointer):
-                pointer = json.loads(self.pointer.read_bytes())
-                formats.refuse_if_newer(pointer["format"], formats.FORMAT, self.pointer)
+                pointer = formats.read_json(self.pointer, formats.FORMAT)
                 return with_password or Address.parse(pointer["storage"]), pointer["study"]
         if not self.storage.is_file():
             message = "this folder holds no run: it has no study.db. Name a folder that `autotune search` made"
@@ -140,7 +137,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def opened(self, with_password: Address | None = None) -> Iterator[TrialStore]:
-        """Open the run's study. Changes are saved only if they are made under its `locked`."""
+        """Open the run's study. Changes are saved only if they are made inside `store.locked()`."""
         address, name = self.study_at(with_password)
         with connected(address) as database:
             if name not in database.study_names:
@@ -157,9 +154,7 @@ class RunFolder:
         if not self.result.is_file():
             return self.stored().result
         with damage_of(self.result, f"Rebuild it with `autotune report {self.path}`"):
-            document = json.loads(self.result.read_bytes())
-            formats.refuse_if_newer(document["format"], formats.FORMAT, self.result)
-            return formats.result_of(document)
+            return formats.result_of(formats.read_json(self.result, formats.FORMAT))
 
     def keep_copy(self, store: TrialStore) -> None:
         """Copy the study here, if it is a shared one. A finished run then needs no server."""

@@ -1,4 +1,7 @@
-"""Store a search's trials, state and result in one Optuna study, which drivers can share."""
+"""Store a search's trials, state and result in one Optuna study, which drivers can share.
+
+A driver is one `autotune search` process. Several can work on the same study.
+"""
 
 import contextlib
 import itertools
@@ -103,6 +106,9 @@ class TrialStore:
         """Return the numbers of the other drivers that are alive."""
         return frozenset(filter(self._is_alive, range(self.get(Key.DRIVERS) or 0))) - {self.driver}
 
+    def _is_alive(self, driver: int) -> bool:
+        return driver == self.driver or not self._locks.is_free(self._driver_lock(driver))
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other drivers from changing the study during the block, and save it afterwards."""
@@ -150,7 +156,7 @@ class TrialStore:
         params: dict[str, Any],
         distributions: Mapping[str, BaseDistribution],
     ) -> int:
-        """Store a running trial and return its id. `if_abandoned` stands for it if this driver dies."""
+        """Store a running trial and return its id. If this driver dies, `if_abandoned` is its outcome."""
         attributes = {"driver": self.driver, "suggestion": suggestion, "config": config_text}
         if if_abandoned:
             attributes["if_abandoned"] = formats.trial_json(if_abandoned)
@@ -211,14 +217,10 @@ class TrialStore:
                 continue
             if "if_abandoned" in stored and "trial" not in stored:
                 id_ = self._storage.get_trial_id_from_study_id_trial_number(self._id, trial.number)
-                self._append(
-                    optuna.Trial(self.study, id_), formats.trial_of(stored["if_abandoned"])
-                )
+                abandoned = formats.trial_of(stored["if_abandoned"])
+                self._append(optuna.Trial(self.study, id_), abandoned)
             self.study.tell(trial.number, state=TrialState.FAIL)
         return suggestions
-
-    def _is_alive(self, driver: int) -> bool:
-        return driver == self.driver or not self._locks.is_free(self._driver_lock(driver))
 
     # The result
 
@@ -243,10 +245,10 @@ class TrialStore:
         """Read everything that the run's files are made from."""
         self.sync()
         attributes = self.study.user_attrs
-        document = attributes.get(Key.RESULT)
-        result = (
-            formats.result_of(document | {"trials": []}) if document else _no_result(self.trials)
-        )
+        if document := attributes.get(Key.RESULT):
+            result = formats.result_of(document | {"trials": []})
+        else:
+            result = _no_result(self.trials)
         if result.status is Status.INTERRUPTED:
             spent = round(attributes.get(Key.SPENT_SECONDS, 0), 1)
             result = replace(result, elapsed_seconds=max(result.elapsed_seconds, spent))
@@ -273,6 +275,7 @@ class TrialStore:
 
 
 def _emitted_config(attributes: dict[str, Any]) -> str | None:
+    """Return the winner's config from the stored result, or from an older run's own attribute."""
     text: str | None = (attributes | (attributes.get(Key.RESULT) or {})).get(Key.EMITTED_CONFIG)
     return text
 

@@ -16,11 +16,15 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from autotune import InputError, evaluate, export_model, predict, train
+from autotune.core.progress import Progress
 from autotune.data import example, tfrecord
 from autotune.inference.flatbuffer import Node
+from autotune.inference.publish import publish
+from autotune.inference.trained_model import model_request
+from autotune.options import settings
 from autotune.training import model_reports
 from tests.cli.conftest import fake_trainer  # noqa: F401
-from tests.support.inputs import Project, record, write_records
+from tests.support.inputs import Project, image_bytes, record, write_records
 
 
 @pytest.fixture
@@ -199,6 +203,22 @@ def test_int8_is_calibrated_on_every_class_of_sorted_records(model, faked, tmp_p
         example.values(item, example.CLASS_ID, example.INTEGERS)[0] for item in parsed
     )
     assert classes == {1: 180, 2: 20}
+
+
+def test_a_worse_export_does_not_replace_the_published_one(model, faked, tmp_path):
+    unseen = [
+        record({example.FILENAME: [b"new-%d.jpg" % n]}, image=image_bytes(size=(70 + n, 70)))
+        for n in range(4)
+    ]
+    records = write_records(tmp_path / "new.record", unseen)
+    request = model_request(model, settings.checked({**faked, "eval_records": records}))
+    folder, outcomes = tmp_path / "published", []
+    for quantize in ("float16", "int8"):  # The fake int8 model misses half of the objects.
+        export = export_model(model, tmp_path / quantize, quantize=quantize, **faked)
+        outcomes.append(publish(request, Path(export.path), folder, Progress()))
+    assert [outcome.published for outcome in outcomes] == [True, False]
+    assert (outcomes[1].images, outcomes[1].previous_ap) == (4, pytest.approx(1))
+    assert [path.name for path in folder.glob("*.tflite")] == ["model-float16.tflite"]
 
 
 def test_trainings_are_ranked_only_on_the_same_validation_set(model, trained, faked, tmp_path):
