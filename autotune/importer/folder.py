@@ -29,6 +29,8 @@ _SPLIT_NAME = re.compile(
 
 
 class Side(StrEnum):
+    """The part of the split that a photo belongs to."""
+
     TRAIN = "train"
     VALIDATION = "validation"
     TEST = "test"
@@ -102,7 +104,8 @@ class PhotoFolder:
     def _own_split(self, paired: dict[Path, Labels]) -> dict[Path, Side | None]:
         """Return the side that a list, a folder or the label file's name gives each photo.
 
-        This counts only if there is a training set and another. Tutorials call that one "test".
+        The folder's split is used only if it has both a training and a validation set. If it has no
+        validation set, its test set serves as one, because many tutorials name it "test".
         """
         listed = self._listed_sides()
         sides = {
@@ -161,8 +164,9 @@ class PhotoFolder:
     def _pair(self, all_labels: list[Labels]) -> dict[Path, Labels]:
         """Give each photo its labels. Of several, the nearest win, and then those with most boxes.
 
-        Names such as 1.jpg can recur in several folders. Labels whose photo was deleted must not pass
-        to another folder's photo, so they have to match as well as their neighbours do.
+        Names such as 1.jpg can recur in several folders, so labels go to the photo with the highest
+        likeness, which is the number of folder names that the two share. Labels with a lower
+        likeness than others in their folder have lost their photo, and must not take another's.
         """
         matches = []
         best_likeness: dict[tuple[str, ...], int] = defaultdict(int)
@@ -203,7 +207,10 @@ class PhotoFolder:
         return folders
 
     def _nearest_photos(self, name: str, place: tuple[str, ...]) -> tuple[int, list[Path]]:
-        """Return the photos called `name` that share most folder names with `place`, and how many."""
+        """Of the photos called `name`, find those that share most folder names with `place`.
+
+        Return the number of shared names, and those photos.
+        """
         hints = {_side_of(part) or part for part in place}
         by_likeness = defaultdict(list)
         for photo in self._photos.get(_key(name), ()):

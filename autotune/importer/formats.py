@@ -117,9 +117,8 @@ def read_coco(file: Path, text: str) -> list[Labels]:
             labels.boxes.append(_coco_box(annotation, names))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         problem = f"an entry has no {error}" if isinstance(error, KeyError) else error
-        raise InputError.of(
-            f"this is not valid COCO JSON: {problem}. Export it again", file
-        ) from error
+        message = f"this is not valid COCO JSON: {problem}. Export it again"
+        raise InputError.of(message, file) from error
     return list(by_id.values())
 
 
@@ -131,9 +130,8 @@ def _coco_box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
         x = y = width = height = float("nan")
     # CVAT, which adds `attributes`, marks every mask as a crowd. The trainer would ignore them all.
     is_crowd = annotation.get("iscrowd") in (1, "1") and "attributes" not in annotation
-    return Box(
-        names.get(str(annotation["category_id"]), ""), (y, x, y + height, x + width), is_crowd
-    )
+    name = names.get(str(annotation["category_id"]), "")
+    return Box(name, (y, x, y + height, x + width), is_crowd)
 
 
 def looks_like_yolo(text: str) -> bool:

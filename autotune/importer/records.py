@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from PIL import ExifTags, Image, ImageDraw
 
@@ -40,7 +41,7 @@ class Sample:
     size: tuple[int, int]  # The width and height of `jpeg`.
     boxes: list[Box]
     digest: str  # The SHA-256 of the user's file.
-    thumbnail: bytes
+    thumbnail: bytes  # 16 x 16 RGB pixels, by which copies of a photo are recognised.
     has_exif_rotation: bool
 
     @property
@@ -94,6 +95,7 @@ def _convert(photo: LabelledPhoto, config: Document, scratch: Path) -> Sample:
 
 
 def _stored_size(size: tuple[int, int], config: Document) -> tuple[int, int]:
+    """Return the width and height to store a photo at. `shrunk_size` puts the height first."""
     height, width = family.size_of(config)
     if not height or not width:
         return size
@@ -104,9 +106,9 @@ def _stored_size(size: tuple[int, int], config: Document) -> tuple[int, int]:
 def _checked_boxes(labels: Labels, size: tuple[int, int], orientation: int) -> list[Box]:
     """Return the boxes as fractions of the upright photo, without those that have no area.
 
-    Current tools show a photo upright. An older one that ignored EXIF gives itself away by stating
-    the size before rotation. Any other bad box leaves the whole photo out, because an object
-    without its box would be learnt as background.
+    Current tools show a photo upright. An older one that ignored EXIF states the size before
+    rotation, so its boxes are rotated here. Any other bad box leaves the whole photo out, because
+    an object without its box would be learnt as background.
     """
     is_stated = all(0 < side < math.inf for side in labels.size)
     width, height = labels.size if is_stated else size
@@ -139,7 +141,7 @@ def write_records(path: Path, samples: Sequence[Sample], class_ids: Mapping[str,
     with path.open("wb") as file:
         for sample in sorted(samples, key=lambda sample: sample.digest):
             boxes, name = sample.boxes, os.fsencode(sample.photo.name)
-            features = {
+            features: dict[str, Sequence[Any]] = {
                 example.IMAGE: [sample.jpeg.read_bytes()],
                 example.FORMAT: [b"jpeg"],
                 example.FILENAME: [name],
@@ -151,10 +153,9 @@ def write_records(path: Path, samples: Sequence[Sample], class_ids: Mapping[str,
                 example.IS_CROWD: [int(box.is_crowd) for box in boxes],
                 example.DIFFICULT: [int(box.is_difficult) for box in boxes],
             }
-            sides = {
-                key: [box.sides[i] for box in boxes] for i, key in enumerate(example.BOX_SIDES)
-            }
-            tfrecord.write(file, example.serialize({**features, **sides}))
+            for index, key in enumerate(example.BOX_SIDES):
+                features[key] = [box.sides[index] for box in boxes]
+            tfrecord.write(file, example.serialize(features))
 
 
 def contact_sheet(samples: Sequence[Sample], class_ids: Mapping[str, int]) -> bytes:
@@ -162,18 +163,16 @@ def contact_sheet(samples: Sequence[Sample], class_ids: Mapping[str, int]) -> by
     mixed = sorted(samples, key=lambda sample: sample.digest)
     rotated = [sample for sample in mixed if sample.has_exif_rotation][:_SHEET_COLUMNS]
     by_class = {name: sample for sample in mixed for name in sorted(sample.classes)}
-    shown = list({s.digest: s for s in (*rotated, *by_class.values(), *mixed)}.values())[
-        :_SHEET_PHOTOS
-    ]
+    by_digest = {sample.digest: sample for sample in (*rotated, *by_class.values(), *mixed)}
+    shown = list(by_digest.values())[:_SHEET_PHOTOS]
     row_height = _TILE_PIXELS + _CAPTION_PIXELS
     rows = math.ceil(len(shown) / _SHEET_COLUMNS)
     sheet = Image.new("RGB", (_SHEET_COLUMNS * _TILE_PIXELS, rows * row_height), "white")
     for index, sample in enumerate(shown):
         boxes = [(class_ids[box.name], box.name, box.sides) for box in sample.boxes]
         image = photos.upright(sample.jpeg)
-        image.thumbnail(
-            (_TILE_PIXELS, _TILE_PIXELS)
-        )  # The labels are then drawn large enough to read.
+        # Shrinking the photo before drawing keeps the labels large enough to read.
+        image.thumbnail((_TILE_PIXELS, _TILE_PIXELS))
         tile = Image.open(io.BytesIO(pictures.photo_with(image, boxes)))
         tile.thumbnail((_TILE_PIXELS - 6, _TILE_PIXELS))
         left, top = index % _SHEET_COLUMNS * _TILE_PIXELS, index // _SHEET_COLUMNS * row_height

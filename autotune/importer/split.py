@@ -1,4 +1,4 @@
-"""Split photos into a training set and a validation set, in a way that lasts as photos are added."""
+"""Split photos into a training set and a validation set, so that adding photos moves no earlier one."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -82,10 +82,9 @@ def _groups_of_copies(samples: Sequence[Sample]) -> list[list[Sample]]:
     The boxes tell apart the frames of a fixed camera, which look alike when the objects are small.
     Small groups come first, and digests order the rest, which is like a shuffle with a fixed seed.
     """
-    centres = [np.mean([box.sides for box in s.boxes] or [(0, 0, 0, 0)], axis=0) for s in samples]
-    looks = np.hstack(
-        [[np.frombuffer(s.thumbnail, np.uint8) for s in samples], 255 * np.array(centres)]
-    )
+    mean_boxes = [np.mean([b.sides for b in s.boxes] or [(0, 0, 0, 0)], axis=0) for s in samples]
+    pixels = [np.frombuffer(sample.thumbnail, np.uint8) for sample in samples]
+    looks = np.hstack([pixels, 255 * np.array(mean_boxes)])
     copies = DisjointSet(range(len(samples)))
     for first, second in KDTree(looks).query_pairs(_COPY_TOLERANCE, p=np.inf):
         copies.merge(first, second)

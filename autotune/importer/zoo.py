@@ -1,7 +1,6 @@
 """Find the pretrained model to start from: a folder, an archive, or a name in the TF2 model zoo."""
 
 import gzip
-import hashlib
 import http.client
 import os
 import re
@@ -20,6 +19,7 @@ from autotune.core.spelling import option_name
 from autotune.core.units import MIB, format_size
 from autotune.data import checkpoint
 from autotune.runtime.cache import cache_folder
+from autotune.store.outputs import file_digest
 
 DEFAULT_MODEL = "ssd_mobilenet_v2_fpnlite_320x320_coco17_tpu-8"
 
@@ -40,11 +40,7 @@ def model_folder(model: str, progress: Progress) -> Path:
             f"{option_name('model')} {model} is not a folder, an archive or a model zoo name, such as {DEFAULT_MODEL}"
         )
     try:
-        name = model
-        if path.is_file():
-            with path.open("rb") as file:
-                name = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-        folder = cache_folder() / "models" / name
+        folder = cache_folder() / "models" / (file_digest(path) if path.is_file() else model)
         if not folder.is_dir():
             with scratch_folder(folder.parent) as scratch, filelock.FileLock(f"{folder}.lock"):
                 if not folder.is_dir():  # Another process may have finished it in the meantime.
@@ -60,11 +56,8 @@ def model_folder(model: str, progress: Progress) -> Path:
 def checkpoint_in(folder: Path, model: str) -> str:
     """Return the prefix of the model's checkpoint. Raise InputError if the model is incomplete."""
     prefix = checkpoint.latest_under(folder)
-    if (
-        not (folder / "pipeline.config").is_file()
-        or not prefix
-        or not checkpoint.read_checkpoint(prefix).has_data
-    ):
+    has_config = (folder / "pipeline.config").is_file()
+    if not (has_config and prefix and checkpoint.read_checkpoint(prefix).has_data):
         message = "a model needs a pipeline.config and a complete checkpoint beside it, as in a model zoo archive"
         raise InputError.of(message, model)
     return prefix
@@ -103,7 +96,6 @@ def _unpack(archive: Path, folder: Path, model: str) -> None:
             while tar.fileobj.read(MIB):  # gzip verifies its checksum only at the very end.
                 pass
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError.of(
-            "this is not a complete .tar.gz archive. Download it again", model
-        ) from error
+        message = "this is not a complete .tar.gz archive. Download it again"
+        raise InputError.of(message, model) from error
     checkpoint_in(folder, model)

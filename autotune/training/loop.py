@@ -18,9 +18,10 @@ from autotune.training.record import TrainingRecord
 from autotune.training.status import TrainingStatus
 from autotune.worker import messages
 
-# Scoring in a separate worker costs about two start-ups, and may take a tenth of the time.
-_STARTS_BETWEEN_RESTARTS = 18
-_REMEMBERED_STEPS = 20_000
+# Scoring in a separate worker costs about two start-up times. Training for this many start-up times
+# in between keeps it to a tenth of the total.
+_STARTUPS_PER_TURN = 18
+_REMEMBERED_STEPS = 20_000  # This bounds the step events that a long training keeps in memory.
 
 
 class TrainingLoop:
@@ -80,10 +81,11 @@ class TrainingLoop:
 
     def _take_turns(self) -> None:
         """Alternate between scoring in one worker and resuming the training in another."""
-        job, stride = self._job, self._job.score_every or self._steps_between_restarts()
-        while (
-            self._may_go_on() and (step := self._record.training.checkpoint_step or 0) < job.steps
-        ):
+        job, stride = self._job, self._job.score_every or self._steps_per_turn()
+        while self._may_go_on():
+            step = self._record.training.checkpoint_step or 0
+            if step >= job.steps:
+                return
             self._score_latest()
             if not self._may_go_on() or self._stops_on_plateau():
                 return
@@ -91,10 +93,10 @@ class TrainingLoop:
             latest = self._record.training.checkpoint
             self._run_worker(replace(job, steps=until, resume_from=latest, score_every=0))
 
-    def _steps_between_restarts(self) -> int:
+    def _steps_per_turn(self) -> int:
         measured = self.trained.measurement()
         steps_per_second = (measured.images_per_second or 0) / self.trained.batch_size
-        seconds = _STARTS_BETWEEN_RESTARTS * (measured.startup_seconds or 0)
+        seconds = _STARTUPS_PER_TURN * (measured.startup_seconds or 0)
         return math.ceil(seconds * steps_per_second) or self._job.steps
 
     def _scoring_fails(self, reason: str) -> None:
@@ -153,6 +155,7 @@ class TrainingLoop:
             self._has_unsaved_steps = not event.failure  # Steps are reported with a delay.
 
     def _resume(self, step: int) -> None:
+        """Handle a worker's report that it has restored the checkpoint of this step."""
         record = self._record
         record.resume(step)
         if self.trained.steps:  # The checkpoint is one that this run saved.

@@ -34,9 +34,10 @@ def read_manual_run(path: Path) -> DescribedTraining:
         if (ap := _value(report, "ap" if is_coco else "pascal_ap")) is not None
     )
     reports = [(step, report) for step, report in sorted(history.steps.items()) if "loss" in report]
+    stride = math.ceil(len(reports) / CURVE_POINTS) or 1
     curve = tuple(
         CurvePoint(step, _value(report, "loss"), _value(report, "learning_rate"), None)
-        for step, report in reports[:: -(math.ceil(len(reports) / CURVE_POINTS) or 1)][::-1]
+        for step, report in reversed(reports[::-stride])  # This always keeps the last step.
     )
     speeds = list(filter(None, (_value(r, "steps_per_second") for r in history.steps.values())))
     batch_size = config.number("train_config.batch_size")

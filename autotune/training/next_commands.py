@@ -1,4 +1,4 @@
-"""Spells the command that autotune suggests running next."""
+"""Builds the command line that autotune suggests running next."""
 
 import os
 import shlex

@@ -86,7 +86,7 @@ class TrainingRecord:
         )
 
     def save_checkpoint(self, prefix: str | None, step: int | None) -> None:
-        """Record this run's latest checkpoint. The first call makes the folder this run's."""
+        """Record this run's latest checkpoint. The first call also records its config and label map."""
         if not self._owns_checkpoint:
             self._owns_checkpoint = True
             self.folder.adopt(
@@ -166,7 +166,7 @@ def _inherited(earlier: Training | None, latest: str | None) -> Training:
 
 
 def validation_digest(inspection: Inspection) -> str | None:
-    """Digest the validation files' sizes and starts. Stored folders are compared by this value."""
+    """Hash each validation file's size and first MiB. This is stored, so it must not change."""
     if not inspection.evaluation:
         return None
     digest = hashlib.sha256()

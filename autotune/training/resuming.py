@@ -33,10 +33,10 @@ class Start:
     train_digest: str | None
     checkpoint: str | None = None
     findings: tuple[Finding, ...] = ()
-    training_changes: tuple[object, ...] = ()  # those that would have given other weights
+    training_changes: tuple[object, ...] = ()  # the differences that affect the weights
 
     def require_something_to_train(self, step: int | None, steps: int, folder: ModelFolder) -> None:
-        """Raise InputError if the run would pass off other settings' or data's weights as its own."""
+        """Raise InputError if no step is left to train, but other settings or data gave the weights."""
         if step and step >= steps and self.training_changes:
             message = f"the checkpoint here is at step {step:,}, so this run would train nothing, and it differs from the run that trained the checkpoint ({_listed(self.training_changes)}). Name a new --model-dir, or raise --steps to continue from it"
             raise InputError.of(message, folder.path)
@@ -67,15 +67,15 @@ def start_in(
 
     training = folder.training()
     earlier_digest = training.train_digest if training else None
-    knows_data = bool(digest and earlier_digest)
-    data_changes = [_RECORDS_REPLACED] if knows_data and digest != earlier_digest else []
+    has_digests = bool(digest and earlier_digest)
+    data_changes = [_RECORDS_REPLACED] if has_digests and digest != earlier_digest else []
     if not changes and not data_changes:
         return Start(digest, latest)
     message = f"this run differs from the one that trained the checkpoint, and the changes apply only to the steps from there on: {_listed([*data_changes, *changes])}"
     if any(change.path == paths.CHECKPOINT for change in changes):
         message += ". A resumed training takes no weights from fine_tune_checkpoint"
     warning = Finding(Severity.WARNING, message, config.file)
-    setting_changes = [change for change in changes if _changes_training(change, knows_data)]
+    setting_changes = [change for change in changes if _changes_training(change, has_digests)]
     return Start(digest, latest, (warning,), (*data_changes, *setting_changes))
 
 
@@ -133,11 +133,11 @@ def _changes_model(change: Difference) -> bool:
     return in_network or change.path in _OPTIMIZER_STATE
 
 
-def _changes_training(change: Difference, knows_data: bool) -> bool:
-    """Return whether a change affects the weights. `knows_data` is whether a digest decides that."""
+def _changes_training(change: Difference, has_digests: bool) -> bool:
+    """Return whether a change affects the weights. If digests compared the records, paths do not."""
     if change.path[:1] not in (("train_config",), TRAIN_READER) or change.path == NUM_STEPS:
         return False
-    if knows_data and change.path[-1] == paths.INPUT_PATH[-1]:
+    if has_digests and change.path[-1] == paths.INPUT_PATH[-1]:
         return False
     # Paths change whenever a project is moved, so only the files' names are compared.
     is_file = change.path[-1] in (paths.CHECKPOINT[-1], paths.INPUT_PATH[-1], paths.LABEL_MAP[-1])

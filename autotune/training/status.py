@@ -10,6 +10,7 @@ from autotune.worker import messages
 _LINE_EVERY_STEPS = 100
 _LINE_EVERY_SECONDS = 30.0
 _REFRESH_SECONDS = 0.25
+_TRAINING = "Training"
 
 
 class TrainingStatus:
@@ -23,12 +24,11 @@ class TrainingStatus:
         self._logged_step: int | None = None
         self._step: messages.Step | None = None
         self._learning_rate = 0.0
-        self._steady_steps, self._steady_seconds = 0, 0.0
-        self._training = False
+        self._timed_steps, self._timed_seconds = 0, 0.0
 
     def phase(self, name: str) -> None:
-        """Announce a phase other than training, such as scoring."""
-        self._phase, self._training = name, False
+        """Announce a phase, such as training or scoring."""
+        self._phase = name
         self._phase_started = self._logged_at = time.monotonic()
         self._progress.stage(name)
 
@@ -39,15 +39,16 @@ class TrainingStatus:
 
     def step(self, event: messages.Step, learning_rate: float) -> None:
         if self._step:
-            self._steady_steps += event.step - self._step.step
-            self._steady_seconds += event.seconds
-        if not self._training:
-            self.phase("Training")
-        self._step, self._learning_rate, self._training = event, learning_rate, True
+            self._timed_steps += event.step - self._step.step
+            self._timed_seconds += event.seconds
+        if self._phase != _TRAINING:
+            self.phase(_TRAINING)
+        self._step, self._learning_rate = event, learning_rate
 
     def refresh(self, training: Training, host_bytes: int) -> None:
         """Update the live line, and log a line every 100 steps or 30 seconds."""
-        now, step = time.monotonic(), self._step if self._training else None
+        now = time.monotonic()
+        step = self._step if self._phase == _TRAINING else None
         due = now - self._logged_at >= _LINE_EVERY_SECONDS
         if step and step.step != self._logged_step:
             hundreds = step.step // _LINE_EVERY_STEPS
@@ -71,8 +72,8 @@ class TrainingStatus:
 
     def _facts(self, step: messages.Step) -> list[str]:
         facts = [f"loss {step.loss:.4g}", f"learning rate {self._learning_rate:.2g}"]
-        if self._steady_steps:
-            seconds = self._steady_seconds / self._steady_steps
+        if self._timed_steps:
+            seconds = self._timed_seconds / self._timed_steps
             left = format_duration(seconds * (self._last_step - step.step))
             facts += [f"{seconds:.2g} s/step", f"{left} left"]
         return facts

@@ -14,8 +14,7 @@ from autotune.core.trial import RESUMED_EXPLOSION_FACTOR, Outcome
 from autotune.pipeline import schedule
 from autotune.prepare import preflight
 from autotune.prepare.preflight import Source
-from autotune.runtime import limits as limits_module
-from autotune.runtime import session
+from autotune.runtime import limits, session
 from autotune.runtime.outcomes import explosion_factor
 from autotune.runtime.pool import Pool
 from autotune.runtime.runner import Runner
@@ -37,7 +36,7 @@ class TrainRequest:
     source: Source
     model_dir: Path
     steps: int | None = None
-    memory: limits_module.Request = field(default_factory=limits_module.Request)
+    memory: limits.Request = field(default_factory=limits.Request)
     watch_every: int = 1
     eval_every: int | None = None  # 0 scores only the last step; None, as often as time allows
     patience: int | None = None
@@ -48,19 +47,19 @@ def train(request: TrainRequest, progress: Progress) -> tuple[Training, int | No
     """Run or resume a training. Return its result, and the signal that interrupted it, if any."""
     started = time.monotonic()
     progress.stage("Checking the inputs")
-    limits = limits_module.resolve(request.memory)
+    memory = limits.resolve(request.memory)
     trainer = preflight.trainer_for(request.source, progress)
     with scratch_folder() as scratch:
         inspection = preflight.inspect_source(
             request.source, trainer, scratch, progress, _MAX_SCAN_SECONDS
         )
-        launch, limits = session.prepare_workers(trainer, inspection.generation, limits)
-        findings = [*limits.findings, *preflight.findings_for_training(inspection, trainer)]
+        launch, memory = session.prepare_workers(trainer, inspection.generation, memory)
+        findings = [*memory.findings, *preflight.findings_for_training(inspection, trainer)]
         # Unlike model_main_tf2.py, this command saves the last step.
         findings = [found for found in findings if found.kind is not FindingKind.UNSAVED_STEPS]
         steps = _planned_steps(request, inspection)
         folder = ModelFolder(request.model_dir)
-        with folder.claim(), Pool(launch, limits.for_work(), folder.logs) as pool:
+        with folder.claim(), Pool(launch, memory.for_work(), folder.logs) as pool:
             record = TrainingRecord(folder, inspection, trainer.library(scratch).schema, steps)
             record.begin(findings, str(trainer))
             for finding in record.training.findings:
