@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autotune.check.contradictions import Context
-from autotune.core.finding import Finding, FindingKind, Severity
+from autotune.core.finding import Finding, FindingKind
 from autotune.core.generation import TF2, Generation
 from autotune.data.label_map import LabelMap
 from autotune.data.record_problems import Expectations
@@ -67,11 +67,6 @@ class Inspection:
     label_maps: dict[FieldPath, LabelMap] = field(default_factory=dict)  # by reader
     readers: list[Reader] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-
-    def stops_training(self, finding: Finding) -> bool:
-        """Tell whether a finding keeps autotune itself from training the config."""
-        tolerated = (FindingKind.NO_VALIDATION_SET, FindingKind.SCRIPT_ONLY)
-        return finding.severity is Severity.ERROR and finding.kind not in tolerated
 
     @property
     def evaluation_gaps(self) -> list[Finding]:

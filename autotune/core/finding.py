@@ -44,6 +44,12 @@ class Finding:
             return f"{self.file}, record {self.record}"
         return self.file or ""
 
+    @property
+    def stops_training(self) -> bool:
+        """Whether it keeps autotune itself, and not only the library's scripts, from training."""
+        tolerated = (FindingKind.NO_VALIDATION_SET, FindingKind.SCRIPT_ONLY)
+        return self.severity is Severity.ERROR and self.kind not in tolerated
+
     def as_warning(self) -> "Finding":
         """Turn an error into a warning, for a command that it does not stop."""
         is_error = self.severity is Severity.ERROR

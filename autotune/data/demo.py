@@ -25,15 +25,11 @@ def write_demo(folder: Path, train_images: int = 400, held_out_images: int = 60)
                 tfrecord.write(file, _picture(generator, f"{name}_{index}.jpg"))
     items = (f"item {{ id: {id_} name: '{name}' }}\n" for id_, name in enumerate(CLASSES, start=1))
     write_text(folder / "demo_label_map.pbtxt", "".join(items))
-    write_text(folder / "pipeline.config", _config_text())
+    write_text(
+        folder / "pipeline.config",
+        Path(__file__).with_name("demo.config").read_text(encoding="utf-8"),
+    )
     return folder / "pipeline.config"
-
-
-def _config_text() -> str:
-    """Read the demo's config. A wheel has it beside this file, and a checkout in configs/."""
-    packaged = Path(__file__).with_name("demo.config")
-    in_checkout = Path(__file__).parents[2] / "configs" / "demo.config"
-    return (packaged if packaged.exists() else in_checkout).read_text(encoding="utf-8")
 
 
 def _picture(generator: random.Random, name: str) -> bytes:

@@ -55,10 +55,10 @@ class ModelRequest:
 
 
 def model_request(path: Path, given: settings.Settings) -> ModelRequest:
-    source, pipeline = settings.source_of(path, given), settings.read(given, "pipeline")
+    source = settings.source_of(path, given)
     return ModelRequest(
         path,
-        pipeline and Path(pipeline),
+        Path(given.pipeline) if given.pipeline else None,
         source.overrides.checkpoint,
         source.python,
         source.overrides,

@@ -100,10 +100,6 @@ def source_of(pipeline: Path, settings: Settings) -> Source:
     return Source(pipeline, settings.python, files)
 
 
-def read(settings: Settings, name: str) -> Any:
-    return getattr(settings, name)
-
-
 def memory_of(settings: Settings) -> limits.Request:
     return limits.Request(settings.host_memory, settings.gpu_memory, settings.cpu)
 

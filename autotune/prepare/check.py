@@ -80,7 +80,7 @@ def check(
         checked = Checked(tuple(inspection.findings), settings_of(config), data)
         if before_build:
             before_build(checked)
-        if not build or any(map(inspection.stops_training, checked.findings)):
+        if not build or any(finding.stops_training for finding in checked.findings):
             return checked
         findings, built = _build(inspection, trainer, progress)
         return replace(checked, findings=(*checked.findings, *findings), built=built)

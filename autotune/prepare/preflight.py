@@ -62,7 +62,7 @@ def findings_for_training(inspection: Inspection, trainer: Trainer) -> list[Find
     """
     config = inspection.config
     findings = unsupported_by(trainer, inspection)
-    findings += [f if inspection.stops_training(f) else f.as_warning() for f in inspection.findings]
+    findings += [f if f.stops_training else f.as_warning() for f in inspection.findings]
     if not errors(findings) and (schedule.schedule_of(config) is None or inspection.train is None):
         message = "autotune does not know this optimizer, schedule or kind of input. Use one of the Object Detection API's standard ones"
         findings.insert(0, config.error(("train_config",), message))

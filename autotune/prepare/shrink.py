@@ -104,7 +104,7 @@ def _warnings(inspection: Inspection, request: ShrinkRequest) -> list[Finding]:
             raise InputError([config.error(named.field, message)])
     droppable = [f for f in errors(inspection.findings) if f.kind is FindingKind.BAD_RECORD]
     findings = [f for f in inspection.findings if not (request.drop_bad and f in droppable)]
-    if any(map(inspection.stops_training, findings)):
+    if any(finding.stops_training for finding in findings):
         raise InputError(findings)
     if inspection.train is None:
         message = "shrink copies records of single images, and train_input_reader has none"

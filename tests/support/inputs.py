@@ -11,7 +11,7 @@ from autotune.data import checkpoint, table, tfrecord
 from autotune.data import example as ex
 from autotune.data.demo import write_demo
 
-DEMO_TEXT = (Path(__file__).parents[2] / "configs" / "demo.config").read_text()
+DEMO_TEXT = (Path(__file__).parents[2] / "autotune/data/demo.config").read_text()
 YMIN, XMIN, YMAX, XMAX = ex.BOX_SIDES
 
 
