@@ -3,6 +3,7 @@ from dataclasses import replace
 from operator import attrgetter
 from unittest import mock
 
+import numpy as np
 import pytest
 
 from autotune.check.contradictions import batch_norm_decays
@@ -11,6 +12,7 @@ from autotune.space.portfolio import PORTFOLIO
 from studies.benchmarks.trainings import analysis, fit, page, plan, playback, replay, rivals
 from studies.benchmarks.trainings.table import TABLE, Row, recorded_rows
 from studies.benchmarks.trainings.tasks import FINE_TUNING_TASKS, Task
+from studies.benchmarks.trainings.training import exact_mean
 
 
 def row(data_set, name, test_ap, rung_ap=0.1, **run):
@@ -127,3 +129,8 @@ def test_spare_time_goes_to_a_sound_rival_before_the_tutorials_config():
         playback.search(case, replace(PORTFOLIO, priors=()), ["adam-1e-3", "batch-8"])
     trained = [call.args[1] for call in scored.call_args_list if call.args[2] == 1]
     assert trained == ["adam-1e-3", "batch-8"]
+
+
+def test_averaging_leaves_the_statistics_of_a_frozen_layer_exactly_as_they_were():
+    frozen = np.random.default_rng(0).random(100, np.float32)
+    assert np.array_equal(exact_mean([frozen] * 9), frozen)

@@ -7,6 +7,7 @@ folder. Seconds are the process's own CPU time, so other load on the machine add
 import json
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,11 @@ class Order:
     folder: str
     seed: int
     rung_steps: list[int]
+
+
+def exact_mean(values: Sequence[Any]) -> Any:
+    """Average weights so that a constant one stays equal, which is how a frozen layer is recognised."""
+    return np.mean(values, axis=0, dtype=np.float64).astype(values[0].dtype)
 
 
 class _Training:
@@ -74,7 +80,7 @@ class _Training:
                 return []
             if last_step - step in range(0, spacing * _AVERAGED_SAMPLES + 1, spacing):
                 samples.append(self.model.weights())
-        return [np.mean(values, axis=0) for values in zip(*samples, strict=True)]
+        return [exact_mean(values) for values in zip(*samples, strict=True)]
 
     def _step(self, learning_rate: float) -> float:
         return self.model.step(self.model.next_batch(), learning_rate, self.epsilon)
