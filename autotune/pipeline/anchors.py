@@ -1,10 +1,11 @@
-"""Computes a config's anchor boxes, and how many of the labelled boxes they match."""
+"""Computes a config's anchor boxes, and how many of them match a labelled box."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autotune.pipeline import family
 from autotune.pipeline.document import Document, FieldPath
@@ -84,16 +85,23 @@ def _ssd_anchors(settings: Any, factor: float) -> Iterator[tuple[float, float, f
         yield from ((*shape, _FIRST_SSD_STRIDE << layer) for shape in shapes)
 
 
-def coverage(anchors: list[Anchor], boxes: Mapping[tuple[float, float], int]) -> float:
-    """Return the share of boxes that match an anchor. `boxes` counts them by height and width.
+def matches(anchors: list[Anchor], boxes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return how many anchors match each box, on average over its positions in the image.
 
-    On average a box lies a quarter of a stride from the nearest anchor, so making the anchors ever
-    smaller stops helping.
+    `boxes` has a row for each height and width. The anchors that match have their centres in a
+    region around the box's centre, and there is one of each size in every square of its stride.
     """
-    if not anchors or not boxes:
-        return 0.0
-    anchor_array, sizes = np.array(anchors)[None], np.array(list(boxes))[:, None]
-    sides, offset = anchor_array[..., :2], anchor_array[..., 2:] / 4
-    shared = np.minimum(np.minimum(sides, sizes), (sides + sizes) / 2 - offset).clip(0).prod(-1)
-    best = (shared / (sides.prod(-1) + sizes.prod(-1) - shared)).max(axis=1)
-    return float(np.average(best >= _MATCHING_IOU, weights=list(boxes.values())))
+    table, sizes = np.array(anchors).reshape(1, -1, 3), boxes[:, None]
+    sides, stride = table[..., :2], table[..., 2]
+    # At an offset d along one axis, the two overlap by min(full, reach - d) along it.
+    full, reach = np.minimum(sides, sizes), (sides + sizes) / 2
+    needed = (sides.prod(-1) + sizes.prod(-1)) * _MATCHING_IOU / (1 + _MATCHING_IOU)
+    # This is the area of the offsets at which the product of the overlaps is at least `needed`.
+    (full_y, full_x), (reach_y, reach_x) = np.moveaxis(full, -1, 0), np.moveaxis(reach, -1, 0)
+    quarter = (
+        (reach_x - full_x) * (reach_y - needed / full_x)
+        + reach_y * (full_x - needed / full_y)
+        - needed * np.log(full_x * full_y / needed)
+    )
+    counts = np.where(full_x * full_y >= needed, 4 * quarter / stride**2, 0)
+    return np.asarray(counts.sum(axis=1))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from autotune.core.candidate import Optimizer, Size
@@ -97,8 +98,9 @@ def test_smaller_anchors_are_tried_for_small_boxes(fpn, box_side, is_tried):
         (0.3, Settings(), 4.0),
         (0.1, Settings(), 2.0),
         (0.1, Settings(anchors_suit_boxes=False), 4.0),
-        (0.15, Settings(), 2.8),
+        (0.15, Settings(), 2.0),
         (0.15, Settings(resolution=2.0), 4.0),
+        (0.3, Settings(resolution=2.0), 8.0),
     ],
 )
 def test_a_members_anchors_suit_the_boxes_at_its_own_resolution(fpn, box_side, settings, scale):
@@ -113,6 +115,22 @@ def test_the_first_member_makes_no_boxes_tiny_and_the_others_follow(fpn, box_sid
     members = [Member(Settings(share), Optimizer.ADAM, 0.001, None) for share in (0.5, 0.7, 1.0)]
     candidates = replace(PORTFOLIO, members=members).candidates(space, space.start)
     assert [candidate.shape.height for candidate in candidates] == heights
+
+
+@pytest.mark.parametrize("box", [(40, 40), (30, 70), (100, 60), (9, 9)])
+def test_the_expected_matches_of_a_box_are_those_of_counting_anchors(fpn, box):
+    listed = anchors.anchors_of(fpn, 320)
+    centres = np.random.default_rng(0).uniform(0, 128, (2000, 2, 1))
+    counted = 0
+    for *sides, stride in listed:
+        offsets = abs(centres - np.arange(-128, 257, stride))
+        down, across = (
+            ((side + own) / 2 - offsets[:, axis]).clip(0, min(side, own))
+            for axis, (side, own) in enumerate(zip(sides, box, strict=True))
+        )
+        shared = down[:, :, None] * across[:, None]
+        counted += np.sum(shared / (np.prod(sides) + np.prod(box) - shared) >= 0.5)
+    assert anchors.matches(listed, np.array([box])) == pytest.approx(counted / 2000, rel=0.03)
 
 
 def test_anchors_are_halved_before_they_are_made_smaller_still(fpn):

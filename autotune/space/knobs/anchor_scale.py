@@ -9,7 +9,7 @@ from autotune.core.generation import Generation
 from autotune.core.units import significant
 from autotune.pipeline import anchors
 from autotune.pipeline.document import Document, FieldPath
-from autotune.space.coverage import Coverage
+from autotune.space import anchor_matches
 from autotune.space.knob import Knob
 from autotune.space.knobs.resolution import Resolution
 
@@ -52,27 +52,24 @@ class AnchorScale(Knob):
             return values
         if self.configured is None or not self.seeks_accuracy:
             return (self.configured,)
-        resolution = self._resolution
+        resolution = Resolution(self.problem)
         sizes = resolution.first, *filter(resolution.competes, resolution.domain)
-        best = self._scaled(resolution.coverage.best_factor)
+        best = self._scaled(anchor_matches.best_factor(self.problem, resolution.first))
         return tuple(dict.fromkeys((self.configured, *map(self.suited_to, sizes), best)))
 
     def suited_to(self, size: Size) -> float | None:
         """Return the scale at which the anchors match the training boxes, at this resolution."""
-        return self.configured and self._scaled(self._coverage_at(size).first_factor)
+        return self.configured and self._scaled(self._first_factor(size))
 
     @cached_property
-    def _coverage_at(self) -> Callable[[Size], Coverage]:
+    def _first_factor(self) -> Callable[[Size], float]:
         """The policy asks about every candidate at each decision, so the answers are kept."""
-        return cache(partial(Coverage, self.problem))
+        return cache(partial(anchor_matches.first_factor, self.problem))
 
     def _scaled(self, factor: float) -> float:
         return float(self.configured if factor == 1 else significant(self.configured * factor, 4))
 
     @cached_property
-    def _resolution(self) -> Resolution:
-        return Resolution(self.problem)
-
-    @property
     def asked(self) -> bool:
-        return self.named or (len(self.domain) > 1 and self._resolution.coverage.is_poor)
+        suited = self.suited_to(Resolution(self.problem).first)
+        return self.named or (len(self.domain) > 1 and suited != self.configured)

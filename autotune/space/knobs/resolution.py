@@ -10,7 +10,6 @@ from autotune.core.generation import Generation
 from autotune.pipeline import family
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.sizes import fails_to_build, size_rule
-from autotune.space.coverage import Coverage
 from autotune.space.knob import WITHIN_BOUNDS, Knob, Move
 
 _RATIOS = (0.25, 0.375, 0.5, 0.6, 0.7, 1.2, 1.4, 2.0)
@@ -45,11 +44,6 @@ class Resolution(Knob):
     @property
     def first(self) -> Size:
         return self._nearest(self.domain)
-
-    @cached_property
-    def coverage(self) -> Coverage:
-        """Return how well the anchors match the boxes at the size that the search starts from."""
-        return Coverage(self.problem, self.first)
 
     def _nearest(self, sizes: tuple[Size, ...]) -> Size:
         return min(sizes, key=lambda size: abs(math.log(size.pixels / self.configured.pixels)))
