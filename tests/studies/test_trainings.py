@@ -109,7 +109,7 @@ def test_nothing_of_a_data_set_is_fitted_for_its_own_replay():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("data_sets", "share"), [("abc", 0.35), ("abcde", 0.2)])
+@pytest.mark.parametrize(("data_sets", "share"), [("abc", 0.3), ("abcde", 0.2)])
 def test_a_parameter_is_fitted_only_on_enough_tasks(data_sets, share):
     """The first member is the best everywhere, so the least exploring gives the best model."""
     aps = {"adam_1e_3": 0.8, "adam_3e_4": 0.2, "batch_8": 0.1}

@@ -31,7 +31,7 @@ _MEMBERS = 6
 _SEEDS = 8
 # The usual value of each parameter comes first. Plain successive halving trusts each score in full,
 # and Optuna's Hyperband promotes one in three. The share for exploring is a judgement.
-_PARAMETERS = (0.0, 0.25, 0.5, 1.0), (0.35, 0.2, 0.5), (3, 2, 4)
+_PARAMETERS = (0.0, 0.25, 0.5, 1.0), (0.3, 0.2, 0.5), (3, 2, 4)
 
 
 def _recipes(grids: Grids) -> dict[str, Recipe]:
