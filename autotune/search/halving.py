@@ -62,25 +62,30 @@ class Halving:
 
     def standings(self) -> list[Contender]:
         """Sort the contenders that may be emitted, with the leader first."""
-        eligible = [contender for contender in self.contenders if not contender.obstacle]
-        scored = [contender for contender in eligible if contender.rung]
-        if all(contender.role is Role.FAULTY_CONFIG for contender in scored):
-            scored = []  # A config that contradicts itself does not lead until it has met a rival.
-        rest = (contender for contender in eligible if contender not in scored)
+        scored = [contender for contender in self._competing if contender.rung]
+        rest = (one for one in self.contenders if not one.obstacle and one not in scored)
         return [
             *sorted(scored, key=lambda one: (self._is_too_late(one), self._place(one))),
             *sorted(rest, key=lambda one: one.role is Role.FAULTY_CONFIG),
         ]
 
-    def _place(self, contender: Contender) -> tuple[bool, int, float]:
+    @cached_property
+    def _competing(self) -> list[Contender]:
+        """A config that contradicts itself is trained only for comparison.
+
+        Early scores are of averaged weights and fresh batch-norm statistics. They hide faults such
+        as a learning rate that never decays, so a lead in them would not last.
+        """
+        eligible = (contender for contender in self.contenders if not contender.obstacle)
+        return [contender for contender in eligible if contender.role is not Role.FAULTY_CONFIG]
+
+    def _place(self, contender: Contender) -> tuple[int, float]:
         """Return a sort key from its place at its own last rung.
 
-        The best at a low rung has beaten all those that went further, so it is ahead of them. A
-        config that contradicts itself comes last unless it is the best.
+        The best at a low rung has beaten all those that went further, so it is ahead of them.
         """
         place = self._rankings[contender.rung].index(contender)
-        comes_last = contender.role is Role.FAULTY_CONFIG and place > 0
-        return comes_last, place, -contender.rung if place else contender.rung
+        return place, -contender.rung if place else contender.rung
 
     def _is_too_late(self, contender: Contender) -> bool:
         """Return whether it lacks the time to finish or, if its lead is clear, to catch up."""
@@ -96,9 +101,8 @@ class Halving:
     @cached_property
     def _rankings(self) -> dict[float, list[Contender]]:
         """The contenders that reached each rung, best first. The highest rung comes first."""
-        eligible = [contender for contender in self.contenders if not contender.obstacle]
-        rungs = sorted({contender.rung for contender in eligible} - {0}, reverse=True)
-        return {rung: ranked_at(eligible, rung, self.fitted.trust_exponent) for rung in rungs}
+        rungs = sorted({contender.rung for contender in self._competing} - {0}, reverse=True)
+        return {r: ranked_at(self._competing, r, self.fitted.trust_exponent) for r in rungs}
 
     def _promoted(self) -> Iterator[Contender]:
         """Yield the best fraction of each rung, or all of a rung that is too early to rank them."""
@@ -106,7 +110,7 @@ class Halving:
             best = rivals[: len(rivals) // self.fitted.reduction_factor]
             scores = filter(None, (one.score_at(rung) for one in rivals))
             if best and all(score.ap < LEAST_RANKABLE_AP for score in scores):
-                best = [one for one in rivals if one.role is not Role.FAULTY_CONFIG]
+                best = rivals
             yield from (one for one in best if one.rung == rung and not one.finished)
 
     def _references(self) -> Iterator[Contender]:

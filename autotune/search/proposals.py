@@ -64,7 +64,13 @@ def _whole_configs(board: Leaderboard) -> Iterator[_Proposal]:
     if portfolio.fine_tunes_a_detector(view.problem):
         members = view.setup.portfolio.candidates(view.space, start)
         rmsprop = {Optimizer.RMSPROP} & {start.optimizer}  # Its epsilon needs guesses of its own.
-        candidates = [*members, fixed, *_guesses(board, rmsprop)]
+        first_aps = {one: one.scores[0].ap for one in board.contenders if one.scores}
+        began_best = (
+            len(first_aps) > 1 and max(first_aps, key=first_aps.__getitem__) is board.baseline
+        )
+        # If the user's config began best, it is tried with its fixes before any further member.
+        whole = [fixed, *members] if began_best else [*members, fixed]
+        candidates = [*whole, *_guesses(board, rmsprop)]
     else:
         adam = {Optimizer.ADAM}.intersection(view.space.knobs["optimizer"].domain)
         candidates = [fixed, *_guesses(board, [start.optimizer, *adam])]

@@ -71,7 +71,7 @@ class Lengths:
         """Return a step's time as a multiple of the start's.
 
         A few seconds of steps give a noisy time, so it is kept to what is plausible: it changes
-        at most in proportion to the batch size and the pixels.
+        in the same direction as the batch size and the pixels, and at most in proportion.
         """
         start = self.start.shape
         factors = shape.batch_size / start.batch_size, shape.pixels / start.pixels

@@ -155,3 +155,10 @@ def test_a_member_that_proves_slower_than_expected_is_not_tried_again_in_a_small
     run = search(world, portfolio=replace(PORTFOLIO, members=(large,)), slots=2, budget=600)
     first = [t.candidate.shape for t in run.result.trials if t.score and not t.as_written][:2]
     assert {shape.batch_size for shape in first} == {4}
+
+
+def test_a_faulty_config_that_begins_best_is_tried_with_its_fixes_next(search):
+    run = search(World(best_step=0.173, ruined_by="adam"), **SAME_SIZE)
+    ours = [t.candidate for t in run.result.trials if t.score and not t.as_written]
+    whole = [c for c in ours if c.optimizer is not Optimizer.ADAM]
+    assert whole[0].learns_like(run.space.fixed) and not run.summary.winner.length.as_written

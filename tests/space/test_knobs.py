@@ -133,6 +133,11 @@ def test_the_expected_matches_of_a_box_are_those_of_counting_anchors(fpn, box):
     assert anchors.matches(listed, np.array([box])) == pytest.approx(counted / 2000, rel=0.03)
 
 
+def test_anchors_that_suit_only_another_resolution_are_not_tried_at_this_one(fpn):
+    knob = space_of(fpn, 0.5).knobs["anchor_scale"]
+    assert list(knob.neighbours(4.0)) == [[8.0]] and not list(knob.neighbours(8.0))
+
+
 def test_anchors_are_halved_before_they_are_made_smaller_still(fpn):
     space = space_of(fpn.set((*GENERATOR, "multiscale_anchor_generator", "anchor_scale"), 8), 0.1)
     assert space.knobs["anchor_scale"].domain == (8.0, 4.0, 2.0)

@@ -134,3 +134,11 @@ def test_spare_time_goes_to_a_sound_rival_before_the_tutorials_config():
 def test_averaging_leaves_the_statistics_of_a_frozen_layer_exactly_as_they_were():
     frozen = np.random.default_rng(0).random(100, np.float32)
     assert np.array_equal(exact_mean([frozen] * 9), frozen)
+
+
+def test_the_tutorials_config_does_not_take_the_time_for_an_early_lead():
+    (grid,) = analysis.grids(made_up("a", adam_1e_3=0.7, tutorial=0.9, batch_8=0.5)).values()
+    ending = playback.search(
+        playback.Case(grid, 1.6, seed=0), replace(PORTFOLIO, priors=()), ["adam-1e-3", "batch-8"]
+    )
+    assert ending == playback.Ending("adam-1e-3", progress=1)

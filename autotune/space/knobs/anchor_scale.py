@@ -1,7 +1,7 @@
 """Defines the knob for the size of the anchors."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
 
 from autotune.core.candidate import Size
@@ -54,8 +54,17 @@ class AnchorScale(Knob):
             return (self.configured,)
         resolution = Resolution(self.problem)
         sizes = resolution.first, *filter(resolution.competes, resolution.domain)
-        best = self._scaled(anchor_matches.best_factor(self.problem, resolution.first))
-        return tuple(dict.fromkeys((self.configured, *map(self.suited_to, sizes), best)))
+        return tuple(dict.fromkeys((self.configured, *map(self.suited_to, sizes), *self._to_try)))
+
+    @cached_property
+    def _to_try(self) -> tuple[float | None, ...]:
+        """The scales that suit the user's own resolution."""
+        size = Resolution(self.problem).first
+        return self.suited_to(size), self._scaled(anchor_matches.best_factor(self.problem, size))
+
+    def neighbours(self, value: float) -> Iterator[Sequence[float | None]]:
+        others = self.domain if self.named else dict.fromkeys(self._to_try)
+        return ([other] for other in others if other != value)
 
     def suited_to(self, size: Size) -> float | None:
         """Return the scale at which the anchors match the training boxes, at this resolution."""
@@ -69,7 +78,6 @@ class AnchorScale(Knob):
     def _scaled(self, factor: float) -> float:
         return float(self.configured if factor == 1 else significant(self.configured * factor, 4))
 
-    @cached_property
+    @property
     def asked(self) -> bool:
-        suited = self.suited_to(Resolution(self.problem).first)
-        return self.named or (len(self.domain) > 1 and suited != self.configured)
+        return self.named or (len(self.domain) > 1 and self._to_try[0] != self.configured)

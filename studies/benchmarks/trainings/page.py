@@ -72,7 +72,9 @@ def page(rows: Sequence[Row]) -> str:
 def _ranking(rows: Sequence[Row], single: str | None) -> Iterator[list[_Cell]]:
     for task, grid in analysis.grids(rows).items():
         best = analysis.best(grid)
-        regret = analysis.regret(grid, single) if single and single in grid else None
+        regret = (
+            analysis.regret(grid, single) if single and single in grid and len(grid) > 1 else None
+        )
         correlations = analysis.rank_correlations(grid)
         shown = [None if value is None else f"{value:.2f}" for value in correlations]
         yield [task.name, len(grid), best.run.name, best.test_ap, regret, *shown]
