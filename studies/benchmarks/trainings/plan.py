@@ -1,5 +1,6 @@
 """The trainings that a complete table holds, in the order in which they are recorded."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -85,14 +86,18 @@ class Run:
 
 
 def planned() -> Iterator[Run]:
-    """Yield first the runs that could change the plan, and last the most expensive ones."""
-    grid = [Run(task, *named) for named in FINE_TUNING.items() for task in FINE_TUNING_TASKS]
-    repeated = [run for run in grid if run.task in REPEATED_TASKS]
-    yield from repeated
+    """Yield the runs in an order that keeps an unfinished table useful.
+
+    The fit and the replay read only configs that all their tasks have, and gain most from more
+    tasks. So half of the configs are recorded on every task first. The longest runs come last.
+    """
+    names, half = list(FINE_TUNING), len(FINE_TUNING) // 2
+    for part, task in itertools.product((names[:half], names[half:]), FINE_TUNING_TASKS):
+        yield from (Run(task, name, FINE_TUNING[name]) for name in part)
+    repeated = [Run(task, *named) for named in FINE_TUNING.items() for task in REPEATED_TASKS]
     for run in repeated:
         if run.name == WITH_PLAIN_COSINE:
             yield Run(run.task, PLAIN_COSINE, replace(run.recipe, hold_until=0.0))
-    yield from (run for run in grid if run not in repeated)
     yield from (Run(FROM_SCRATCH_TASK, *named) for named in FROM_SCRATCH.items())
     for seed in (1, 2):
         yield from (replace(run, seed=seed) for run in repeated if run.name in WITH_THREE_SEEDS)

@@ -74,7 +74,7 @@ class Task:
         return halves[0], halves[1]
 
 
-_DATA_SETS = ("signs", "aquarium", "pears", "cards", "chess", "snacks", "cables", "bccd")
+_DATA_SETS = ("signs", "aquarium", "pears", "cards", "chess", "bccd", "snacks", "cables")
 FINE_TUNING_TASKS = (*map(Task, _DATA_SETS), Task("cards", Weights.IMAGENET))
 FROM_SCRATCH_TASK = Task("bccd", Weights.RANDOM)
 # These get the further seeds, the longer runs and the comparison of schedules. They were chosen
