@@ -149,7 +149,7 @@ class Candidate(Mapping[str, Any]):
         return f"Candidate({self})"
 
     def __str__(self) -> str:
-        padded = " padded" * self.pad_to_max_dimension
+        padded = " padded" if self.pad_to_max_dimension else ""
         parts = [
             f"{self.shape}{padded}",
             f"{self.optimizer} at learning rate {self.learning_rate:g}",

@@ -51,7 +51,7 @@ class ReaderModel:
         )
         open_files = _OPEN_FILES_PER_READER * min(buffers.num_readers, data.files)
         decoding = _decoded_images(buffers, shape)
-        masks = _MASK_BYTES_PER_PIXEL * bool(self.mask_slots) * data.boxes / max(data.records, 1)
+        masks = _MASK_BYTES_PER_PIXEL * data.boxes / max(data.records, 1) if self.mask_slots else 0
         decoded = self._pixels_of(decoding) * (_DECODED_BYTES_PER_PIXEL + masks)
         if isinstance(buffers, QueuedBuffers):
             threads = buffers.num_batch_queue_threads

@@ -133,4 +133,5 @@ def _gaps(values: list[float | None]) -> list[float]:
 
 def _escaped(label: str) -> str:
     """Escape a label, since a legend reads `$` as mathematics and omits one that starts with `_`."""
-    return " " * label.startswith("_") + printable(label).replace("$", r"\$")
+    escaped = printable(label).replace("$", r"\$")
+    return f" {escaped}" if label.startswith("_") else escaped

@@ -53,7 +53,7 @@ class Budget:
 
     def evaluation(self, shape: Shape) -> float:
         starts = self.view.problem.generation.overhead.evaluation_starts
-        return starts * self.view.time.cold_start(shape) * self.view.setup.evaluates
+        return starts * self.view.time.cold_start(shape) if self.view.setup.evaluates else 0.0
 
     def can_evaluate_beside(self, candidate: Candidate) -> bool:
         """Return whether a core and enough memory are free during the candidate's confirmation."""
@@ -65,7 +65,7 @@ class Budget:
         view, shape = self.view, candidate.shape
         if view.memory.load(shape, candidate.buffers) > _TIGHT_LOAD:
             return self.shortest_confirmation(shape)
-        seconds = self.evaluation(shape) * (not self.can_evaluate_beside(candidate))
+        seconds = 0.0 if self.can_evaluate_beside(candidate) else self.evaluation(shape)
         return seconds if seconds <= _EVALUATING_SHARE * view.snapshot.budget_seconds else 0.0
 
     def for_probes(self, winner: Candidate) -> float:

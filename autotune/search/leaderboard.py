@@ -97,7 +97,8 @@ class Leaderboard:
                 one.trials and one.candidate.learns_like(fitting) for one in failed
             ):
                 yield fitting
-        yield from filter(None, [self.made_to_fit(self.view.start.candidate)])
+        if fitting := self.made_to_fit(self.view.start.candidate):
+            yield fitting
 
     @property
     def baseline(self) -> Contender:
@@ -146,7 +147,7 @@ class Leaderboard:
             candidate = candidate.but(
                 buffers=view.memory.buffers_for(candidate) or candidate.buffers
             )
-        fit_seconds = FIT_SECONDS * (shape not in view.memory.fitted)
+        fit_seconds = 0 if shape in view.memory.fitted else FIT_SECONDS
         return Contender(
             candidate,
             self._begun[key][1] if key in self._begun else length,

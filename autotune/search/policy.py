@@ -35,8 +35,8 @@ def decide(setup: Setup, snapshot: Snapshot) -> Decision:
 
 def _train_or_confirm(board: Leaderboard) -> Decision:
     view, winner, running = board.view, board.winner, board.view.snapshot.running
-    useful = [*filter(None, [winner]), *train.halving_of(board).standings(), board.baseline]
-    keep = tuple(dict.fromkeys(one.checkpoint for one in useful if one.checkpoint))
+    useful = winner, *train.halving_of(board).standings(), board.baseline
+    keep = tuple(dict.fromkeys(one.checkpoint for one in useful if one and one.checkpoint))
     confirming = "Confirming in the Object Detection API's training loop"
     if any(one.stage is Stage.CONFIRM for one in running):
         return Decision(view.state, None, confirming, keep)

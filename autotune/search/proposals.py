@@ -41,12 +41,13 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
     ]
     optimizers = view.space.knobs["optimizer"].domain
     alike = [c for c in tried if (c.optimizer, c.epsilon) == (centre.optimizer, centre.epsilon)]
-    first = [_whole_configs(board), _learning_rates(board, centre, alike)]
-    first += [neighbours([knob]) for knob in knobs if knob.asked]
-    turn = max(0, len(tried) - 2) % len(first)
+    taking_turns = [_whole_configs(board), _learning_rates(board, centre, alike)]
+    taking_turns += [neighbours([knob]) for knob in knobs if knob.asked]
+    # The turns begin after the first candidate and the user's config.
+    turn = max(0, len(tried) - 2) % len(taking_turns)
     for candidate, stage in itertools.chain(
-        *first[turn:],
-        *first[:turn],
+        *taking_turns[turn:],
+        *taking_turns[:turn],
         neighbours(unvaried),
         _learning_rates(board, centre, _at_other_rates(board, centre)),
         ((guess, Stage.CHALLENGE) for guess in _guesses(board, optimizers)),
@@ -98,7 +99,8 @@ def _guesses(board: Leaderboard, optimizers: Iterable[Optimizer]) -> Iterator[Ca
     for optimizer in optimizers:
         moved = portfolio.with_held_cosine(space, space.knobs["optimizer"].moved(fixed, optimizer))
         small = problem.bounds.range("epsilon").clamp(SMALL_EPSILON)
-        for epsilon in (*[small] * (optimizer is Optimizer.RMSPROP), moved.epsilon):
+        epsilons = [small, moved.epsilon] if optimizer is Optimizer.RMSPROP else [moved.epsilon]
+        for epsilon in epsilons:
             rate = problem.step_size(optimizer).good_rate(epsilon, moved.batch_size)
             yield problem.with_rate(moved, rate, epsilon)
 

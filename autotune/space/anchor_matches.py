@@ -37,6 +37,6 @@ def best_factor(problem: Problem, size: Size) -> float:
     return best if mean_matches(best) > _LEAST_GAIN * mean_matches(1) else 1.0
 
 
-def first_factor(problem: Problem, size: Size) -> float:
-    """Return the factor to try first."""
-    return max(best_factor(problem, size), _LEAST_FIRST_FACTOR)
+def to_try_first(best: float) -> float:
+    """Return the factor to try first, which may be a smaller change than the best factor."""
+    return max(best, _LEAST_FIRST_FACTOR)

@@ -41,7 +41,7 @@ def recall(
         for run, result in runs[-1:] if not (study.store.trials or study.store.state) else ():
             changed = now.differences(result.fingerprint) if result.fingerprint else ["model"]
             carried = _carry_over(run, folder, study, progress) if {*changed} <= {"machine"} else 0
-            since = f" Since then, this has changed: {', '.join(changed)}." * bool(changed)
+            since = f" Since then, this has changed: {', '.join(changed)}." if changed else ""
             progress.say(f"Continuing {counted(carried, 'training')} of the last run.{since}")
             for earlier, _ in runs:
                 earlier.checkpoints.keep_only([])

@@ -37,8 +37,9 @@ def suggestion(board: Leaderboard, winner: Contender) -> Suggestion | None:
     is_out_of_time = budget.for_probes(winner.candidate) < winner.seconds_to(winner.next_rung(1))
     if is_out_of_time and not (winner.finished or leaks or board.view.state.is_fastest):
         seconds = max(seconds, spare - _WORTH_STARTING * shortest)
-    resumes = not (last and last.measured.outcome is Outcome.CRASHED)
-    return _confirmation(board, winner, seconds, winner.saved_step * resumes)
+    # After a crash it starts from the first step, in case the checkpoint was the cause.
+    has_crashed = last and last.measured.outcome is Outcome.CRASHED
+    return _confirmation(board, winner, seconds, 0 if has_crashed else winner.saved_step)
 
 
 def timing_run(board: Leaderboard) -> Suggestion | None:

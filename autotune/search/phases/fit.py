@@ -91,7 +91,7 @@ def _grown(view: View, first: Shape) -> Shape | Suggestion:
         most = last.batch_size * (_MOST_GROWTH if reachable else 2)
         for shape in (s for s in reversed(larger) if last.batch_size < s.batch_size <= most):
             in_time = view.time.cold_start(shape) + view.time.steps(shape, 3) < left
-            if suggestion := _measure(view, shape, left * in_time):
+            if suggestion := _measure(view, shape, left if in_time else 0):
                 return suggestion
     if last == wanted:
         return wanted

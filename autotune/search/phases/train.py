@@ -1,6 +1,5 @@
 """Trains the contenders from rung to rung, in the order that successive halving gives."""
 
-import itertools
 import math
 from collections.abc import Iterator
 
@@ -56,19 +55,18 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
         return
     leader, seconds = standings[0], halving.seconds_left
     is_scored = view.problem.objective is Objective.ACCURACY and view.setup.validation_images > 0
-    reachable_step = (
-        leader.step + is_scored * (seconds - leader.overhead_seconds) / leader.step_seconds
-    )
-    if is_free(board, leader):
-        checks = _latency_test(board, leader), _stress_test(board, leader, reachable_step)
-        yield from itertools.islice(filter(None, checks), 1)
+    more_steps = (seconds - leader.overhead_seconds) / leader.step_seconds if is_scored else 0
+    if is_free(board, leader) and (
+        check := _latency_test(board, leader) or _stress_test(board, leader, more_steps)
+    ):
+        yield check
     can_rank = view.setup.validation_images >= FEWEST_VALIDATION_IMAGES
     queue = halving.queue(proposals.untried(board, leader)) if can_rank else [leader]
     for contender in queue if is_scored and seconds > 0 else ():
         if is_free(board, contender) and not contender.finished:
             fit = None if contender.obstacle else board.budget.fit(contender.candidate, seconds)
-            trial = fit or _latency_test(board, contender) or _probe(board, contender, halving)
-            yield from filter(None, [trial])
+            if trial := fit or _latency_test(board, contender) or _probe(board, contender, halving):
+                yield trial
 
 
 def is_free(board: Leaderboard, contender: Contender) -> bool:
@@ -128,8 +126,11 @@ def _probe(board: Leaderboard, contender: Contender, halving: Halving) -> Sugges
     )
 
 
-def _stress_test(board: Leaderboard, leader: Contender, reachable_step: float) -> Suggestion | None:
-    """Run the leader briefly at its peak learning rate, if its next probe will not get past its warm-up."""
+def _stress_test(board: Leaderboard, leader: Contender, more_steps: float) -> Suggestion | None:
+    """Run the leader briefly at its peak learning rate, if its next probe will not get past its warm-up.
+
+    `more_steps` says how many steps the time that is left would allow it.
+    """
     view, budget, candidate = board.view, board.budget, leader.candidate
     warmup = max(view.emitter.warmup_steps(candidate, leader.length), 1)
     is_tested = any(
@@ -138,7 +139,7 @@ def _stress_test(board: Leaderboard, leader: Contender, reachable_step: float) -
     next_step = (
         leader.step_at(leader.next_rung(view.state.first_rung or 1)) if leader.scores else math.inf
     )
-    if is_tested or max(leader.step, min(next_step, reachable_step)) >= warmup:
+    if is_tested or max(leader.step, min(next_step, leader.step + more_steps)) >= warmup:
         return None
     spare = budget.for_probes(candidate) - budget.startup(candidate)
     if (steps := min(_FEWEST_STEPS, int(spare / 2 / leader.step_seconds))) < 2:

@@ -134,6 +134,7 @@ def _of_input(view: View, best: Candidate) -> Iterator[str]:
         return
     cure = "More cores or lighter augmentation would speed it up"
     if shrinkable:
-        each = f" and {format_size(data.mean_record_bytes)} each"
-        cure = f"The stored images have {oversize:.0f} times the pixels that the model sees{each * (data.mean_record_bytes > MIB)}, so `autotune shrink` would help"
+        size = data.mean_record_bytes
+        each = f" and {format_size(size)} each" if size > MIB else ""
+        cure = f"The stored images have {oversize:.0f} times the pixels that the model sees{each}, so `autotune shrink` would help"
     yield f"{seen}. {cure}"

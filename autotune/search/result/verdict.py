@@ -38,7 +38,7 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
     is_yours = winner is board.baseline
     also = "" if is_yours or (baseline and baseline.measured.ok) else f", while {yours}"
     if view.problem.objective is Objective.THROUGHPUT:
-        return f"this config {_speed(board, winner)}{stable}{also * bool(baseline)}; accuracy was not measured"
+        return f"this config {_speed(board, winner)}{stable}{also if baseline else ''}; accuracy was not measured"
     if why := _why_unresolved(board, winner):
         return f"this config is sized to fit{stable}{also}; accuracy unresolved, as {why}"
 

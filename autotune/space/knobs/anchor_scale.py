@@ -52,15 +52,19 @@ class AnchorScale(Knob):
             return values
         if self.configured is None or not self.seeks_accuracy:
             return (self.configured,)
-        resolution = Resolution(self.problem)
+        resolution = self._resolution
         sizes = resolution.first, *filter(resolution.competes, resolution.domain)
         return tuple(dict.fromkeys((self.configured, *map(self.suited_to, sizes), *self._to_try)))
 
     @cached_property
+    def _resolution(self) -> Resolution:
+        return Resolution(self.problem)
+
+    @cached_property
     def _to_try(self) -> tuple[float | None, ...]:
         """The scales that suit the user's own resolution."""
-        size = Resolution(self.problem).first
-        return self.suited_to(size), self._scaled(anchor_matches.best_factor(self.problem, size))
+        size = self._resolution.first
+        return self.suited_to(size), self._scaled(self._best_factor(size))
 
     def neighbours(self, value: float) -> Iterator[Sequence[float | None]]:
         others = self.domain if self.named else dict.fromkeys(self._to_try)
@@ -68,12 +72,14 @@ class AnchorScale(Knob):
 
     def suited_to(self, size: Size) -> float | None:
         """Return the scale at which the anchors match the training boxes, at this resolution."""
-        return self.configured and self._scaled(self._first_factor(size))
+        return self.configured and self._scaled(
+            anchor_matches.to_try_first(self._best_factor(size))
+        )
 
     @cached_property
-    def _first_factor(self) -> Callable[[Size], float]:
+    def _best_factor(self) -> Callable[[Size], float]:
         """The policy asks about every candidate at each decision, so the answers are kept."""
-        return cache(partial(anchor_matches.first_factor, self.problem))
+        return cache(partial(anchor_matches.best_factor, self.problem))
 
     def _scaled(self, factor: float) -> float:
         return float(self.configured if factor == 1 else significant(self.configured * factor, 4))

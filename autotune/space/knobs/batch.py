@@ -60,7 +60,9 @@ class BatchSize(Knob):
 
     def start(self, candidate: Candidate) -> Move:
         nearest = min(self.domain, key=lambda size: abs(math.log(size / self.configured)))
-        reason = WITHIN_BOUNDS + ", and to divide among the GPUs" * (self.problem.replicas > 1)
+        reason = WITHIN_BOUNDS
+        if self.problem.replicas > 1:
+            reason += ", and to divide among the GPUs"
         if not self.problem.framing.can_batch:
             reason = "the resizer does not pad, so images cannot be batched"
         return self.moved(candidate, nearest), reason

@@ -61,7 +61,7 @@ class Resolution(Knob):
         def scaled(new: int) -> Size:
             return Size(new, new if width == height else rule.nearest(width * new / height))
 
-        listed = heights.values or [heights.low] * (heights.low == heights.high)
+        listed = heights.values or ([heights.low] if heights.low == heights.high else [])
         exact: tuple[Any, ...] = tuple(scaled(int(new)) for new in listed)
         if bound and isinstance(bound.given, tuple):  # the user wrote HEIGHTxWIDTH
             exact = bound.given

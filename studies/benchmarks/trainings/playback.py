@@ -87,7 +87,8 @@ def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
         known[name] = replace(
             chosen, scores=scores, step=step, saved_step=step, overhead_seconds=SCORING
         )
-        begun += [name] * (name not in begun)
+        if name not in begun:
+            begun.append(name)
     winner = selection.winner([known[name] for name in begun], fitted.trust_exponent)
     assert winner
     return Ending(winner.candidate["name"], min(1.0, winner.progress + left * (winner is chosen)))

@@ -7,7 +7,7 @@ from autotune.check.contradictions import batch_norm_decays
 from autotune.core.candidate import Optimizer, Size
 from autotune.pipeline import anchors, family, schedule
 from autotune.pipeline.document import Document
-from autotune.space.anchor_matches import first_factor
+from autotune.space.anchor_matches import best_factor, to_try_first
 from autotune.space.portfolio import Settings
 from autotune.space.problem import Problem
 from autotune.space.step_size import StepSize
@@ -78,7 +78,7 @@ class Recipe:
     def anchor_factor(self, given: Problem) -> float:
         if not self.optimizer:
             return 1.0
-        suited = first_factor(given, self.size(given))
+        suited = to_try_first(best_factor(given, self.size(given)))
         return suited if self.anchors_suit_boxes else (0.5 if suited == 1 else 1.0)
 
     def applied_to(self, given: Problem, steps: int) -> Document:
