@@ -53,7 +53,9 @@ def _case(case: Case, bccd: Path, folder: Path) -> parts.Figures:
     if search.exit_code:
         return {"case": case.title, "failed": result.get("verdict") or result["error"]}
     confirmed_steps = [
-        trial["steps"] or 0 for trial in result["trials"] if trial["stage"] == "confirm"
+        trial["steps"] - trial["first_step"]
+        for trial in result["trials"]
+        if trial["stage"] == "confirm" and trial["steps"]
     ]
     steps = max(100, math.ceil(10 * max(confirmed_steps, default=0) / 100) * 100)
     training = _train(folder / "run/pipeline.config", folder, steps)

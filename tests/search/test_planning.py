@@ -42,6 +42,17 @@ def test_longer_budgets_buy_longer_probes_and_are_used_up(project, search):
     assert lengths == sorted(set(lengths)) and lengths[-1] > 4 * lengths[1]
 
 
+def test_the_time_kept_for_a_second_confirmation_trains_the_winner_if_none_is_needed(search):
+    world = World(seconds_per_image=0.05, start_seconds=22, script_starts=3, library_mib=400)
+    result = search(world, budget=480, gib=1.95, batch_size=Range(8, 8)).result
+    (confirmation,) = (trial for trial in result.trials if trial.stage is Stage.CONFIRM)
+    later = result.trials[confirmation.number + 1 :]
+    assert result.status == "confirmed" and 0.93 * 480 < result.elapsed_seconds < 480
+    assert {trial.candidate for trial in later} == {confirmation.candidate}
+    assert later[0].first_step == confirmation.measured.steps
+    assert result.winner.score == later[-1].score
+
+
 def test_the_rate_found_at_one_batch_is_carried_to_the_next(search):
     world = World(best_step=3.0)
     run = search(world)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from autotune.core.result import Objective, Obstacle
 from autotune.core.trial import Stage, Suggestion
@@ -10,6 +11,7 @@ from autotune.search import proposals
 from autotune.search.contender import Contender
 from autotune.search.halving import Halving
 from autotune.search.leaderboard import Leaderboard, key_of
+from autotune.search.phases import confirm
 from autotune.search.view import View
 
 FEWEST_VALIDATION_IMAGES = 10  # With fewer, scores cannot rank candidates.
@@ -65,8 +67,11 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
     for contender in queue if is_scored and seconds > 0 else ():
         if is_free(board, contender) and not contender.finished:
             fit = None if contender.obstacle else board.budget.fit(contender.candidate, seconds)
-            if trial := fit or _latency_test(board, contender) or _probe(board, contender, halving):
+            trial = fit or _latency_test(board, contender)
+            if trial := trial or _probe(board, contender, seconds, _time_limit(board, contender)):
                 yield trial
+    if is_scored and (trial := _after_confirming(board)):
+        yield trial
 
 
 def is_free(board: Leaderboard, contender: Contender) -> bool:
@@ -101,22 +106,34 @@ def _time_limit(board: Leaderboard, contender: Contender) -> float:
     return max(spare, budget.for_probes(winner))
 
 
-def _probe(board: Leaderboard, contender: Contender, halving: Halving) -> Suggestion | None:
+def _after_confirming(board: Leaderboard) -> Suggestion | None:
+    """Train a confirmed winner in the time that was kept back for its confirmation and not needed."""
+    winner, seconds = board.winner, board.budget.seconds_left
+    if not winner or winner.finished or not confirm.is_confirmed(winner):
+        return None
+    is_alone = is_free(board, winner) and not board.view.snapshot.running
+    probe = _probe(board, winner, seconds, seconds) if is_alone else None
+    return probe and replace(probe, exclusive=True)
+
+
+def _probe(
+    board: Leaderboard, contender: Contender, seconds_left: float, time_limit: float
+) -> Suggestion | None:
     """Train it to its next rung or to the deadline, if that leaves more time for steps than not."""
-    rung = contender.next_rung(halving.first_rung)
-    expected = min(contender.seconds_to(rung), halving.seconds_left)
+    rung = contender.next_rung(board.view.state.first_rung or 1)
+    expected = min(contender.seconds_to(rung), seconds_left)
     lost_seconds = (contender.step - contender.saved_step) * contender.step_seconds
     is_cut_short = expected < contender.seconds_to(rung)
     if is_cut_short and expected < 2 * contender.overhead_seconds + lost_seconds:
         return None
     # It stops by itself before it could be taken for hung, so that a slow machine loses no steps.
-    seconds = min(2 * expected + contender.overhead_seconds, halving.seconds_left)
+    seconds = min(2 * expected + contender.overhead_seconds, seconds_left)
     return board.budget.suggestion(
         contender.candidate,
         contender.stage,
         contender.length,
         expected + contender.overhead_seconds,
-        _time_limit(board, contender),
+        time_limit,
         until_step=contender.step_at(rung),
         train_seconds=seconds - board.budget.scoring(contender.candidate.shape),
         first_step=contender.saved_step,
