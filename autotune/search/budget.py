@@ -60,13 +60,18 @@ class Budget:
         view, load = self.view, self.view.memory.load(candidate.shape, candidate.buffers)
         return view.snapshot.slots > 1 and not view.setup.limits.gpu_bytes and 2 * load < 1
 
+    def is_quick_to_evaluate(self, candidate: Candidate) -> bool:
+        most_seconds = _EVALUATING_SHARE * self.view.snapshot.budget_seconds
+        return (
+            self.can_evaluate_beside(candidate) or self.evaluation(candidate.shape) <= most_seconds
+        )
+
     def kept_after_confirming(self, candidate: Candidate) -> float:
-        """Return the time for a second confirmation, or else for the evaluation."""
-        view, shape = self.view, candidate.shape
-        if view.memory.load(shape, candidate.buffers) > _TIGHT_LOAD:
-            return self.shortest_confirmation(shape)
-        seconds = 0.0 if self.can_evaluate_beside(candidate) else self.evaluation(shape)
-        return seconds if seconds <= _EVALUATING_SHARE * view.snapshot.budget_seconds else 0.0
+        """Return the time for a second confirmation, or else for an evaluation that follows it."""
+        if self.view.memory.load(candidate.shape, candidate.buffers) > _TIGHT_LOAD:
+            return self.shortest_confirmation(candidate.shape)
+        follows = self.is_quick_to_evaluate(candidate) and not self.can_evaluate_beside(candidate)
+        return self.evaluation(candidate.shape) if follows else 0.0
 
     def for_probes(self, winner: Candidate) -> float:
         """Return the time that is left for probes, if `winner` is to be confirmed after them."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from autotune.core.candidate import Candidate
 from autotune.core.limits import MemoryLimits
+from autotune.core.result import Objective
 from autotune.core.trial import Outcome, Stage, Suggestion, Trial
 from autotune.costs.latency import LatencyEstimate
 from autotune.costs.memory import MemoryEstimate
@@ -53,6 +54,10 @@ class View:
     def start(self) -> Choice:
         assert self.state.start is not None
         return self.state.start
+
+    @property
+    def scores_probes(self) -> bool:
+        return self.problem.objective is Objective.ACCURACY and self.setup.validation_images > 0
 
     @cached_property
     def lengths(self) -> Lengths:

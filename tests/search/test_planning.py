@@ -53,6 +53,16 @@ def test_the_time_kept_for_a_second_confirmation_trains_the_winner_if_none_is_ne
     assert result.winner.score == later[-1].score
 
 
+def test_a_winner_that_cannot_finish_is_confirmed_early_and_scored_at_the_deadline(search):
+    result = search(World(seconds_per_image=0.05, loop_slowdown=2)).result
+    (confirmation,) = (trial for trial in result.trials if trial.stage is Stage.CONFIRM)
+    last = result.trials[-1]
+    assert result.status == "confirmed" and 0.97 * 1200 < result.elapsed_seconds < 1200
+    assert confirmation.measured.train_seconds < 60 and confirmation.measured.evaluation_bytes
+    assert (last.candidate, last.score) == (confirmation.candidate, result.winner.score)
+    assert last.measured.steps > 1.5 * confirmation.measured.steps
+
+
 def test_the_rate_found_at_one_batch_is_carried_to_the_next(search):
     world = World(best_step=3.0)
     run = search(world)

@@ -55,9 +55,10 @@ def test_every_probe_resumes_where_its_candidate_paused(search):
 
 def test_the_confirmation_continues_the_winner(search):
     run = search(World(seconds_per_image=0.05), budget=600)
-    last = run.result.trials[-1]
-    assert (last.stage, last.first_step) == (Stage.CONFIRM, run.result.winner.measured.steps)
-    assert run.summary.winner.saved_step == last.measured.steps > last.first_step > 0
+    trials = run.summary.winner.trials
+    (at,) = (at for at, trial in enumerate(trials) if trial.stage is Stage.CONFIRM)
+    assert trials[at].measured.steps > trials[at].first_step == trials[at - 1].measured.steps > 0
+    assert run.summary.winner.saved_step == trials[-1].measured.steps >= trials[at].measured.steps
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -33,13 +33,18 @@ def suggestion(board: Leaderboard, winner: Contender) -> Suggestion | None:
     seconds = budget.confirming * (_LONGER_WATCH if leaks else 1)
     seconds += board.view.time.steps(shape, 4)
     spare = budget.seconds_left - budget.kept_after_confirming(winner.candidate)
-    # If the time for probes has run out, every further step here goes into the user's model.
-    is_out_of_time = budget.for_probes(winner.candidate) < winner.seconds_to(winner.next_rung(1))
-    if is_out_of_time and not (winner.finished or leaks or board.view.state.is_fastest):
+    # An unfinished winner gets all the time that is left. A probe trains faster and is scored, so
+    # the confirmation takes that time only if it is too short to be worth starting one.
+    is_out_of_time = budget.for_probes(winner.candidate) < winner.seconds_to(1)
+    wants_time = is_out_of_time and not (winner.finished or leaks or board.view.state.is_fastest)
+    probe_overhead = board.view.time.cold_start(shape) + budget.scoring(shape)
+    probe_follows = board.view.scores_probes and spare - shortest - seconds > probe_overhead
+    if wants_time and not probe_follows:
         seconds = max(seconds, spare - _WORTH_STARTING * shortest)
+    evaluates = not (wants_time and probe_follows) or budget.is_quick_to_evaluate(winner.candidate)
     # After a crash it starts from the first step, in case the checkpoint was the cause.
     has_crashed = last and last.measured.outcome is Outcome.CRASHED
-    return _confirmation(board, winner, seconds, 0 if has_crashed else winner.saved_step)
+    return _confirmation(board, winner, seconds, 0 if has_crashed else winner.saved_step, evaluates)
 
 
 def timing_run(board: Leaderboard) -> Suggestion | None:
@@ -52,14 +57,18 @@ def timing_run(board: Leaderboard) -> Suggestion | None:
     if 2 * seconds > budget.seconds_left:
         return None
     start = board.contender(view.start.candidate, Stage.CONFIRM)
-    return _confirmation(board, start, budget.confirming, first_step=None)
+    return _confirmation(board, start, budget.confirming, first_step=None, evaluates=False)
 
 
 def _confirmation(
-    board: Leaderboard, contender: Contender, seconds: float, first_step: int | None
+    board: Leaderboard,
+    contender: Contender,
+    seconds: float,
+    first_step: int | None,
+    evaluates: bool,
 ) -> Suggestion:
     budget, candidate = board.budget, contender.candidate
-    evaluation = 0 if first_step is None else budget.evaluation(candidate.shape)
+    evaluation = budget.evaluation(candidate.shape) if evaluates else 0
     expected = budget.shortest_confirmation(candidate.shape) + seconds + evaluation
     steps = max(1, round(seconds / board.view.time.steps(candidate.shape, 1)))
     return budget.suggestion(

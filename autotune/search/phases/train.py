@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autotune.core.result import Objective, Obstacle
+from autotune.core.result import Obstacle
 from autotune.core.trial import Stage, Suggestion
 from autotune.costs.memory import WORTH_MEASURING
 from autotune.search import proposals
@@ -56,22 +56,37 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
     if not (standings := halving.standings()):
         return
     leader, seconds = standings[0], halving.seconds_left
-    is_scored = view.problem.objective is Objective.ACCURACY and view.setup.validation_images > 0
-    more_steps = (seconds - leader.overhead_seconds) / leader.step_seconds if is_scored else 0
+    more_steps = (seconds - leader.overhead_seconds) / leader.step_seconds
     if is_free(board, leader) and (
-        check := _latency_test(board, leader) or _stress_test(board, leader, more_steps)
+        check := _latency_test(board, leader)
+        or _stress_test(board, leader, more_steps if view.scores_probes else 0)
     ):
         yield check
+    if not view.scores_probes:
+        return
     can_rank = view.setup.validation_images >= FEWEST_VALIDATION_IMAGES
     queue = halving.queue(proposals.untried(board, leader)) if can_rank else [leader]
-    for contender in queue if is_scored and seconds > 0 else ():
+    for contender in queue if seconds > 0 and not _has_won(board, leader, seconds) else ():
         if is_free(board, contender) and not contender.finished:
             fit = None if contender.obstacle else board.budget.fit(contender.candidate, seconds)
             trial = fit or _latency_test(board, contender)
             if trial := trial or _probe(board, contender, seconds, _time_limit(board, contender)):
                 yield trial
-    if is_scored and (trial := _after_confirming(board)):
+    if trial := _after_confirming(board):
         yield trial
+
+
+def _has_won(board: Leaderboard, leader: Contender, seconds_left: float) -> bool:
+    """Return whether the leader will need the only worker until the deadline, so that no rival can pass it.
+
+    It is then confirmed at once. No time has to be kept back, and its last steps are scored.
+    """
+    view = board.view
+    is_only_worker = view.parallel_probes == 1 and not view.snapshot.other_drivers
+    takes_the_rest = view.exploring_seconds < 0 and leader.seconds_to(1) > seconds_left
+    if not (is_only_worker and takes_the_rest and leader.scores and leader is board.winner):
+        return False
+    return confirm.is_confirmed(leader) or confirm.suggestion(board, leader) is not None
 
 
 def is_free(board: Leaderboard, contender: Contender) -> bool:
@@ -107,7 +122,7 @@ def _time_limit(board: Leaderboard, contender: Contender) -> float:
 
 
 def _after_confirming(board: Leaderboard) -> Suggestion | None:
-    """Train a confirmed winner in the time that was kept back for its confirmation and not needed."""
+    """Train a confirmed winner until the deadline, on the whole machine."""
     winner, seconds = board.winner, board.budget.seconds_left
     if not winner or winner.finished or not confirm.is_confirmed(winner):
         return None
