@@ -118,7 +118,7 @@ def is_finished(suggestion: Suggestion) -> bool:
 
 def with_only(prefix: str, model_dir: Path) -> Path:
     """Return a new model folder with this checkpoint as its latest, and `model_dir`'s best."""
-    kept = model_dir.with_name(SAVED)
+    kept = model_dir.with_name("kept")
     kept.mkdir()
     (kept / "checkpoint").write_text(f'model_checkpoint_path: "{Path(prefix).name}"\n')
     for path in (*map(Path, glob.glob(f"{glob.escape(prefix)}.*")), *model_dir.glob("best")):

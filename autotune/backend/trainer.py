@@ -15,6 +15,7 @@ from autotune.core.files import write_text
 from autotune.core.progress import Progress
 from autotune.core.trial import Measurement, Outcome, Score, Stage, Suggestion
 from autotune.costs import leaks
+from autotune.data import checkpoint
 from autotune.metrics import scoring
 from autotune.pipeline.document import Document
 from autotune.runtime import host
@@ -171,6 +172,9 @@ class TrainerBackend:
         measured = recording.measurement()
         if suggestion.stage is Stage.LATENCY:
             self._pool.discard(trial.key)
+        saved = checkpoint.latest_in(trial.folder / jobs.SAVED)
+        if saved and measured.outcome is Outcome.TIMEOUT:  # It was stopped while it was scored.
+            return replace(measured, checkpoint=self._keep_unscored(trial, saved))
         if not (measured.ok and suggestion.rung and measured.steps):
             return measured
 
@@ -183,10 +187,14 @@ class TrainerBackend:
             matches.resampled_aps(),
             fraction=fraction if was_cut_short else suggestion.rung,
         )
-        checkpoint = self._checkpoints.add(trial.folder / jobs.SAVED)
-        (trial.folder / jobs.DETECTIONS).rename(self._inputs.detections(checkpoint))
+        name = self._checkpoints.add(trial.folder / jobs.SAVED)
+        (trial.folder / jobs.DETECTIONS).rename(self._inputs.detections(name))
         seconds = self.now() - recording.trained_at
-        return replace(measured, scores=(score,), scoring_seconds=seconds, checkpoint=checkpoint)
+        return replace(measured, scores=(score,), scoring_seconds=seconds, checkpoint=name)
+
+    def _keep_unscored(self, trial: _Running, prefix: str) -> str:
+        """Store a checkpoint that has no score, together with the weights that were last scored."""
+        return self._checkpoints.add(jobs.with_only(prefix, trial.folder / jobs.RESUMED))
 
     def _confirm(self, trial: _Running) -> _Trial:
         """Run the emitted config in new processes, with the real training loop and evaluation."""
@@ -219,6 +227,5 @@ class TrainerBackend:
             measured = replace(measured, evaluation_failure=f"{outcome}: {reason}")
         saved = trained.done and trained.done.checkpoint
         if measured.ok and saved and not jobs.is_finished(suggestion):
-            kept = jobs.with_only(saved, folder / jobs.RESUMED)
-            measured = replace(measured, checkpoint=self._checkpoints.add(kept))
+            measured = replace(measured, checkpoint=self._keep_unscored(trial, saved))
         return measured

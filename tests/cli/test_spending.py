@@ -33,10 +33,18 @@ def test_probes_run_side_by_side_and_the_winners_speed_is_from_one_alone(autotun
 
 
 def test_more_time_confirms_a_finished_run_that_had_none_left_for_it(autotune, unscored):
-    search = ("search", unscored.config, *SPACE, "--out", "run", "--budget", "16s")
-    _, short, _ = autotune(*search, worker={"import_seconds": 3})
+    search = ("search", unscored.config, *SPACE, "--out", "run", "--budget", "32s")
+    _, short, _ = autotune(*search, worker={"import_seconds": 9})
     assert short["status"] == "unconfirmed"
 
     code, longer, _ = autotune("search", "--resume", "--out", "run", "--budget", "3m")
     assert (code, longer["status"], longer["budget_seconds"]) == (0, "confirmed", 180)
     assert longer["trials"][: len(short["trials"])] == short["trials"]
+
+
+def test_a_probe_that_runs_out_of_time_while_it_is_scored_keeps_its_steps(autotune, project):
+    search = ("search", project.config, *SPACE, "--budget", "35s", "--workers", 1)
+    _, result, _ = autotune(*search, worker={"scoring_seconds": 600})
+    (stopped,) = (trial for trial in result["trials"] if trial["first_step"] == 0)
+    assert (stopped["outcome"], stopped["ap"]) == ("timeout", None)
+    assert result["model"]["step"] >= stopped["steps"] > 0

@@ -63,6 +63,11 @@ def test_a_winner_that_cannot_finish_is_confirmed_early_and_scored_at_the_deadli
     assert last.measured.steps > 1.5 * confirmation.measured.steps
 
 
+def test_the_last_probe_is_scored_even_if_that_takes_longer_than_before(search):
+    result = search(World(seconds_per_image=0.05, scoring_growth=0.2)).result
+    assert result.trials[-1].score == result.winner.score and result.elapsed_seconds > 0.95 * 1200
+
+
 def test_the_rate_found_at_one_batch_is_carried_to_the_next(search):
     world = World(best_step=3.0)
     run = search(world)

@@ -90,13 +90,14 @@ def train(job):
         time.sleep(behaviour.get("step_seconds", 0))
         emit(messages.Step(step, 1.0, behaviour.get("step_seconds", 0.001)))
     emit(messages.Trained(gpu_bytes))
-    if scoring:
-        detect(job)
     folder, saved = job.model_dir if confirming else job.save_to, None
     if folder:
         Path(folder).mkdir(exist_ok=True)
         saved = fake_models.save(folder, last)
         Path(folder, "checkpoint").write_text(f'model_checkpoint_path: "{Path(saved).name}"\n')
+    if scoring:
+        time.sleep(behaviour.get("scoring_seconds", 0))
+        detect(job)
     time.sleep(0.05)
     take(behaviour.get("evaluation_mib", 0) * MIB)
     return messages.Done(divergence=behaviour.get("divergence"), checkpoint=saved)

@@ -86,6 +86,7 @@ class World:
     decay_lowers_rate: bool = True
     slowdown: float = 1.0  # after the first trial, as when other work starts
     loop_slowdown: float = 1.0  # of the Object Detection API's loop, compared with a probe
+    scoring_growth: float = 0.0  # the share by which each trial's scoring is slower than the last
     shared: float = 1.2  # how much slower a trial is beside others
 
     def step_seconds(self, shape):
@@ -136,7 +137,9 @@ def curves_of(world, problem, seed):
         return Curve(
             start,
             1e9 if len(begun) == world.hangs_at_trial else step_seconds,
-            2.2 * world.start_seconds if confirms else 1.5,
+            2.2 * world.start_seconds
+            if confirms
+            else 1.5 * (1 + world.scoring_growth) ** len(begun),
             world.probe_bytes(candidate, problem.data) + confirms * world.library_mib * MIB,
             700 * MIB,
             score,

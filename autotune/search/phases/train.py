@@ -143,6 +143,9 @@ def _probe(
         return None
     # It stops by itself before it could be taken for hung, so that a slow machine loses no steps.
     seconds = min(2 * expected + contender.overhead_seconds, seconds_left)
+    scoring = board.budget.scoring(contender.candidate.shape)
+    # Scoring may take longer than the last time, and must not run into the time limit.
+    train_seconds = min(seconds - scoring, time_limit - 2 * scoring)
     return board.budget.suggestion(
         contender.candidate,
         contender.stage,
@@ -150,7 +153,7 @@ def _probe(
         expected + contender.overhead_seconds,
         time_limit,
         until_step=contender.step_at(rung),
-        train_seconds=seconds - board.budget.scoring(contender.candidate.shape),
+        train_seconds=train_seconds,
         first_step=contender.saved_step,
         resume_from=contender.checkpoint,
         rung=rung,
