@@ -17,7 +17,8 @@ def test_probes_run_side_by_side_and_the_winners_speed_is_from_one_alone(autotun
     search = ("search", project.config, *SPACE, "--budget", "40s", "--workers", 2)
     code, result, _ = autotune(*search, worker=worker)
     assert (code, result["status"]) == (0, "confirmed")
-    probes = [trial for trial in result["trials"] if trial["ap"] is not None]
+    before = itertools.takewhile(lambda trial: trial["stage"] != "confirm", result["trials"])
+    probes = [trial for trial in before if trial["ap"] is not None]
     assert {(trial["cores"], trial["alone"]) for trial in probes} == {
         (host.usable_cores() // 2, False)
     }
