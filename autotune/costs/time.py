@@ -27,7 +27,7 @@ class TimeEstimate:
     def __init__(self, trials: Iterable[Trial], slots: int = 1) -> None:
         trials = list(trials)
         sums: dict[tuple[bool, Shape], tuple[float, float]] = {}  # images, seconds
-        self._cold_starts: dict[Shape, float] = {}
+        self._cold_starts: list[tuple[Shape, float]] = []
         scorings: dict[Shape, tuple[float, bool]] = {}
         for trial in (trial for trial in trials if trial.stage is not Stage.CONFIRM):
             measured, shape = trial.measured, trial.candidate.shape
@@ -36,7 +36,7 @@ class TimeEstimate:
                 images += measured.images_per_second * measured.train_seconds
                 sums[trial.alone, shape] = images, seconds + measured.train_seconds
             if measured.cold_start_seconds:
-                self._cold_starts[shape] = measured.cold_start_seconds
+                self._cold_starts.append((shape, measured.cold_start_seconds))
             if measured.scoring_seconds:
                 scorings[shape] = measured.scoring_seconds, trial.alone
         shared: dict[Shape, float] = {}
@@ -89,12 +89,15 @@ class TimeEstimate:
         return self._scorings[nearest] * self.training(shape, 1) / self.training(nearest, 1)
 
     def cold_start(self, shape: Shape) -> float:
-        """Return a new worker's start-up time. Part of it is tracing, which grows with the batch."""
+        """Return a new worker's start-up time. Part of it is tracing, which grows with the batch.
+
+        It is the median of all starts so far, so one that other work slowed down counts little.
+        """
         if not self._cold_starts:
             return _UNKNOWN_START_SECONDS
         return statistics.median(
             seconds * (0.75 + 0.25 * shape.batch_size / known.batch_size)
-            for known, seconds in self._cold_starts.items()
+            for known, seconds in self._cold_starts
         )
 
 
