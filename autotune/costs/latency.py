@@ -15,18 +15,17 @@ class LatencyEstimate:
         self._timed = [trial for trial in trials if trial.measured.latency_seconds]
 
     def seconds(self, candidate: Candidate) -> float | None:
-        """Return the measured latency. Under a limit the first measurement stands, as it decided."""
+        """Return the median latency, or with a limit the first, which was checked against it."""
         own = [t for t in self._timed if _model(t.candidate) == _model(candidate)]
         own = [t for t in own if t.candidate.resolution == candidate.resolution]
-        deciding = own[:1] if self._limit_seconds else own
-        times = [trial.measured.latency_seconds or 0 for trial in deciding]
+        times = [t.measured.latency_seconds or 0 for t in (own[:1] if self._limit_seconds else own)]
         return statistics.median(times) if times else None
 
     def is_untested(self, candidate: Candidate) -> bool:
         return bool(self._limit_seconds) and self.seconds(candidate) is None
 
     def is_too_slow(self, candidate: Candidate) -> bool:
-        """Return whether it is over the limit. Latency falls no faster than the number of pixels."""
+        """Say whether it is over the limit, assuming that latency falls no faster than image area."""
         if not self._limit_seconds:
             return False
         pixels = candidate.resolution.pixels

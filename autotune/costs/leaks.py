@@ -10,24 +10,24 @@ from autotune.core.trial import Measurement, Outcome
 from autotune.core.units import MIB, format_size
 
 _WINDOWS = 5
-_WARM_UP_FRACTION = 0.2  # of the samples, which are ignored
-_LEAST_SAMPLES_PER_WINDOW = 2
+_WARM_UP_FRACTION = 0.2  # This first fraction of the samples is ignored.
+_MIN_SAMPLES_PER_WINDOW = 2
 # A healthy run grows by about 20 MB over its first few hundred steps, and then levels off.
 _HEALTHY_GROWTH_BYTES = 32 * MIB
-_LEAST_RISE = 0.4  # in a leak, each window rises by at least this fraction of the mean rise
+_MIN_RISE = 0.4  # in a leak, each window rises by at least this fraction of the mean rise
 
 
 def leak_bytes_per_step(curve: Sequence[tuple[int, int]]) -> float:
     """Return how fast memory grows, or 0 unless it grows steadily and by more than is healthy."""
     settled = curve[int(len(curve) * _WARM_UP_FRACTION) :]
     size = len(settled) // _WINDOWS
-    if size < _LEAST_SAMPLES_PER_WINDOW:
+    if size < _MIN_SAMPLES_PER_WINDOW:
         return 0.0
     windows = [settled[index * size : (index + 1) * size] for index in range(_WINDOWS)]
     levels = [statistics.median(used for _, used in window) for window in windows]
     rises = [after - before for before, after in itertools.pairwise(levels)]
     total = levels[-1] - levels[0]
-    if total < _HEALTHY_GROWTH_BYTES or min(rises) < _LEAST_RISE * total / len(rises):
+    if total < _HEALTHY_GROWTH_BYTES or min(rises) < _MIN_RISE * total / len(rises):
         return 0.0
     return total / (windows[-1][0][0] - windows[0][0][0])
 

@@ -13,9 +13,9 @@ from autotune.space.space import Space
 
 WORTH_MEASURING = 1.15  # a rough prediction up to this multiple of the limit is still tried
 _PREDICTION_ERROR = 1.04  # a training's predicted peak may be too high by this factor
-_MOST_LOAD_TO_QUOTE = 6  # further over the limit than this, a figure would be false precision
+_MAX_LOAD_TO_PRINT = 6  # above this multiple of the limit, an estimate is too rough to print
 _UNMEASURED_BYTES = 1.3 * GIB  # the least that a probe of a small model uses
-_MEASURED = (Outcome.OK, Outcome.DIVERGED)  # a trial that ends like this has a valid peak
+_MEASURED = (Outcome.OK, Outcome.DIVERGED)  # trials with these outcomes have a valid peak
 
 
 class MemoryEstimate(MemoryModel):
@@ -41,7 +41,8 @@ class MemoryEstimate(MemoryModel):
         self._runtime_bytes = 0
         self._copied_bytes = 0  # a probe keeps a copy of its initial weights; a training does not
         self._correction_bytes = 0.0
-        self._too_large: list[tuple[Shape, int]] = []  # with the reader's bytes, or 0 for the GPU
+        # Each shape that ran out of memory, with its reader's bytes (0 if the GPU ran out).
+        self._too_large: list[tuple[Shape, int]] = []
         self._attempts: dict[Shape, list[Trial]] = {}
         self._levels: dict[Shape, list[Buffers]] = {}
         self.fitted: dict[Shape, Buffers] = {}
@@ -80,7 +81,7 @@ class MemoryEstimate(MemoryModel):
         return max(host_load, self._limits.gpu_load(self.gpu_bytes(shape)))
 
     def known_too_large(self, shape: Shape, buffers: Buffers) -> bool:
-        """Return whether something no larger in any respect has already run out of memory."""
+        """Say whether a trial with no larger batch, image or buffers has run out of memory."""
         return any(
             shape.batch_size >= failed.batch_size
             and shape.pixels >= failed.pixels
@@ -98,7 +99,7 @@ class MemoryEstimate(MemoryModel):
         return shape in self.fitted or self.to_measure(shape) is not None
 
     def to_measure(self, shape: Shape) -> Buffers | None:
-        """Return the largest buffers that are worth trying, or None if the answer is known."""
+        """Return the largest buffers worth testing, or None if no test is left to run."""
         if shape in self.fitted:
             return None
         attempts, levels = self._attempts.get(shape, []), self.levels(shape)
@@ -110,16 +111,19 @@ class MemoryEstimate(MemoryModel):
             smallest = buffers == levels[-1]
             if self._host_peaks:
                 rough = smallest and len(self._host_peaks) < 2 and shape not in self._host_peaks
-                most = WORTH_MEASURING if rough else self._most_load(shape, buffers)
-                promising = self.load(shape, buffers) <= most
+                max_load = WORTH_MEASURING if rough else self._max_load(shape, buffers)
+                promising = self.load(shape, buffers) <= max_load
             else:  # with nothing measured, give up the user's buffers only if they are far too large
                 promising = smallest or self.probe_bytes(shape, buffers) <= self._limits.host_bytes
             if promising and not self.known_too_large(shape, buffers):
                 return buffers
         return None
 
-    def _most_load(self, shape: Shape, buffers: Buffers) -> float:
-        """Allow the user's own shape a close call, which the confirmation run will settle."""
+    def _max_load(self, shape: Shape, buffers: Buffers) -> float:
+        """Return the highest load to accept.
+
+        The starting shape may be slightly over with its smallest buffers, as confirmation tests it.
+        """
         last_chance = shape == self._space.start.shape and buffers == self.levels(shape)[-1]
         return _PREDICTION_ERROR if last_chance else 1
 
@@ -129,7 +133,7 @@ class MemoryEstimate(MemoryModel):
         first = self.fitted.get(shape, candidate.buffers)
         smaller = (buffers for buffers in self.levels(shape) if self.load(shape, buffers) <= 1)
         options = itertools.chain([first], smaller) if self.might_fit(shape) else ()
-        return next((one for one in options if not self.known_too_large(shape, one)), None)
+        return next((option for option in options if not self.known_too_large(shape, option)), None)
 
     def lacks_memory(self, shape: Shape) -> bool:
         """Return False if a shape that is not in `fitted` failed for a reason other than memory."""
@@ -151,7 +155,7 @@ class MemoryEstimate(MemoryModel):
     def need(self, shape: Shape, buffers: Buffers) -> str:
         """Say how far a shape is over the limit, completing a sentence that begins with it."""
         limits, gpu, load = self._limits, self.gpu_bytes(shape), self.load(shape, buffers)
-        if load > _MOST_LOAD_TO_QUOTE:
+        if load > _MAX_LOAD_TO_PRINT:
             return "would need several times the memory limit"
         if gpu and limits.gpu_bytes and limits.gpu_load(gpu) >= load:
             return f"needs an estimated {format_size(limits.card_bytes(gpu))} of GPU memory including headroom, but the limit is {format_size(limits.gpu_bytes)}"
@@ -174,7 +178,7 @@ class MemoryEstimate(MemoryModel):
         if measured.outcome is Outcome.GPU_OOM:
             self._too_large.append((shape, 0))
         elif measured.outcome is Outcome.HOST_OOM and is_probe:
-            # It exceeded the limit itself, so smaller buffers must free the headroom as well.
+            # It exceeded the whole limit, so smaller buffers must save more than the headroom.
             headroom = self._limits.host_bytes - self._limits.usable_host_bytes
             self._too_large.append((shape, self.reader.bytes(buffers, shape) - headroom))
         elif measured.outcome is Outcome.HOST_OOM:
@@ -184,7 +188,7 @@ class MemoryEstimate(MemoryModel):
             self._correction_bytes += max(0, (measured.peak_host_bytes or 0) - predicted)
         elif is_probe and measured.outcome in _MEASURED and measured.peak_host_bytes:
             self._record_peaks(trial)
-            if self.load(shape, buffers) <= self._most_load(shape, buffers):
+            if self.load(shape, buffers) <= self._max_load(shape, buffers):
                 self.fitted[shape] = buffers
 
     def _record_peaks(self, trial: Trial) -> None:

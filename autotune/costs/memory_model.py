@@ -22,8 +22,8 @@ from autotune.costs.reader import ReaderModel
 
 _SSD_OPERATIONS_PER_IMAGE = 254  # a Faster R-CNN has six times as many
 _BYTES_PER_OPERATION = 40 << 10  # in a probe's graph; fitted on a Faster R-CNN at batches 2 and 10
-# The fraction of a first small probe's memory, apart from TensorFlow's own, that grows with the
-# shape. It was 0.3 to 0.6 for SSD MobileNetV2 at 128 to 256 pixels.
+# With only one size measured, this fraction of the memory beyond TensorFlow's own is assumed to grow
+# with the shape. It was 0.3 to 0.6 for SSD MobileNetV2 at 128 to 256 pixels.
 _GROWING_FRACTION = 0.4
 
 
@@ -132,7 +132,7 @@ class FootprintModel(MemoryModel):
         """Fit tensors = fixed + batch * (per_image + per_pixel * pixels).
 
         Scratch memory of the CPU's kernels inflates small footprints, so only the largest are
-        used. Whatever they cannot separate is assumed to grow with the pixels, which errs high.
+        used. If they give no plausible slope, `per_image` is taken as 0, which errs high.
         """
         largest, *others = sorted(self._footprints, key=lambda f: -f.allocator_bytes)
         fixed = largest.state_bytes + largest.weight_bytes  # gradients are as large as the weights

@@ -17,7 +17,7 @@ from autotune.space.space import Space
 
 # With fewer records than this in the buffer, a batch mostly holds neighbours from the file.
 _ADEQUATE_SHUFFLE = 256
-_LEAST_SHUFFLE = 64
+_MIN_SHUFFLE = 64
 # In the Object Detection API's reader, each open file has a read buffer and two blocks of 32
 # records waiting. For each file that is being read, two more are opened ahead.
 _FILE_BUFFER_BYTES = 8_000_000
@@ -27,7 +27,7 @@ _DECODED_BYTES_PER_PIXEL = 3
 _FLOAT_BYTES_PER_PIXEL = 12
 _MASK_BYTES_PER_PIXEL = 4
 _COPIES_WHILE_AUGMENTING = 3  # measured with 12-megapixel photos under a flip and a crop
-_LEAST_SAVING_BYTES = 32 << 20
+_MIN_SAVING_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class ReaderModel:
     mask_slots: int = 0  # if masks are loaded, TF2 pads each image to this many
 
     def bytes(self, buffers: Buffers, shape: Shape) -> int:
-        """Return the reader's estimated peak. Any error ends up in the model's measured memory."""
+        """Return the reader's estimated peak. The rest of a measured peak is the model's."""
         data = self.data
         # The reader repeats before it shuffles, so the buffer fills however few the records are.
         shuffled = buffers.shuffle_buffer_size * data.mean_record_bytes
@@ -56,23 +56,23 @@ class ReaderModel:
         if isinstance(buffers, QueuedBuffers):
             threads = buffers.num_batch_queue_threads
             copied = min(threads, self.cores) * (_COPIES_WHILE_AUGMENTING - 1)
-            floats = self._pixels_of(threads + copied + buffers.batch_queue_capacity)
+            float_pixels = self._pixels_of(threads + copied + buffers.batch_queue_capacity)
             # A batch is padded to its largest image. Two more are in use outside the queue.
             batches = buffers.prefetch_queue_capacity + 2
             large = min(batches, self._most_large_images(batches * shape.batch_size))
-            floats += shape.batch_size * self._pixels_of(batches, large)
+            float_pixels += shape.batch_size * self._pixels_of(batches, large)
             resized = 0
         else:
             copies = min(self._most_large_images(decoding), self.cores) * _COPIES_WHILE_AUGMENTING
-            floats = copies * data.by_pixels.highest
+            float_pixels = copies * data.by_pixels.highest
             waiting = decoding + max(buffers.num_prefetch_batches, 1) * shape.batch_size
             per_pixel = _FLOAT_BYTES_PER_PIXEL + self.mask_slots * _MASK_BYTES_PER_PIXEL
             resized = waiting * self.framing.tensor(shape).pixels * per_pixel
-        unresized = floats * (_FLOAT_BYTES_PER_PIXEL + masks)
+        unresized = float_pixels * (_FLOAT_BYTES_PER_PIXEL + masks)
         return int(shuffled + open_files * per_file + decoded + unresized + resized)
 
     def _pixels_of(self, images: int, large: int | None = None) -> float:
-        """Return the pixels of this many stored images, at the worst moment of the training."""
+        """Return the most pixels that this many stored images are likely to have together."""
         large = large or self._most_large_images(images)
         return max(images * self.data.mean_pixels, large * self.data.by_pixels.highest)
 
@@ -80,12 +80,12 @@ class ReaderModel:
         """Return the user's buffers and then ever smaller ones, giving up the least useful first."""
         # Each setting's upper bound at each of four levels, or None where it does not change.
         # A shuffle buffer that holds every record shuffles as well as any larger one.
-        least_shuffle = max(_LEAST_SHUFFLE, 2 * shape.batch_size)
+        min_shuffle = max(_MIN_SHUFFLE, 2 * shape.batch_size)
         bounds = {
             "num_parallel_batches": (None, 2, 1, None),
             "num_readers": (None, 8, 4, None),
             "num_prefetch_batches": (None, 2, None, 1),
-            "shuffle_buffer_size": (self._records, None, _ADEQUATE_SHUFFLE, least_shuffle),
+            "shuffle_buffer_size": (self._records, None, _ADEQUATE_SHUFFLE, min_shuffle),
             "num_parallel_map_calls": (None, 8, 2, 1),
             "batch_queue_capacity": (None, max(8, shape.batch_size), 2, 1),
             "prefetch_queue_capacity": (None, 2, 1, None),
@@ -98,7 +98,7 @@ class ReaderModel:
                 if bound and getattr(smaller, name, 0) > bound:
                     lowered = replace(smaller, **{name: bound})
                     saved = self.bytes(smaller, shape) - self.bytes(lowered, shape)
-                    smaller = lowered if saved > _LEAST_SAVING_BYTES else smaller
+                    smaller = lowered if saved > _MIN_SAVING_BYTES else smaller
             if smaller != levels[-1]:
                 levels.append(smaller)
         return levels
@@ -117,7 +117,7 @@ class ReaderModel:
         return [*data.by_pixels.frames * 2, *sorted(others, key=lambda frame: -frame.size)]
 
     def worst_spacing(self, buffers: Buffers, shape: Shape) -> int:
-        """Return how many ordinary images separate large ones, at the worst moment of a training."""
+        """Return how many ordinary images separate large ones, where a training has them densest."""
         in_flight = _decoded_images(buffers, shape)
         if isinstance(buffers, QueuedBuffers):
             in_flight += buffers.batch_queue_capacity
@@ -125,7 +125,7 @@ class ReaderModel:
         return in_flight // self._most_large_images(in_flight) - 1
 
     def _most_large_images(self, in_flight: int) -> int:
-        """Return how many of `in_flight` images are large, at the worst moment of the training."""
+        """Return the highest count of large images among `in_flight` likely in a whole training."""
         chance = min(in_flight / self.planned_images, 0.5)
         return _binomial_quantile(in_flight, self.data.large_image_share, chance)
 

@@ -12,16 +12,16 @@ from autotune.pipeline import anchors
 from autotune.space.problem import Problem
 
 _FACTORS = (0.25, 0.5, 1.0, 2.0)
-# On the chess data half the scale raised the AP, and a third did not.
-_LEAST_FIRST_FACTOR = 0.5
-# A box with no match is given its nearest anchor. This is roughly what that is worth, from the AP
-# that the pears and the signs lost with other anchors.
+# On the chess data, anchors of half the size raised the AP, but anchors of a third did not.
+_MIN_FIRST_FACTOR = 0.5
+# A box with no match is given its nearest anchor, which counts as this many matches. The value is a
+# rough estimate, from the AP that the pears and signs data sets lost with other anchor scales.
 _FORCED_MATCH = 0.1
-_LEAST_GAIN = 1.2  # in matches, for which the user's scale is changed. It is a judgement.
+_MIN_GAIN = 1.2  # A new scale must give this many times the matches. This is a judgement.
 
 
 def best_factor(problem: Problem, size: Size) -> float:
-    """Return the factor on the config's anchors that gives the highest geometric mean of matches."""
+    """Return the anchor scale multiplier that maximises the geometric mean of matches per box."""
     shape, counts = Shape(1, *size), problem.data.box_shapes
     if not (counts and anchors.scale_paths(problem.config)):
         return 1.0
@@ -34,9 +34,9 @@ def best_factor(problem: Problem, size: Size) -> float:
         return float(np.exp(np.average(logs, weights=list(counts.values()))))
 
     best = max(_FACTORS, key=mean_matches)
-    return best if mean_matches(best) > _LEAST_GAIN * mean_matches(1) else 1.0
+    return best if mean_matches(best) > _MIN_GAIN * mean_matches(1) else 1.0
 
 
 def to_try_first(best: float) -> float:
     """Return the factor to try first, which may be a smaller change than the best factor."""
-    return max(best, _LEAST_FIRST_FACTOR)
+    return max(best, _MIN_FIRST_FACTOR)

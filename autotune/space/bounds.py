@@ -73,11 +73,11 @@ def _converted(kind: type | tuple[str, ...], value: bool | float | str) -> Any:
 
 
 def _points_in(span: Range, configured: float, whole: bool) -> list[Any]:
-    """Return a range's ends and one point between them, with the nearest to `configured` first."""
+    """Return the range's ends and one point between them, starting nearest to `configured`."""
     start = span.clamp(configured)
-    far = (start / _OPEN_END_FACTOR, start * _OPEN_END_FACTOR)
-    low = span.low if math.isfinite(span.low) else min(far)
-    high = span.high if math.isfinite(span.high) else max(far)
+    open_ends = (start / _OPEN_END_FACTOR, start * _OPEN_END_FACTOR)
+    low = span.low if math.isfinite(span.low) else min(open_ends)
+    high = span.high if math.isfinite(span.high) else max(open_ends)
     middle = math.sqrt(low * high) if low > 0 else (low + high) / 2
     points = [start, low, high]
     if start in (low, high):

@@ -21,7 +21,7 @@ from autotune.space.bounds import Length
 from autotune.space.knobs.schedule import HELD_COSINE
 from autotune.space.space import Space
 
-LENGTH = "num_steps"  # its name among the settings that have a reason
+LENGTH = "num_steps"  # the key for the training's length in `reasons` and `priors`
 
 _SYNC_REPLICAS = ("train_config", "sync_replicas")
 
@@ -97,7 +97,7 @@ class Emitter:
         steps_reason = self._steps_reason(length.steps, basis["batch_size"])
         if LENGTH in reasons and space.problem.length == Length():
             steps_reason = reasons[LENGTH], Basis.PRIOR if LENGTH in priors else Basis.MEASURED
-        if _replaces_schedule(space, candidate):  # That is one change, with all its step counts.
+        if _replaces_schedule(space, candidate):  # Its step counts are not separate changes.
             source = source.set(NUM_STEPS, length.steps)
             source = schedule.with_cosine(source, held=candidate["schedule"] == HELD_COSINE)
             source = source.set(NUM_STEPS, space.problem.config.get(NUM_STEPS))
@@ -140,8 +140,8 @@ class Emitter:
             reasons[warmup] = why, basis
         settings = {path: str(path[-1]) for path in reasons}
 
-        # The rules ran on a config whose schedule was already scaled. Their reasons have to quote
-        # the figures in the user's file, so they are taken from that, or from it at the new length.
+        # The rules ran on an already scaled schedule, but their reasons must quote the user's
+        # figures. So they run again on the user's schedule, at the old length and at the new one.
         as_given = source.set(BATCH_SIZE, self.space.user.batch_size)
         problems = {
             found.place: found.problem

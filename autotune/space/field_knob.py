@@ -18,7 +18,7 @@ _BACKBONE_WIDTHS = ("depth_multiplier", "min_depth")  # a checkpoint loads at on
 
 
 class FieldKnob(Knob):
-    """Tunes one field, whose path is the knob's name. It refuses a field that `others` set."""
+    """Tunes one field, whose path is the knob's name. It must not belong to another knob."""
 
     order, is_tried = 95, True
 
@@ -72,8 +72,8 @@ class FieldKnob(Knob):
                 raise
             return f"a value does not fit this field: {error.findings[0].message}"
         for knob in others:
-            reads_it = any(knob.read(edit, generation) != knob.configured for edit in edits)
-            if reads_it or path in knob.also_writes(config):
+            changes_knob = any(knob.read(edit, generation) != knob.configured for edit in edits)
+            if changes_knob or path in knob.also_writes(config):
                 fix = "Name that knob instead" if knob.value_type else "Set it in the config"
                 return f"this field belongs to the knob `{knob.name}`. {fix}"
         if path[:2] == OPTIMIZER and "learning_rate" in path:

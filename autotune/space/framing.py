@@ -56,11 +56,11 @@ class Framing:
 def framing_of(config: Document, data: Summary) -> Framing:
     """Work out the framing from the config's resizer and the sizes of the stored images."""
     one_size, users_batch = family.gives_one_size(config), config.get(knobs.BATCH_SIZE)
-    alike = data.all_one_size and not any(
+    same_size = data.all_one_size and not any(
         map(_CHANGES_SHAPE.search, family.augmentation_names(config))
     )
     # With an unknown resizer, the user's own batch size is the only sign that batching works.
-    as_written = one_size or (users_batch > 1 and (alike or not family.knows_resizer(config)))
+    as_written = one_size or (users_batch > 1 and (same_size or not family.knows_resizer(config)))
     return Framing(
         batches_as_written=as_written,
         any_shape_batches=one_size or not as_written,

@@ -35,7 +35,7 @@ class Knob(abc.ABC):
     rebuilds: Rebuilds = Rebuilds.MODEL
     # Knobs are written in this order, and tried in it.
     order: ClassVar[int] = 50
-    # If this is false, the knob's value only follows from other knobs, rules or the portfolio.
+    # If this is false, the value is set only by other knobs, rules or the portfolio.
     is_tried: ClassVar[bool] = False
     # If this is false, the knob is searched only when `asked` is true.
     on_by_default: ClassVar[bool] = True
@@ -76,7 +76,7 @@ class Knob(abc.ABC):
 
     @property
     def seeks_accuracy(self) -> bool:
-        """Say whether the objective is accuracy. If not, most knobs offer no values of their own."""
+        """Say whether the objective is accuracy. If not, most knobs keep the config's value."""
         return self.problem.objective is Objective.ACCURACY
 
     @cached_property
@@ -90,7 +90,7 @@ class Knob(abc.ABC):
         return not self.is_tried or value in self.domain
 
     def competes(self, value: Any) -> bool:
-        """Say whether the search may move to this value without a reason such as a lack of memory."""
+        """Say whether this value is worth trying for its own sake, not only when memory is short."""
         return True
 
     def moved(self, candidate: Candidate, value: Any) -> Candidate:
@@ -107,7 +107,7 @@ class Knob(abc.ABC):
         return None
 
     def neighbours(self, value: Any) -> Iterator[Sequence[Any]]:
-        """Yield lists of values to try after `value`. The first affordable one in each is tried."""
+        """Yield lists of alternatives to `value`. The search tries the first affordable of each."""
         return ([other] for other in self.domain if other != value)
 
     def label(self, value: Any) -> int | str:

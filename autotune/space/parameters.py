@@ -15,8 +15,8 @@ from autotune.core.limits import MemoryLimits
 from autotune.core.trial import Measurement, Outcome
 from autotune.space.space import Space
 
-_STEP_SIZE_SPAN = 1000
-_EPSILONS = (1e-8, 1.0)
+_STEP_SIZE_SPAN = 1000  # the factor by which the range extends beyond the first guesses
+_EPSILON_RANGE = (1e-8, 1.0)
 
 
 class Parameters:
@@ -38,12 +38,12 @@ class Parameters:
             "step_size": FloatDistribution(low / _STEP_SIZE_SPAN, high * _STEP_SIZE_SPAN, log=True),
         }
         allowed = space.problem.bounds.range("epsilon")
-        ends = [allowed.clamp(end) for end in (*_EPSILONS, start.epsilon or 1)]
+        ends = [allowed.clamp(end) for end in (*_EPSILON_RANGE, start.epsilon or 1)]
         self.epsilons = min(ends), max(ends)
         self.distributions["epsilon"] = FloatDistribution(*self.epsilons, log=True)
 
     def of(self, candidate: Candidate) -> dict[str, Any]:
-        """Return a candidate's parameters, or none if it is outside the space (the baseline may be)."""
+        """Return a candidate's parameters, or {} if it is outside the space (the baseline may be)."""
         space = self._space
         params = {
             **{knob.name: knob.label(candidate[knob.name]) for knob in space.searched},
@@ -70,9 +70,9 @@ def ending(
     TPE ignores failed trials. So that it learns from running out of memory and from divergence,
     those count as pruned trials that violate a constraint.
     """
-    outcome, over = measured.outcome, limits.load(measured) - 1
+    outcome, excess = measured.outcome, limits.load(measured) - 1
     constraints = {
-        "memory": max(over, 0.1) if outcome.out_of_memory else over,
+        "memory": max(excess, 0.1) if outcome.out_of_memory else excess,
         "diverged": float(outcome is Outcome.DIVERGED),
     }
     if outcome.accidental or outcome is Outcome.INVALID:

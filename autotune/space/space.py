@@ -13,9 +13,9 @@ from autotune.space.problem import Problem
 class Space:
     """Holds the knobs, and the candidates that a search begins with.
 
-    `user` is the user's config as it is. `within_bounds` is that candidate moved within the bounds, and
-    `fixed` also has the rules' fixes. The search begins at `start`, and `moves` are the steps that
-    lead there. `start` has the fixes too, except under --only-measured, where they must win a trial.
+    `user` is the user's config, `within_bounds` is that config changed to obey the bounds, and
+    `fixed` also has the rules' fixes. `moves` lead from `user` to `start`, where the search begins.
+    `start` equals `fixed`, except under --only-measured, where a fix must first win a trial.
     """
 
     def __init__(self, problem: Problem) -> None:

@@ -15,10 +15,10 @@ SMALL_EPSILON = 1e-6
 # This typical gradient was fitted on BCCD. With it, the good RMSProp learning rates there (0.0004
 # at epsilon 1e-6, 0.006 at 0.01, 0.04 to 0.1 at 1; batch 8, momentum 0.9) give about the same step.
 _GRADIENT = 0.005
-# Adam's step is that of a learning rate of 0.001 at batch 4, from the recorded trainings.
-# Momentum's, that of 0.02 at batch 4, is a guess.
+# Adam's step size equals a learning rate of 0.001 at batch 4, which the recorded trainings support.
+# Momentum's equals a learning rate of 0.02 at batch 4, which is a guess.
 _GOOD_STEPS = {Optimizer.RMSPROP: 0.7, Optimizer.ADAM: 0.283, Optimizer.MOMENTUM: 0.283}
-_MEASURED_AT_BATCH = 8
+_REFERENCE_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,14 @@ class StepSize:
     def good_rate(self, epsilon: float | None, batch_size: int) -> float:
         """Return a first guess at a good learning rate."""
         step = _GOOD_STEPS[self.optimizer]
-        return self.rate(step * math.sqrt(batch_size / _MEASURED_AT_BATCH), epsilon)
+        return self.rate(step * math.sqrt(batch_size / _REFERENCE_BATCH), epsilon)
 
     def batch_factor(self, batch_size: int) -> float:
         """Return the factor by which a good learning rate grows with the batch size.
 
         It is linear for momentum (Goyal et al. 2017), and a square root otherwise (Malladi et al. 2022).
         """
-        ratio = batch_size / _MEASURED_AT_BATCH
+        ratio = batch_size / _REFERENCE_BATCH
         return ratio if self.optimizer is Optimizer.MOMENTUM else math.sqrt(ratio)
 
     def rate_for_batch(self, rate: float, old_batch: int, new_batch: int) -> float:

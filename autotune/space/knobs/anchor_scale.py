@@ -54,20 +54,20 @@ class AnchorScale(Knob):
             return (self.configured,)
         resolution = self._resolution
         sizes = resolution.first, *filter(resolution.competes, resolution.domain)
-        return tuple(dict.fromkeys((self.configured, *map(self.suited_to, sizes), *self._to_try)))
+        return tuple(dict.fromkeys((self.configured, *map(self.suited_to, sizes), *self._guesses)))
 
     @cached_property
     def _resolution(self) -> Resolution:
         return Resolution(self.problem)
 
     @cached_property
-    def _to_try(self) -> tuple[float | None, ...]:
-        """The scales that suit the user's own resolution."""
+    def _guesses(self) -> tuple[float | None, ...]:
+        """Return the scale to try first and the best-matching one, at the starting resolution."""
         size = self._resolution.first
         return self.suited_to(size), self._scaled(self._best_factor(size))
 
     def neighbours(self, value: float) -> Iterator[Sequence[float | None]]:
-        others = self.domain if self.named else dict.fromkeys(self._to_try)
+        others = self.domain if self.named else dict.fromkeys(self._guesses)
         return ([other] for other in others if other != value)
 
     def suited_to(self, size: Size) -> float | None:
@@ -78,7 +78,7 @@ class AnchorScale(Knob):
 
     @cached_property
     def _best_factor(self) -> Callable[[Size], float]:
-        """The policy asks about every candidate at each decision, so the answers are kept."""
+        """Cache `best_factor`, as the policy needs it for every candidate at each decision."""
         return cache(partial(anchor_matches.best_factor, self.problem))
 
     def _scaled(self, factor: float) -> float:
@@ -86,4 +86,4 @@ class AnchorScale(Knob):
 
     @property
     def asked(self) -> bool:
-        return self.named or (len(self.domain) > 1 and self._to_try[0] != self.configured)
+        return self.named or (len(self.domain) > 1 and self._guesses[0] != self.configured)

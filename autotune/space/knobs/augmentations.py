@@ -43,10 +43,10 @@ class Augmentations(Knob):
         Scale jitter and the resize that is added with it get values that suit the input's size.
         """
         present = family.augmentation_names(config)
-        fitted = jitter.blocks(config) if {JITTER, RESIZE} <= {*value} - {*present} else {}
+        jitter_blocks = jitter.blocks(config) if {JITTER, RESIZE} <= {*value} - {*present} else {}
         for name in value:
             if name not in present:
-                block = f"{{ {fitted[name]} }}" if name in fitted else "{}"
+                block = f"{{ {jitter_blocks[name]} }}" if name in jitter_blocks else "{}"
                 config = config.append(family.AUGMENTATIONS, f"{{ {name} {block} }}")
         for index in reversed(range(len(present))):
             if present[index] not in value:
@@ -58,22 +58,17 @@ class Augmentations(Knob):
         return bool(self.given_sets) or self.problem.bounds.allow_augmentations is not None
 
     @cached_property
-    def given_sets(self) -> dict[Names, str]:
-        """Return the sets that the user listed, or else those in the study file, with their labels."""
+    def given_sets(self) -> list[Names]:
+        """Return the sets that the user listed, or else those in the study file."""
         bounds = self.problem.bounds
         defined = dict(bounds.augmentation_sets)
-        sets = defined if bounds.allow_augmentations is None else {}
+        sets = list(defined.values()) if bounds.allow_augmentations is None else []
         if self.bound and isinstance(self.bound.given, tuple):
-            sets = {
-                "+".join(listed) or "none": tuple(
-                    name for item in listed for name in defined.get(item, (item,))
-                )
+            sets = [
+                tuple(name for item in listed for name in defined.get(item, (item,)))
                 for listed in self.bound.given
-            }
-        return {
-            self.configured if names == ("keep",) else self._in_order(names): label
-            for label, names in sets.items()
-        }
+            ]
+        return [self.configured if names == ("keep",) else self._in_order(names) for names in sets]
 
     @cached_property
     def domain(self) -> tuple[Names, ...]:
@@ -98,11 +93,11 @@ class Augmentations(Knob):
         # An augmentation is never removed if the user is tuning one of its fields.
         tuned = self.problem.bounds.path_parts
         tuned |= {JITTER} if "scale_jitter" in tuned else set()
-        fixed = family.structural_augmentations(config) | tuned.intersection(self.configured)
-        allowed = known if asked is None else {*asked, *fixed}
+        required = family.structural_augmentations(config) | tuned.intersection(self.configured)
+        allowed = known if asked is None else {*asked, *required}
         start = tuple(name for name in self.configured if name in allowed)
         # Crops come first, since they change the most, and flips last.
-        droppable = sorted({*start} - fixed, key=lambda n: ("crop" not in n, "flip" in n, n))
+        droppable = sorted({*start} - required, key=lambda n: ("crop" not in n, "flip" in n, n))
         fewer = [tuple(other for other in start if other != name) for name in droppable]
         may_crop = self.problem.framing.any_shape_batches and family.crops_keep_labels(config)
         more = [
@@ -135,9 +130,9 @@ class Augmentations(Knob):
         return self.moved(candidate, self.domain[0]), WITHIN_BOUNDS
 
     def neighbours(self, value: Names) -> Iterator[list[Names]]:
-        """Apply to `value` each set's difference from the first set, so that gains add up.
+        """Yield `value` with each set's additions and removals, so that winning changes add up.
 
-        Sets that the user gave are tried exactly as they are written.
+        These are relative to the first set. Sets that the user gave are tried as they are written.
         """
         first = self.domain[0]
         for names in self.domain:

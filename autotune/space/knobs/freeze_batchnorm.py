@@ -9,17 +9,17 @@ from autotune.pipeline.knobs import BATCH_SIZE
 from autotune.space.knob import Knob
 
 _PATH = ("model", "ssd", "freeze_batchnorm")
-_TINY_BATCH = 4  # on each GPU. Batch norm's error climbs below 8 (Wu and He 2018)
+_TINY_BATCH = 4  # per GPU. Batch norm's error climbs below a batch of 8 (Wu and He 2018).
 
 
 def _is_supported(config: Document) -> bool:
-    """Say whether the model obeys the field. Faster R-CNN has another, and EfficientDet none."""
+    """Say whether the model obeys SSD's field. Faster R-CNN and EfficientDet do not."""
     has_it = family.family_of(config) == "ssd" and family.model_field(config, _PATH[-1])
     return bool(has_it) and "efficientnet" not in family.extractor_type(config)
 
 
 class FreezeBatchNorm(Knob):
-    """Tries frozen batch norm when the batch is too small to give good statistics."""
+    """Offers frozen batch norm when the batch is too small to give good statistics."""
 
     name, order, is_tried, value_type = "freeze_batchnorm", 35, True, bool
     on_by_default = False

@@ -102,8 +102,8 @@ class Decay(Knob):
 
     def start(self, candidate: Candidate) -> Move:
         """Replace a decay of 0 in TF1. It is built into the graph, so probes cannot compare values."""
-        built_in = not self.problem.generation.decay_lowers_rate
-        if built_in and candidate.optimizer is Optimizer.RMSPROP:
+        is_tf1 = not self.problem.generation.decay_lowers_rate
+        if is_tf1 and candidate.optimizer is Optimizer.RMSPROP:
             candidate = candidate.but(decay=candidate.decay or _RMSPROP_DISCOUNT)
         return (
             candidate,

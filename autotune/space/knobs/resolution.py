@@ -12,7 +12,7 @@ from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.sizes import fails_to_build, size_rule
 from autotune.space.knob import WITHIN_BOUNDS, Knob, Move
 
-_RATIOS = (0.25, 0.375, 0.5, 0.6, 0.7, 1.2, 1.4, 2.0)
+_HEIGHT_FACTORS = (0.25, 0.375, 0.5, 0.6, 0.7, 1.2, 1.4, 2.0)
 
 
 class Resolution(Knob):
@@ -71,9 +71,9 @@ class Resolution(Knob):
                     raise bound.error(f"this model cannot be built at {size}. Use {rule}")
             return exact
         # Enlarging an image past its stored size adds cost and no detail.
-        most_pixels = max(self.problem.data.mean_pixels, height * width)
-        sizes = {scaled(rule.nearest(height * ratio)) for ratio in _RATIOS}
-        sizes = {size for size in sizes if size.pixels <= most_pixels} | {self.configured}
+        max_pixels = max(self.problem.data.mean_pixels, height * width)
+        sizes = {scaled(rule.nearest(height * ratio)) for ratio in _HEIGHT_FACTORS}
+        sizes = {size for size in sizes if size.pixels <= max_pixels} | {self.configured}
         if heights.low:
             sizes.add(scaled(rule.nearest(math.ceil(heights.low / rule.step) * rule.step)))
         if heights.high < math.inf:

@@ -1,6 +1,6 @@
 """Defines the knob for scale jitter, an augmentation that replaces the config's crop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from autotune.core.candidate import Candidate
@@ -32,8 +32,8 @@ class ScaleJitter(Knob):
     def domain(self) -> tuple[float, ...]:
         augmentations = Augmentations(self.problem)
         if not self.bound:
-            is_free = self.seeks_accuracy and not augmentations.named
-            return self._default_values() if is_free else (self.configured,)
+            may_vary = self.seeks_accuracy and not augmentations.named
+            return self._default_values() if may_vary else (self.configured,)
         values = self.bound.values(float, self.configured or jitter.USUAL_STRENGTH)
         if not all(0 <= value <= 1 for value in values):
             raise self.bound.error(
@@ -85,7 +85,7 @@ class ScaleJitter(Knob):
             names = family.in_written_order(self.problem.config, names)
         return candidate.but(augmentations=names, scale_jitter=value)
 
-    def neighbours(self, value: float) -> Iterator[list[float]]:
-        """Yield the other strengths, but do not bring back the config's jitter once it has lost."""
+    def neighbours(self, value: float) -> Iterator[Sequence[float]]:
+        """Yield the other strengths, unless removing the config's own jitter has already won."""
         if value or self.bound or not self.configured:
-            yield from ([other] for other in self.domain if other != value)
+            yield from super().neighbours(value)
