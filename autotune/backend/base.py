@@ -33,7 +33,7 @@ class Backend(Protocol):
         """Return the names of the checkpoints that a trial here can resume."""
 
     def keep_checkpoints(self, best_first: Sequence[str]) -> None:
-        """Delete all other checkpoints, and the last of these if they take too much of the disk."""
+        """Keep only these checkpoints. If they take too much disk space, drop the worst too."""
 
     def start(self, trial_id: int, suggestion: Suggestion) -> None: ...
 

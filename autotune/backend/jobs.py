@@ -18,7 +18,7 @@ from autotune.worker import messages
 
 CONFIG, DETECTIONS, RESUMED, SAVED = "pipeline.config", "detections.npz", "resumed", "saved"
 
-_RAMP_STEPS = 30  # A trial that is not scored reaches its peak learning rate in so many steps.
+_WARMUP_STEPS = 30  # An unscored trial reaches its peak learning rate in this many steps.
 _LATENCY_IMAGES = 20
 _SAVING_SECONDS = 4.0  # left at the end of a confirmation, for its checkpoint
 _CALL_SECONDS = 0.5  # the length of one call of the confirmation's training function
@@ -46,14 +46,14 @@ class TrialInputs:
 def probe(
     suggestion: Suggestion, config: Document, folder: Path, inputs: TrialInputs, problem: Problem
 ) -> messages.Probe:
-    """Return a probe's job. One that is scored follows the config's own learning-rate schedule."""
+    """Return a probe's job. A scored probe follows the config's own learning-rate schedule."""
     candidate, first_step = suggestion.candidate, suggestion.first_step or 0
-    ramp_steps = max(1, min(_RAMP_STEPS, (suggestion.until_step - first_step) // 2))
+    warmup = max(1, min(_WARMUP_STEPS, (suggestion.until_step - first_step) // 2))
     is_fit = suggestion.stage is Stage.FIT
     job = messages.Probe(
         str(folder / CONFIG),
         suggestion.seed,
-        [candidate.learning_rate * (step + 1) / ramp_steps for step in range(ramp_steps)],
+        [candidate.learning_rate * (step + 1) / warmup for step in range(warmup)],
         candidate.epsilon,
         suggestion.until_step,
         explosion_factor(config),
@@ -86,7 +86,7 @@ def confirmation(
 ) -> messages.Train:
     """Return the job that continues a training in the Object Detection API's own loop."""
     first_step = suggestion.first_step or 0
-    # A finished training is run past its end, and those steps are discarded.
+    # To confirm a finished training, run a few extra steps and discard them.
     last_step = suggestion.until_step if is_finished(suggestion) else suggestion.length.steps or 1e6
     per_call = min(100, max(2, int(_CALL_SECONDS * _steps_per_second(suggestion))))
     calls = math.ceil((last_step - first_step) / per_call)
@@ -116,8 +116,8 @@ def is_finished(suggestion: Suggestion) -> bool:
     return 0 < suggestion.length.steps <= (suggestion.first_step or 0)
 
 
-def with_only(prefix: str, model_dir: Path) -> Path:
-    """Return a new model folder with this checkpoint as its latest, and `model_dir`'s best."""
+def extract_checkpoint(prefix: str, model_dir: Path) -> Path:
+    """Move this checkpoint and `model_dir`/best into a new model folder, and return it."""
     kept = model_dir.with_name("kept")
     kept.mkdir()
     (kept / "checkpoint").write_text(f'model_checkpoint_path: "{Path(prefix).name}"\n')

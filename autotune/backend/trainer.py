@@ -34,8 +34,8 @@ _Trial = Generator[None, None, Measurement]
 
 class _WorkerKey(NamedTuple):
     model: Hashable
-    model_block: bytes = b""  # Rules may change it, depending on the training's length.
-    copy: int | None = None  # numbers the workers in slots. None has the whole machine
+    model_config: bytes = b""  # Rules may change the `model` block to suit the training's length.
+    serial: int | None = None  # None for a worker that has the whole machine
 
 
 @dataclass
@@ -67,7 +67,7 @@ class TrainerBackend:
         self._runner, self._space, self._inputs, self._progress = runner, space, inputs, progress
         self._pool, self._checkpoints = runner.pool, checkpoints
         self._running: dict[int, _Running] = {}
-        self._copies = itertools.count()
+        self._serials = itertools.count()
 
     @property
     def slots(self) -> int:
@@ -77,7 +77,7 @@ class TrainerBackend:
         return time.monotonic()
 
     def warm(self) -> frozenset[Hashable]:
-        return frozenset((key.model, key.copy is None) for key in self._idle())
+        return frozenset((key.model, key.serial is None) for key in self._idle())
 
     def _idle(self) -> list[_WorkerKey]:
         busy = {trial.key for trial in self._running.values()}
@@ -113,14 +113,14 @@ class TrainerBackend:
         free = [slot for slot in self._pool.slots if slot.cpus not in taken]
         if suggestion.stage is Stage.LATENCY:
             cpus = free[0].cpus if free else host.usable_cpus()
-            return Slot(1, cpus, gpus=()), _WorkerKey(Stage.LATENCY, copy=next(self._copies))
+            return Slot(1, cpus, gpus=()), _WorkerKey(Stage.LATENCY, serial=next(self._serials))
         if suggestion.exclusive:
             return None, key
-        self._pool.discard(key)  # the worker that had the whole machine would only hold memory
+        self._pool.discard(key)  # An idle whole-machine worker would waste memory.
         for idle, slot in itertools.product(reversed(self._idle()), free):
             if idle[:2] == key[:2] and (not slot.gpus or self._pool.slot_of[idle] == slot):
                 return slot, idle
-        return free[0], key._replace(copy=next(self._copies))
+        return free[0], key._replace(serial=next(self._serials))
 
     def poll(self) -> list[Ended]:
         trials = list(self._running.values())
@@ -141,9 +141,9 @@ class TrainerBackend:
         cores = trial.slot.cores if trial.slot else host.usable_cores()
         if cores == 1 and not (trial.slot or self._pool.limits).gpus:
             measured = replace(measured, latency_seconds=measured.seconds_per_image)
-        within = (measured.peak_host_bytes or 0) <= self._pool.limits.host_bytes
-        if measured.outcome is Outcome.HOST_OOM and trial.slot and within:
-            # It is not too large. It was stopped to make room for other probes.
+        fits = (measured.peak_host_bytes or 0) <= self._pool.limits.host_bytes
+        if measured.outcome is Outcome.HOST_OOM and trial.slot and fits:
+            # The probe fits by itself. It was stopped to make room for others.
             measured = replace(measured, outcome=Outcome.CRASHED)
         elif measured.outcome is Outcome.CRASHED and trial.job:
             measured = replace(measured, reason=f"{measured.reason} (see {trial.job.log_path})")
@@ -152,7 +152,7 @@ class TrainerBackend:
     def _run(
         self, trial: _Running, key: _WorkerKey, job: messages.Job, recording: Recording
     ) -> Generator[None, None, None]:
-        """Run one job of a trial to its end. The oldest trial shows its progress."""
+        """Run one job of a trial to its end. Only the oldest trial shows progress."""
         running = trial.job = self._runner.start(key, job, recording, trial.deadline, trial.slot)
         while not running.ended:
             event = running.poll(wait=False)
@@ -173,7 +173,7 @@ class TrainerBackend:
         if suggestion.stage is Stage.LATENCY:
             self._pool.discard(trial.key)
         saved = checkpoint.latest_in(trial.folder / jobs.SAVED)
-        if saved and measured.outcome is Outcome.TIMEOUT:  # It was stopped while it was scored.
+        if saved and measured.outcome is Outcome.TIMEOUT:  # It timed out during scoring.
             return replace(measured, checkpoint=self._keep_unscored(trial, saved))
         if not (measured.ok and suggestion.rung and measured.steps):
             return measured
@@ -194,7 +194,7 @@ class TrainerBackend:
 
     def _keep_unscored(self, trial: _Running, prefix: str) -> str:
         """Store a checkpoint that has no score, together with the weights that were last scored."""
-        return self._checkpoints.add(jobs.with_only(prefix, trial.folder / jobs.RESUMED))
+        return self._checkpoints.add(jobs.extract_checkpoint(prefix, trial.folder / jobs.RESUMED))
 
     def _confirm(self, trial: _Running) -> _Trial:
         """Run the emitted config in new processes, with the real training loop and evaluation."""
@@ -206,7 +206,7 @@ class TrainerBackend:
         evaluation_key = _WorkerKey("evaluation")
         evaluate = jobs.evaluation(suggestion, folder, self._inputs)
         evaluation = self._run(trial, evaluation_key, evaluate, evaluated)
-        if suggestion.evaluates_beside:  # The training loop starts slowly, and on one core.
+        if suggestion.evaluates_beside:  # Cores are idle while the training loop starts.
             for _ in evaluation:
                 trained.forget_speed()
                 yield next(training, None)

@@ -16,7 +16,7 @@ _MAX_RUNS_OF_A_HISTORY = 30
 
 
 def compare(paths: Sequence[Path], out: Path | None) -> comparison.Comparison:
-    """Compare run folders, and write the files into `out`. A history stands for its latest runs."""
+    """Compare run folders, or the latest runs of a history, and write the files into `out`."""
     runs: list[tuple[RunFolder, Result]] = []
     left_out: list[str] = []
     for path in paths:

@@ -174,8 +174,8 @@ class Driver:
     def _write_model(self, snapshot: Snapshot) -> None:
         """Write the model folder, and delete the checkpoints that no later run will continue."""
         view, is_over = View(self._setup, snapshot), self._store.finished
-        trial_inputs = self._trial_inputs
-        summary, inspection = self._summary(view, is_over), self._inputs.inspection
+        trial_inputs, inspection = self._trial_inputs, self._inputs.inspection
+        summary = self._summary(view, is_over)
         if winner := summary.winner:
             config = view.emitter.config(trial_inputs.to_confirm, winner.candidate, winner.length)
             in_full = (
@@ -193,7 +193,7 @@ class Driver:
         folder = self._folder
         with folder.opened(self._request.settings.storage) as store:
             stored = store.stored()
-            if store.finished:  # Then this is the folder's own copy, which no other driver reads.
+            if store.finished:  # This is a private copy, so other drivers are not affected.
                 command = self._train_command() if stored.result.winner else None
                 elapsed = round(elapsed_seconds, 1)
                 result = replace(stored.result, elapsed_seconds=elapsed, train_command=command)
@@ -206,8 +206,7 @@ class Driver:
         return reporting.write_report(folder, stored, self._progress)
 
     def _train_command(self) -> str:
-        python = (
-            ["--python", self._request.settings.python] if self._request.settings.python else []
-        )
-        cpu = ["--cpu"] if self._request.settings.cpu else []
+        settings = self._request.settings
+        python = ["--python", settings.python] if settings.python else []
+        cpu = ["--cpu"] if settings.cpu else []
         return reporting.train_command(self._folder, python + cpu)

@@ -21,8 +21,8 @@ from autotune.store.run_folder import RunFolder
 from autotune.store.trial_store import Key, TrialStore
 from autotune.study.open_study import OpenStudy
 
-_RUNS_THAT_COUNT = 7  # for their memory tests
-_MOST_CARRIED = 60  # trainings, the furthest first
+_RECENT_RUNS = 7  # Their memory tests are reused.
+_MAX_CARRIED_TRAININGS = 60  # Those with the most scores are kept.
 
 
 def recall(
@@ -33,7 +33,7 @@ def recall(
         if run.path != folder.path and run.is_running and not run.shares_a_study_with(folder):
             message = "another run of this study is in progress, so both will measure slower speeds"
             progress.finding(Finding(Severity.WARNING, message, str(run.path)))
-    runs, unreadable = history.results(_RUNS_THAT_COUNT)
+    runs, unreadable = history.results(_RECENT_RUNS)
     for message in unreadable:
         progress.finding(Finding(Severity.WARNING, f"an earlier run is ignored: {message}"))
     with study.store.locked():
@@ -85,20 +85,19 @@ def carried_trials(trials: tuple[Trial, ...], run_name: str) -> Iterator[Trial]:
     last: dict[object, Trial] = {}
     for trial in trials:
         measured = trial.measured
-        is_lasting = measured.checkpoint or measured.outcome is Outcome.DIVERGED
-        if not (trial.length and trial.first_step is not None and is_lasting):
+        is_useful = measured.checkpoint or measured.outcome is Outcome.DIVERGED
+        if not (trial.length and trial.first_step is not None and is_useful):
             continue
         known = last.get(key := key_of(trial.candidate, trial.length))
-        if trial.stage is Stage.CONFIRM:  # Each run confirms its winner for itself.
+        if trial.stage is Stage.CONFIRM:  # Carry its steps only. The new run must confirm again.
             if known is None or (measured.ok and not trial.first_step):
                 continue
-            ending = {
-                name: getattr(measured, name)
-                for name in ("outcome", "reason", "steps", "checkpoint")
-            }
+            fields = "outcome", "reason", "steps", "checkpoint"
+            ending = {name: getattr(measured, name) for name in fields}
             trial = replace(known, measured=replace(known.measured, **ending))
         last[key] = trial
-    for trial in sorted(last.values(), key=lambda one: -len(one.measured.scores))[:_MOST_CARRIED]:
+    furthest_first = sorted(last.values(), key=lambda trial: -len(trial.measured.scores))
+    for trial in furthest_first[:_MAX_CARRIED_TRAININGS]:
         yield replace(
             trial, from_run=trial.from_run or run_name, started_seconds=0, ended_seconds=0
         )
@@ -113,9 +112,9 @@ def publish(
         return result
     previous, is_kept = view.state.previous_best, result.succession.decision is HistoryOutcome.KEPT
     since = previous.since if previous and is_kept else (result.started_at or "")[:10]
-    users = view.space.user.settings()
+    settings = view.space.user.settings()
     best = PreviousBest(
-        choice.candidate, choice.reasons, result.objective, since, choice.priors, users
+        choice.candidate, choice.reasons, result.objective, since, choice.priors, settings
     )
     copies = {
         found.field: str(history.keep_label_map(found.files[0]))

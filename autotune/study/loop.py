@@ -1,6 +1,6 @@
 """The search loop: ask the policy for a trial, run it on the backend, and store the outcome.
 
-Every driver of a study runs this same loop, and none of them is the leader.
+Every driver of a study runs this same loop, and none of them coordinates the others.
 """
 
 from collections.abc import Callable
@@ -72,7 +72,7 @@ class Loop:
         return round(self._backend.now() - self._origin, 2)
 
     def snapshot(self) -> Snapshot:
-        """Read what the policy decides on. Call it under the study's lock."""
+        """Return the policy's input. Call it under the study's lock."""
         running = self._json.structure(self._store.running(), tuple[Suggestion, ...])
         self._store.sync()
         for trial in self._store.trials[len(self._trials) :]:
@@ -101,9 +101,9 @@ class Loop:
         snapshot = self.snapshot()
         decision = policy.decide(self._setup, snapshot)
         state, over = decision.state, decision.activity is None
-        has_news = len(self._trials) > self._reported_trials
+        has_new_trials = len(self._trials) > self._reported_trials
         self._reported_trials = len(self._trials)
-        if decision.start or over or state != snapshot.state or has_news:
+        if decision.start or over or state != snapshot.state or has_new_trials:
             self._store.put_state(self._json.unstructure(state))
             self._on_decision(replace(snapshot, state=state), over)
         if state.start:
@@ -139,11 +139,11 @@ class Loop:
         return trial_id
 
     def _end(self, event: Ended) -> None:
-        trial_id, measured, now = event.trial_id, event.measured, self.elapsed_seconds()
-        suggestion, begun = self._running.pop(trial_id)
+        measured, now = event.measured, self.elapsed_seconds()
+        suggestion, begun = self._running.pop(event.trial_id)
         for new in measured.scores:
             earlier = (score for score in suggestion.earlier_scores if score.images < new.images)
             measured = replace(measured, scores=(*earlier, new))
         trial = replace(begun, measured=measured, ended_seconds=now, cores=event.cores)
         with self._store.locked(), interrupts.deferred():
-            self._store.end(trial_id, trial, *ending(measured, self._setup.limits))
+            self._store.end(event.trial_id, trial, *ending(measured, self._setup.limits))

@@ -45,7 +45,7 @@ def open_study(
     fingerprint: Fingerprint,
     source_config: str,
 ) -> Iterator[OpenStudy]:
-    """Create or join the study `name`. In a shared database, None picks the study by the request."""
+    """Create or join the study `name`. If it is None, choose a name in the shared database."""
     with connected(address) as database:
         with database.locks.held("admission"):
             name = name or _shared_name(database, request)
@@ -85,7 +85,7 @@ def _spec(request: SearchRequest, fingerprint: Fingerprint) -> dict[str, Any]:
 def _join(store: TrialStore, request: SearchRequest, fingerprint: Fingerprint) -> OpenStudy:
     spec = store.get(Key.SPEC)
     study = OpenStudy(store, spec, store.get(Key.SPENT_SECONDS) or 0.0, store.has_drivers)
-    if store.get(Key.FORMAT) == 1:  # That format counted the cores without the cgroup's quota.
+    if store.get(Key.FORMAT) == 1:  # Format 1 ignored the cgroup's quota when counting cores.
         stored = spec["fingerprint"]
         if _CORES.sub("", stored["machine"]) == _CORES.sub("", fingerprint.machine):
             stored["machine"] = fingerprint.machine

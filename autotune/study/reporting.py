@@ -22,20 +22,15 @@ def rebuild(folder: RunFolder, storage: Address | None, progress: Progress) -> R
 
 
 def write_report(folder: RunFolder, stored: Stored, progress: Progress) -> Result:
-    """Write a run's files. Its model and its commands are looked up again, as it may have moved."""
+    """Write a run's files. Paths are worked out again, because the folder may have moved."""
     result = replace(stored.result, model=winners_model.read(folder, stored.result))
     if result.train_command:
         options = shlex.split(result.train_command)[len(shlex.split(train_command(folder))) :]
         model_dir = winners_model.folder_to_train_in(folder, result)
         command = next_command = train_command(folder, options, model_dir)
         if result.model and result.model.finished:
-            words = [
-                "export-model",
-                _from_here(model_dir),
-                "--out",
-                _from_here(model_dir / "export"),
-            ]
-            next_command = shlex.join(["autotune", *words, *options])
+            model, out = _relative(model_dir), _relative(model_dir / "export")
+            next_command = shlex.join(["autotune", "export-model", model, "--out", out, *options])
         result = replace(result, train_command=command, next_command=next_command)
     write_files(folder, replace(stored, result=result), progress)
     return result
@@ -45,11 +40,11 @@ def train_command(
     folder: RunFolder, options: Sequence[str] = (), model_dir: Path | None = None
 ) -> str:
     """Return the shell command that trains the run's config, or continues its training."""
-    config, model = _from_here(folder.config), _from_here(model_dir or folder.path / "model")
+    config, model = _relative(folder.config), _relative(model_dir or folder.path / "model")
     return shlex.join(["autotune", "train", config, "--model-dir", model, *options])
 
 
-def _from_here(path: Path) -> str:
+def _relative(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 

@@ -29,7 +29,7 @@ from autotune.study.fingerprint import fingerprint_of
 from autotune.study.open_study import OpenStudy, extended_budget, open_study
 from autotune.study.reporting import write_report
 
-_SCANNING_SHARE = 0.1  # of the budget, at most, goes to checking the records
+_SCANNING_SHARE = 0.1  # Checking the records may take this share of the budget.
 
 
 def search(request: SearchRequest, progress: Progress, started: float) -> SearchRun:
@@ -94,7 +94,7 @@ def _search(
 
 
 def _if_finished(folder: RunFolder, request: SearchRequest, progress: Progress) -> SearchRun | None:
-    """Return a finished run that is given no more time. Its files are rewritten, in case it died."""
+    """Return the run if it is finished and gets no more time. Rewrite its files, which may be missing."""
     with folder.occupied(), folder.opened(request.settings.storage) as store:
         if not store.finished or extended_budget(store, request):
             return None
@@ -146,7 +146,7 @@ def _check(
 
 
 def _start_clock(study: OpenStudy, started: float, progress: Progress) -> float:
-    """Return the monotonic time at which the study's clock read zero. It stops while no driver runs."""
+    """Return the monotonic time when the budget began. Time with no driver does not count."""
     spent, seconds = study.spent_seconds, study.request.settings.budget
     origin = (time.monotonic() if study.has_other_drivers else started) - (spent or 0)
     if spent is not None:

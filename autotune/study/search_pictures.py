@@ -27,10 +27,10 @@ def pictures_of(
     labels = {trial.number: label for trial, label in roles if trial}
     drawn: dict[str, list[pictures.Picture]] = {}
     for number, label in reversed(labels.items()):
-        trial, like = result.trials[number], next(iter(drawn.values()), None)
+        trial, to_match = result.trials[number], next(iter(drawn.values()), None)
         path = inputs.detections(str(trial.measured.checkpoint))
         if trial.scored_in_full and path.is_file():
-            drawn[label] = pictures.truth_beside_detections(path, files, names, 1, like)
+            drawn[label] = pictures.truth_beside_detections(path, files, names, 1, to_match)
     return [
         StoredPicture(f"{label}, on {picture.caption}", base64.b64encode(picture.jpeg).decode())
         for same_image in zip(*drawn.values(), strict=False)

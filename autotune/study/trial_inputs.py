@@ -30,8 +30,8 @@ def prepare_trials(
 ) -> tuple[TrialInputs, Setup, list[Finding]]:
     """Write the trials' record files to `scratch`. Return the backend's and the policy's inputs.
 
-    A probe scores the first images of its validation input, so that input is a file in which every
-    prefix represents the whole validation set. A set that every probe scores whole is used as it is.
+    A probe is scored on the first images of its validation file, so that file is ordered to make
+    every prefix a stratified sample. A set small enough to be scored in full is used as it is.
     """
     train, evaluation = inspection.train, inspection.evaluation
     assert train is not None
@@ -68,7 +68,7 @@ def prepare_trials(
 
 
 def _on_split(config: Document, train: Path, validation: Path) -> Document:
-    """Point the config at a split. Its evaluation readers were unusable, so they are replaced."""
+    """Make the config read these two files, replacing its unusable evaluation readers."""
     while config.get(paths.EVAL_READERS):
         config = config.remove((*paths.EVAL_READERS, 0))
     config = paths.with_records(config, knobs.TRAIN_READER, [glob.escape(str(train))])

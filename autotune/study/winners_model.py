@@ -21,7 +21,7 @@ from autotune.store.outputs import Outputs
 from autotune.store.run_folder import RunFolder
 from autotune.training import record, resuming
 
-# This file says which search result the folder belongs to, and what it held when it was written.
+# This file records the winning trial, and how far the search had trained the model.
 _SUMMARY = "logs/search.json"
 
 
@@ -91,7 +91,7 @@ def _training(
     result: Result,
     has_box_scores: bool,
 ) -> Training:
-    """Return the record that `train` would have written, so that it can resume and `report` can plot."""
+    """Return the record that `train` would have written, which `train` and `report` read."""
     batch_size, step, steps = winner.candidate.batch_size, winner.saved_step, winner.length.steps
     scores = [
         StepScore(score.images // batch_size, score.ap, score.ap50) for score in winner.scores

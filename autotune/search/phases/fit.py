@@ -15,62 +15,61 @@ from autotune.search.state import Choice, SearchState
 from autotune.search.view import View
 
 _NEAR_BEST_THROUGHPUT = 0.85
-_SMALL_LOAD = 8 * 160 * 160  # batch times pixels of a first probe that any machine can hold
-_MOST_GROWTH = 4
+_SAFE_BATCH_PIXELS = 8 * 160 * 160  # Any machine can hold a batch with this many pixels.
+_MAX_GROWTH = 4
 _ENOUGH_FOR_BATCH_NORM = 8
 _LARGE_BATCH, _ENOUGH_STEPS = 16, 1000
-_GROWING_SHARE = 0.35  # of the budget, at most, goes to growing the batch
+_GROWING_SHARE = 0.35  # Growing the batch may take this share of the budget.
 
 
 def step(view: View) -> Suggestion | SearchState | None:
-    """Return the next memory test, or the state with its start, or None if nothing fits."""
-    found = _first(view)
+    """Return the next memory test, the state with `start` set, or None if nothing fits."""
+    found = _first_fit(view)
     if isinstance(found, Shape):
-        found = _grown(view, found)
+        found = _grow_batch(view, found)
     if not isinstance(found, Shape):
         return found
-    users = view.space.user.shape
-    at_users_batch = found.at_batch(users.batch_size)
-    fits = any(map(view.memory.might_fit, (users, at_users_batch)))
+    at_users_batch = found.at_batch(view.space.user.batch_size)
+    fits = any(map(view.memory.might_fit, (view.space.user.shape, at_users_batch)))
     users_batch_fits = fits or not view.memory.lacks_memory(at_users_batch)
     return replace(view.state, start=_with_reasons(view, found), users_batch_fits=users_batch_fits)
 
 
-def _measure(view: View, shape: Shape, within: float) -> Suggestion | None:
-    return Budget(view).fit(view.problem.reshaped(view.space.start, shape), within)
+def _measure(view: View, shape: Shape, seconds: float) -> Suggestion | None:
+    return Budget(view).fit(view.problem.reshaped(view.space.start, shape), seconds)
 
 
-def _first(view: View) -> Shape | Suggestion | None:
+def _first_fit(view: View) -> Shape | Suggestion | None:
     """Find a first shape that fits. Begin small, as the user's own batch size may be 1000."""
     start, memory, left = view.space.start.shape, view.memory, Budget(view).seconds_left
     problem, batches = view.problem, view.space.knobs["batch_size"].domain
     pixels = problem.framing.tensor(start).pixels
-    small = max(problem.least_batch, _SMALL_LOAD // pixels) * problem.replicas
+    small = max(problem.least_batch, _SAFE_BATCH_PIXELS // pixels) * problem.replicas
     allowed = max((size for size in batches if size <= small), default=batches[0])
     batch = start.batch_size if start.batch_size <= 2 * small else allowed
-    # Where every allowed batch is large, learn from one that is not.
-    if batch > 2 * _MOST_GROWTH * small and (wanted := _measure(view, start.at_batch(small), left)):
-        return wanted
+    # If only large batches are allowed, measure a small one to predict from.
+    if batch > 2 * _MAX_GROWTH * small and (test := _measure(view, start.at_batch(small), left)):
+        return test
 
     shapes = list(view.space.shrinking(start.at_batch(batch)))
     smallest = min(shapes, key=lambda shape: shape.batch_size * shape.pixels)
     for shape in shapes:
         if shape in memory.fitted:
             return shape
-        if wanted := _measure(view, shape, left):
-            return wanted
+        if test := _measure(view, shape, left):
+            return test
         if not memory.lacks_memory(shape):
             break
         # With nothing measured there is nothing to predict from, so see if anything fits at all.
         if not memory.has_measured:
-            if wanted := _measure(view, smallest, left):
-                return wanted
+            if test := _measure(view, smallest, left):
+                return test
             if memory.lacks_memory(smallest):
                 break
     return next((shape for shape in shapes if shape in memory.fitted), None)
 
 
-def _grown(view: View, first: Shape) -> Shape | Suggestion:
+def _grow_batch(view: View, first: Shape) -> Shape | Suggestion:
     """Grow the batch to the user's if that fits, and otherwise for as long as throughput rises."""
     memory, wanted = view.memory, first.at_batch(view.space.start.batch_size)
     sizes = view.space.knobs["batch_size"].domain
@@ -78,34 +77,34 @@ def _grown(view: View, first: Shape) -> Shape | Suggestion:
     larger = [shape for shape in larger if not _is_too_slow(view, shape)]
     fitted = [shape for shape in larger if shape in memory.fitted]
     last, reachable = fitted[-1], memory.might_fit(wanted) and wanted in larger
-    enough_images = _ENOUGH_FOR_BATCH_NORM if view.problem.least_batch > 1 else 1
+    min_batch = _ENOUGH_FOR_BATCH_NORM if view.problem.least_batch > 1 else 1
 
     def speed(shape: Shape) -> float:
         return view.time.images_per_second(shape) or 0.0
 
-    flat = len(fitted) > 1 and speed(fitted[-2]) > _NEAR_BEST_THROUGHPUT * speed(last)
-    if reachable or not flat or last.batch_size < enough_images:
+    plateau = len(fitted) > 1 and speed(fitted[-2]) > _NEAR_BEST_THROUGHPUT * speed(last)
+    if reachable or not plateau or last.batch_size < min_batch:
         began = max(t.ended_seconds or 0 for t in view.trials if t.candidate.shape == first)
         spent = view.snapshot.elapsed_seconds - began
         left = _GROWING_SHARE * (Budget(view).seconds_left + spent) - spent
-        most = last.batch_size * (_MOST_GROWTH if reachable else 2)
+        most = last.batch_size * (_MAX_GROWTH if reachable else 2)
         for shape in (s for s in reversed(larger) if last.batch_size < s.batch_size <= most):
             in_time = view.time.cold_start(shape) + view.time.steps(shape, 3) < left
-            if suggestion := _measure(view, shape, left if in_time else 0):
-                return suggestion
+            if test := _measure(view, shape, left if in_time else 0):
+                return test
     if last == wanted:
         return wanted
-    enough = [s for s in fitted if s.batch_size >= min(enough_images, last.batch_size)]
+    enough = [s for s in fitted if s.batch_size >= min(min_batch, last.batch_size)]
     return next(s for s in enough if speed(s) >= _NEAR_BEST_THROUGHPUT * max(map(speed, enough)))
 
 
 def _is_too_slow(view: View, shape: Shape) -> bool:
-    """On few images a large batch gains nothing, so it is not worth a search with very few steps."""
+    """Return whether a large batch leaves too few steps. On a small data set, it gains nothing."""
     problem = view.problem
     if shape.batch_size <= _LARGE_BATCH * problem.replicas or shape in view.memory.fitted:
         return False
-    free = problem.objective is Objective.ACCURACY and not problem.only_measured
-    if not (free and problem.context.is_small) or problem.bounds.get("batch_size"):
+    uses_priors = problem.objective is Objective.ACCURACY and not problem.only_measured
+    if not (uses_priors and problem.context.is_small) or problem.bounds.get("batch_size"):
         return False
     return view.time.steps(shape, _ENOUGH_STEPS) > view.snapshot.budget_seconds
 
@@ -138,7 +137,7 @@ def why_nothing_fits(view: View) -> str:
         return f"The config cannot be trained: {last.reason}"
     if last.outcome is Outcome.GPU_OOM or limits.gpu_load(memory.gpu_bytes(smallest)) > 1:
         return f"Nothing fits: even {smallest} needs more than {format_size(limits.gpu_bytes or 0)} of GPU memory, headroom included. Raise --gpu-memory, choose a smaller model, or pass --cpu. `autotune estimate` says which GPU your config needs."
-    leanest = memory.library_bytes(smallest, memory.levels(smallest)[-1])
-    needed = max(leanest, limits.host_bytes * 1.1) / (1 - HEADROOM)
-    sure = "about" if memory.has_measured else "at least"
-    return f"Nothing fits in {format_size(limits.host_bytes)}: even {smallest}, with the smallest input buffers, needs a --host-memory of {sure} {format_size(needed)}. `autotune estimate` says which machine your config needs."
+    least = memory.library_bytes(smallest, memory.levels(smallest)[-1])
+    needed = max(least, limits.host_bytes * 1.1) / (1 - HEADROOM)
+    bound = "about" if memory.has_measured else "at least"
+    return f"Nothing fits in {format_size(limits.host_bytes)}: even {smallest}, with the smallest input buffers, needs a --host-memory of {bound} {format_size(needed)}. `autotune estimate` says which machine your config needs."

@@ -13,7 +13,7 @@ from autotune.search.view import View
 NOISE_SHARE = 0.05
 _TIMING_SHARE, _TIMING_SECONDS = 0.05, (5.0, 60.0)
 _LEAST_STEPS = 4
-_MOST_MISSES = (2, 1)  # among larger batches, and among smaller ones
+_PATIENCE = (2, 1)  # sizes in a row without a gain: larger, then smaller
 
 
 def timing_of(view: View, shape: Shape) -> float | None:
@@ -23,12 +23,12 @@ def timing_of(view: View, shape: Shape) -> float | None:
 
 
 def step(view: View) -> Suggestion | SearchState:
-    """Time larger batches until two in a row gain nothing, or else smaller ones until one does not."""
+    """Time larger batches while they get faster. If none is faster, try smaller ones."""
     first = fastest = previous_best.choice(view) or view.start
     knob = view.space.knobs["batch_size"]
     if (best := timing_of(view, first.candidate.shape)) is None:
         return _timing(view, first.candidate) or replace(view.state, is_fastest=True)
-    for direction, patience in enumerate(_MOST_MISSES):
+    for direction, patience in enumerate(_PATIENCE):
         size, misses = first.candidate.batch_size, 0
         while misses < patience and (sizes := list(knob.neighbours(size))[direction]):
             size, misses = sizes[0], misses + 1

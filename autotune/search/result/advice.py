@@ -17,30 +17,26 @@ from autotune.search.view import View
 from autotune.space import portfolio
 from autotune.space.bounds import Length
 
-_LONGER = 1.5
-_EARLY_SHARE = 0.1  # of the budget
-_STARVED_SHARE = 0.2
-# On a CPU, decoding takes its time from the model rather than making it wait. Decoding and
+_MAX_LENGTH_RATIO = 1.5
+_UNUSED_BUDGET_SHARE = 0.1
+_INPUT_WAIT_SHARE = 0.2
+# On a CPU, decoding competes with the model for cores, so steps show no wait. Decoding and
 # augmenting a 12-megapixel photo took a core 0.07 to 0.47 s, on two machines.
 _DECODING_SECONDS_PER_PIXEL = 10e-9
 _DECODING_SHARE = 0.4
-_SHRINKABLE = 6  # `shrink` keeps four times the input's pixels, so less than this gains little
+_OVERSIZE = 6  # `shrink` keeps 4 times the model's pixels, so a lower ratio gains little.
 
 
 def warnings(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
-    view = board.view
-    groups = (
-        _of_evidence(board, winner),
-        _of_config(view, winner),
-        _of_input(view, winner.candidate),
-    )
+    view, best = board.view, winner.candidate
+    groups = _untested(board, winner), _config_risks(view, winner), _slow_input(view, best)
     return (Finding(Severity.WARNING, message) for messages in groups for message in messages)
 
 
 def on_time_left(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
     """Say why a search that is over has not used its budget."""
     snapshot = board.view.snapshot
-    if board.budget.seconds_left < _EARLY_SHARE * snapshot.budget_seconds:
+    if board.budget.seconds_left < _UNUSED_BUDGET_SHARE * snapshot.budget_seconds:
         return
     why = "that is too short for another probe and a confirmation. Add time with --resume --budget"
     if board.view.problem.objective is Objective.THROUGHPUT:
@@ -51,7 +47,7 @@ def on_time_left(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
     yield Finding(Severity.NOTE, f"the search ended with {left} left, as {why}")
 
 
-def _of_evidence(board: Leaderboard, winner: Contender) -> Iterator[str]:
+def _untested(board: Leaderboard, winner: Contender) -> Iterator[str]:
     view = board.view
     if older := sum(bool(trial.score) and trial.first_step is None for trial in view.trials):
         yield f"the scores of {counted(older, 'trial')} from an earlier version of autotune are not compared, as those probes had another schedule"
@@ -76,13 +72,13 @@ def _of_evidence(board: Leaderboard, winner: Contender) -> Iterator[str]:
         yield f"--only-measured has left out the settings that did best on other data: {first}"
 
 
-def _of_config(view: View, winner: Contender) -> Iterator[str]:
+def _config_risks(view: View, winner: Contender) -> Iterator[str]:
     best, reader, space = winner.candidate, view.setup.reader, view.space
     data, shape = reader.data, best.shape
     if best.batch_size < view.problem.least_batch:
         yield BATCH_OF_ONE
     if not space.knobs["resolution"].competes(best.resolution):
-        yield f"at {shape.resolution}, {data.tiny_boxes(shape.pixels):,} of {data.boxes:,} boxes are tiny and hard to detect. {_for_a_higher_resolution(view, best)}"
+        yield f"at {shape.resolution}, {data.tiny_boxes(shape.pixels):,} of {data.boxes:,} boxes are tiny and hard to detect. {_resolution_advice(view, best)}"
     slots = best.buffers.shuffle_buffer_size
     if slots < space.user.buffers.shuffle_buffer_size and reader.shuffles_poorly(best.buffers):
         yield f"a shuffle buffer of {slots} records barely shuffles the data. Write the records in random order, or make them smaller with `autotune shrink`"
@@ -91,16 +87,16 @@ def _of_config(view: View, winner: Contender) -> Iterator[str]:
     users_images = view.problem.config.get(NUM_STEPS) * space.user.batch_size
     longer = winner.length.steps * best.batch_size / (users_images or 1)
     is_rounded = view.state.is_fastest and view.state.users_batch_fits
-    if is_rounded and view.problem.length == Length() and longer > _LONGER:
+    if is_rounded and view.problem.length == Length() and longer > _MAX_LENGTH_RATIO:
         yield f"num_steps was rounded up to the next checkpoint, so this config trains on {longer:.1f} times your images. Limit --batch-size to keep it shorter"
-    if (confirmation := confirm.last_attempt(winner)) and (held := confirmation.measured).ok:
-        if held.projected_bytes:
-            yield f"{held.reason}. That fits, but a longer training may not"
-        if held.evaluation_failure:
-            yield f"the Object Detection API's evaluation of this config failed ({held.evaluation_failure})"
+    if (attempt := confirm.last_attempt(winner)) and (measured := attempt.measured).ok:
+        if measured.projected_bytes:
+            yield f"{measured.reason}. That fits, but a longer training may not"
+        if measured.evaluation_failure:
+            yield f"the Object Detection API's evaluation of this config failed ({measured.evaluation_failure})"
 
 
-def _for_a_higher_resolution(view: View, best: Candidate) -> str:
+def _resolution_advice(view: View, best: Candidate) -> str:
     """Blame memory only if the user's resolution is predicted not to fit at this batch size."""
     memory, higher = view.memory, view.space.start.shape.at_batch(best.batch_size)
     buffers = memory.levels(higher)[-1]
@@ -111,7 +107,7 @@ def _for_a_higher_resolution(view: View, best: Candidate) -> str:
     return "Use --resolution to ask for a higher one"
 
 
-def _of_input(view: View, best: Candidate) -> Iterator[str]:
+def _slow_input(view: View, best: Candidate) -> Iterator[str]:
     reader, shape = view.setup.reader, best.shape
     data = reader.data
     waits = [
@@ -123,8 +119,8 @@ def _of_input(view: View, best: Candidate) -> Iterator[str]:
     speed = view.time.images_per_second(shape) or 0.0
     decoding = speed * data.mean_pixels * _DECODING_SECONDS_PER_PIXEL / reader.cores
     oversize = data.mean_pixels / reader.framing.tensor(shape).pixels
-    shrinkable = oversize > _SHRINKABLE
-    if waited > _STARVED_SHARE:
+    shrinkable = oversize > _OVERSIZE
+    if waited > _INPUT_WAIT_SHARE:
         seen = f"the input pipeline is the bottleneck: training steps waited {waited:.0%} of their time for data"
     elif shrinkable and decoding > _DECODING_SHARE:
         seen = "the input pipeline is the bottleneck: decoding images takes much of the CPU time"

@@ -47,7 +47,7 @@ def emitted(board: Leaderboard, is_over: bool) -> Contender | None:
 
 
 def choice_of(board: Leaderboard, winner: Contender) -> Choice:
-    """Return the winner's reasons. The settings that came together as one candidate share theirs."""
+    """Return the reason for each change. Settings that were tried together share one reason."""
     view, candidate = board.view, winner.candidate
     choice = Choice(candidate) if winner.length.as_written else view.start
     if board.previous_best and board.previous_best.candidate.learns_like(candidate):
@@ -75,7 +75,7 @@ def choice_of(board: Leaderboard, winner: Contender) -> Choice:
 
 def _shared_reason(board: Leaderboard, winner: Contender) -> tuple[str, bool]:
     """Return why these settings were chosen, and whether that is a prior and not a measurement."""
-    view, first, fitted = board.view, board.contenders[0], board.view.setup.portfolio
+    view, first, portfolio = board.view, board.contenders[0], board.view.setup.portfolio
     rivals = {board.baseline: "your config"}
     if first not in (winner, board.baseline):
         rivals[first] = "the previous best" if board.previous_best else "the first candidate"
@@ -85,22 +85,21 @@ def _shared_reason(board: Leaderboard, winner: Contender) -> tuple[str, bool]:
             if is_clearly_higher(comparison.score, comparison.other):
                 return f"together, these settings beat {name}, with {comparison}", False
             measured = measured or f"they did not clearly beat {name}, with {comparison}"
-    members = map(board.made_to_fit, fitted.candidates(view.space, view.start.candidate))
+    members = map(board.made_to_fit, portfolio.candidates(view.space, view.start.candidate))
     if board.uses_priors and any(m and m.learns_like(winner.candidate) for m in members):
         here = measured or "there was no time to compare them with your config"
         return (
-            f"together, these settings were among the best in trainings on {counted(len(fitted.data_sets), 'other data set')}. Here, {here}",
+            f"together, these settings were among the best in trainings on {counted(len(portfolio.data_sets), 'other data set')}. Here, {here}",
             True,
         )
     if first.obstacle:
-        return _instead_of(board, first), False
+        return _why_ruled_out(board, first), False
     scored = sum(bool(contender.scores) for contender in board.contenders)
     best = f"together, these settings had the best predicted AP of {counted(scored, 'candidate')}"
     return f"{best}, though {measured}" if measured else best, False
 
 
-def _instead_of(board: Leaderboard, first: Contender) -> str:
-    """Say what ruled out the first candidate."""
+def _why_ruled_out(board: Leaderboard, first: Contender) -> str:
     view, (kind, reason) = board.view, first.obstacle or (None, "")
     if kind is Obstacle.TOO_SLOW:
         limit = format_duration(view.problem.max_latency_seconds or 0)
@@ -126,7 +125,7 @@ def not_chosen(board: Leaderboard, winner: Contender) -> Iterator[NotChosen]:
                     reason = Obstacle.FAILED, "it ran out of memory in its confirmation"
                 yield NotChosen(trial.number, *reason)
     own = winner.scores[-1] if winner.scores else Score(0, 0.0, 0.0)
-    for other in (one for one in board.contenders if one.scores and one.scores[-1].ap > own.ap):
+    for other in (c for c in board.contenders if c.scores and c.scores[-1].ap > own.ap):
         lead, margin = other.scores[-1].ap - own.ap, noise(other.scores[-1], own)
         reason = (
             Obstacle.WITHIN_NOISE,

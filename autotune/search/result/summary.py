@@ -1,4 +1,4 @@
-"""Turns a snapshot into the search's result. At any moment, that is what an interrupt would give."""
+"""Turns a snapshot into the search's result, whether or not the search has ended."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -139,7 +139,7 @@ def _succession(board: Leaderboard, winner: Contender) -> Succession:
     return Succession(HistoryOutcome.REPLACED, f"{subject} {why}.", carried)
 
 
-def _alone(view: View, trial: Trial) -> Trial:
+def _with_solo_speed(view: View, trial: Trial) -> Trial:
     """Report a speed only if it is that of a worker which had the machine to itself."""
     own, shape = trial.measured.images_per_second, trial.candidate.shape
     speed = own if trial.alone else view.time.alone.get(shape)
@@ -147,7 +147,7 @@ def _alone(view: View, trial: Trial) -> Trial:
 
 
 def _baseline(view: View, board: Leaderboard | None) -> Trial | None:
-    """Return the last trial that tells how the user's config does: its failure, or else its score."""
+    """Return the last failed trial of the user's config, or else its last scored trial."""
     user = view.space.user
     own = list(board.baseline.trials) if board else []
     failures = [trial for trial in own if board and board.is_failure(trial)]
@@ -159,7 +159,7 @@ def _baseline(view: View, board: Leaderboard | None) -> Trial | None:
         and not own
     ]
     relevant = failures or [trial for trial in own if trial.score] or own
-    return _alone(view, relevant[-1]) if relevant else None
+    return _with_solo_speed(view, relevant[-1]) if relevant else None
 
 
 def _winner(view: View, winner: Contender) -> Trial:
@@ -172,18 +172,18 @@ def _winner(view: View, winner: Contender) -> Trial:
         why = "no trial trained these exact settings"
         measured = replace(measured, scores=(), loss_curve=(), checkpoint=None, reason=why)
         trial = replace((alike or view.snapshot.trials)[-1], measured=measured)
-    measured = _alone(view, trial).measured
-    held = confirmation.measured if confirmation else measured
+    measured = _with_solo_speed(view, trial).measured
+    final = confirmation.measured if confirmation else measured
     restored = (t.measured.restored_variables for t in (trial, *view.trials))
-    speeds = timing_of(view, candidate.shape), held.images_per_second, measured.images_per_second
+    speeds = timing_of(view, candidate.shape), final.images_per_second, measured.images_per_second
     measured = replace(
         measured,
         restored_variables=next(filter(None, restored), None),
         images_per_second=next(filter(None, speeds), None),
-        peak_host_bytes=held.peak_host_bytes,
-        runtime_host_bytes=held.runtime_host_bytes,
-        peak_gpu_bytes=held.peak_gpu_bytes,
-        memory_curve=held.memory_curve,
+        peak_host_bytes=final.peak_host_bytes,
+        runtime_host_bytes=final.runtime_host_bytes,
+        peak_gpu_bytes=final.peak_gpu_bytes,
+        memory_curve=final.memory_curve,
     )
     return replace(trial, candidate=candidate, measured=measured, length=winner.length)
 
@@ -201,22 +201,22 @@ def _plan(view: View, winner: Contender) -> Plan:
 
 
 def _memory(view: View, confirmation: Trial) -> MemoryUse | None:
-    candidate, held = confirmation.candidate, confirmation.measured
-    peak, runtime, evaluation = held.peak_host_bytes, held.runtime_host_bytes, held.evaluation_bytes
+    candidate, used = confirmation.candidate, confirmation.measured
+    peak, runtime, evaluation = used.peak_host_bytes, used.runtime_host_bytes, used.evaluation_bytes
     if not peak or not runtime:
         return None
     reader = min(view.setup.reader.bytes(candidate.buffers, candidate.shape), peak - runtime)
     beside = None if evaluation is None else peak + evaluation <= view.setup.limits.host_bytes
     return MemoryUse(
-        runtime, peak - runtime - reader, reader, held.projected_bytes, evaluation, beside
+        runtime, peak - runtime - reader, reader, used.projected_bytes, evaluation, beside
     )
 
 
 def augmentation_costs(trials: Sequence[Trial]) -> Iterator[AugmentationCost]:
-    """Yield the cost of augmentations, from probes that differ only in having them.
+    """Yield the cost of augmentations, by comparing probes with and without them.
 
-    A machine's speed drifts, so only the time that every such pair of probes shows is counted.
-    Where several shapes show a cost, the last stands.
+    A machine's speed drifts, so the time cost is the smallest difference of any pair, or zero if
+    the pairs disagree in sign. If several shapes were compared, the last is used.
     """
     groups: dict[tuple[object, frozenset[str]], list[tuple[int, float]]] = {}
     for trial in trials:
@@ -234,6 +234,6 @@ def augmentation_costs(trials: Sequence[Trial]) -> Iterator[AugmentationCost]:
             direct = not any(fewer < between < more for _, between in groups)
             if shape == other_shape and fewer < more and direct:
                 shares = [fast / slow - 1 for _, slow in having for _, fast in lacking]
-                held, time = having[-1][0] - lacking[-1][0], median((min(shares), 0, max(shares)))
-                costs[added] = AugmentationCost(tuple(sorted(added)), held, time)
+                size, time = having[-1][0] - lacking[-1][0], median((min(shares), 0, max(shares)))
+                costs[added] = AugmentationCost(tuple(sorted(added)), size, time)
     yield from costs.values()

@@ -47,7 +47,7 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
     when = f"at step {step:,} of {total:,}" if step < total else f"after {counted(step, 'step')}"
     reached = f"reached a validation AP of {score.ap:.3f} {when}"
     if is_yours:
-        return _of_users_config(board, result, reached)
+        return _users_config_won(board, result, reached)
     comparison, gain = Comparison.of(winner, board.baseline), result.gain
     if not (comparison and gain and baseline and baseline.measured.ok):
         return f"the tuned config {reached}, while {yours}"
@@ -82,9 +82,9 @@ def _baseline_outcome(board: Leaderboard, baseline: Trial | None) -> str:
     return f"yours reached {baseline.ap:.3f} at step {measured.steps:,}"
 
 
-def _of_users_config(board: Leaderboard, result: Result, reached: str) -> str:
-    """Call the config good only if it was trained to its end, and met other candidates."""
-    others = [one for one in board.contenders if one.trials and one is not board.baseline]
+def _users_config_won(board: Leaderboard, result: Result, reached: str) -> str:
+    """Call the config good only if it finished training and was compared with others."""
+    others = [c for c in board.contenders if c.trials and c is not board.baseline]
     if not others:
         return f"your config fits and {reached}; no other candidate was scored"
     unbeaten = f"none of {counted(len(others), 'other candidate')} beat it by more than noise"
