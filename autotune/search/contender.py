@@ -55,9 +55,9 @@ class Contender:
         return max(self.rungs, default=0.0)
 
     def score_at(self, rung: float) -> Score | None:
-        """Return the score at a rung. A finished training's last score holds for all later ones."""
-        if self.finished and self.scores and rung > self.rung:
-            return self.scores[-1]
+        """Return the score at a rung. A score of the last step holds for all later rungs."""
+        if self.step_at(self.rung) == self.length.last_step:
+            rung = min(rung, self.rung)
         return next((score for score in self.scores if score.fraction == rung), None)
 
     def next_rung(self, first_rung: float) -> float:

@@ -14,7 +14,7 @@ def is_clearly_higher(score: Score, other: Score, deviations: float = 1) -> bool
 
 
 def ranked(
-    scores: Mapping[Contender, Score], rung: float, trust_exponent: float, is_final: bool = False
+    scores: Mapping[Contender, Score], rung: float, trust_exponent: float
 ) -> list[Contender]:
     """Sort contenders by their predicted final AP, given their scores at about this rung.
 
@@ -25,11 +25,11 @@ def ranked(
     def predicted_log_ap(contender: Contender) -> float:
         score, prior = scores[contender], contender.prior
         ap = score.ap
-        if contender.role and (others := [s for c, s in scores.items() if c is not contender]):
-            margin = noise(score, max(others, key=lambda other: other.ap))
-            # An incumbent that has learnt nothing may be emitted, but must not steer the search.
-            ap += contender.role * (margin if is_final else min(margin, ap))
-        surprise = math.log(max(ap, 0) + LEAST_RANKABLE_AP) - prior.at(rung)
+        if contender.role is Role.INCUMBENT:
+            # It keeps the lead within the noise, unless it has learnt next to nothing.
+            others = (other for one, other in scores.items() if one is not contender)
+            ap += min(ap, noise(score, max(others, key=lambda other: other.ap, default=score)))
+        surprise = math.log(ap + LEAST_RANKABLE_AP) - prior.at(rung)
         return prior.at(1) + math.pow(rung, trust_exponent) * surprise
 
     return sorted(scores, key=lambda one: (predicted_log_ap(one), one.role), reverse=True)
@@ -57,4 +57,4 @@ def winner(contenders: Sequence[Contender], trust_exponent: float) -> Contender 
         if not is_clearly_higher(scores[top], score)
         and (2 * one.progress > top.progress or one.role > top.role)
     }
-    return ranked(close, top.progress, trust_exponent, is_final=True)[0]
+    return max(ranked(close, top.progress, trust_exponent), key=lambda one: one.role)
