@@ -30,6 +30,11 @@ class Range:
     def __contains__(self, value: float) -> bool:
         return value in self.values if self.values else self.low <= value <= self.high
 
+    @property
+    def named(self) -> tuple[float, ...]:
+        """The positive numbers that the user typed: the listed values, or else the ends."""
+        return self.values or tuple(end for end in (self.low, self.high) if 0 < end < math.inf)
+
     def clamp(self, value: float) -> float:
         """Return the allowed number that is nearest to `value`."""
         inside = min(max(value, self.low), self.high)
@@ -78,6 +83,8 @@ def _points_in(span: Range, configured: float, whole: bool) -> list[Any]:
     open_ends = (start / _OPEN_END_FACTOR, start * _OPEN_END_FACTOR)
     low = span.low if math.isfinite(span.low) else min(open_ends)
     high = span.high if math.isfinite(span.high) else max(open_ends)
+    if math.isinf(span.high) and 0 <= start < 1:  # It may be a probability, so 1 is the most.
+        high = min(high, 1) or 1
     middle = math.sqrt(low * high) if low > 0 else (low + high) / 2
     points = [start, low, high]
     if start in (low, high):

@@ -38,7 +38,7 @@ class Parameters:
             "step_size": FloatDistribution(low / _STEP_SIZE_SPAN, high * _STEP_SIZE_SPAN, log=True),
         }
         allowed = space.problem.bounds.range("epsilon")
-        ends = [allowed.clamp(end) for end in (*_EPSILON_RANGE, start.epsilon or 1)]
+        ends = [allowed.clamp(e) for e in (*_EPSILON_RANGE, start.epsilon or 1, *allowed.named)]
         self.epsilons = min(ends), max(ends)
         self.distributions["epsilon"] = FloatDistribution(*self.epsilons, log=True)
 

@@ -68,3 +68,15 @@ def test_no_flip_is_added_and_no_normalisation_dropped(space):
 def test_an_unknown_augmentation_is_refused(space):
     with pytest.raises(InputError, match="Did you mean `ssd_random_crop`"):
         space(augmentations=(("ssd_randomcrop",),))
+
+
+def test_a_range_of_batch_sizes_offers_those_that_divide_among_the_gpus(space):
+    assert space(replicas=4, batch_size=Range(10, 14)).knobs["batch_size"].domain == (12,)
+    with pytest.raises(InputError, match="divides among 4 GPUs"):
+        space(replicas=4, batch_size=Range(high=3))
+
+
+@pytest.mark.parametrize(("low", "configured", "high"), [(0.5, 0.8, 1), (0, 0, 1), (1, 2, 6)])
+def test_an_open_range_takes_a_fraction_no_higher_than_one(low, configured, high):
+    (bound,) = Bounds.of(field=Range(low)).knobs
+    assert max(bound.values(float, configured)) == high

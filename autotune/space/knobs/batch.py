@@ -41,11 +41,11 @@ class BatchSize(Knob):
                     "it must be 1, because this resizer gives images of many sizes, which cannot be batched. Leave it out, or use a fixed_shape_resizer"
                 )
             bounds = Range(1, 1)
-        ends = [int(end) for end in (bounds.low, bounds.high) if 0 < end < math.inf]
-        largest = max(self.configured, _LARGEST, *ends)
+        shares = [size / replicas for size in bounds.named]
+        named = {replicas * whole(share) for share in shares for whole in (math.ceil, math.floor)}
+        largest = max(self.configured, _LARGEST, *named)
         doublings = (replicas << power for power in range(largest.bit_length()))
-        offered = {self.configured, *ends, *(size for size in doublings if size <= largest)}
-        offered |= set(map(int, bounds.values))
+        offered = {self.configured, *named, *(size for size in doublings if size <= largest)} - {0}
         if sizes := sorted(size for size in offered if size in bounds and size % replicas == 0):
             return tuple(sizes)
         raise InputError.of(
