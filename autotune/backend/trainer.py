@@ -172,6 +172,9 @@ class TrainerBackend:
         measured = recording.measurement()
         if suggestion.stage is Stage.LATENCY:
             self._pool.discard(trial.key)
+        if measured.outcome is Outcome.DIVERGED and measured.steps == 1:
+            reason = f"{measured.reason}, before any weight was updated. So the cause is in the data or the checkpoint, and not the learning rate"
+            return replace(measured, outcome=Outcome.INVALID, reason=reason)
         saved = checkpoint.latest_in(trial.folder / jobs.SAVED)
         if saved and measured.outcome is Outcome.TIMEOUT:  # It timed out during scoring.
             return replace(measured, checkpoint=self._keep_unscored(trial, saved))

@@ -162,7 +162,9 @@ def _raise_if_untrainable(result: Result, inputs: Inputs, pipeline: Path) -> Non
     outcomes = {trial.measured.outcome for trial in result.trials}
     reason = result.trials[-1].measured.reason if result.trials else None
     if outcomes == {Outcome.INVALID}:
-        raise InputError.of(f"the Object Detection API refuses this config: {reason}", pipeline)
+        raise InputError.of(
+            f"the Object Detection API cannot train this config: {reason}", pipeline
+        )
     if outcomes == {Outcome.CRASHED}:
         hint = ". This TF1 config may need TensorFlow 1.15: name that environment with --python"
         tf1_on_built_in = inputs.inspection.generation is TF1 and inputs.trainer.built_in

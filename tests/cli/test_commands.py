@@ -159,3 +159,9 @@ def test_after_a_finished_training_the_next_command_exports_it(autotune, unscore
     _, *words = shlex.split(result["next_command"])
     code, export, _ = autotune(*words)
     assert (words[0], code, export["ap"]) == ("export-model", 0, 1)
+
+
+def test_a_first_loss_that_is_not_finite_is_not_blamed_on_the_learning_rate(autotune, project):
+    worker = {"divergence": "the loss was nan at step 1", "last_step": 1}
+    code, _, said = autotune("search", project.config, worker=worker)
+    assert code == 2 and "the data or the checkpoint" in " ".join(said.split())

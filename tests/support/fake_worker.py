@@ -79,7 +79,7 @@ def train(job):
     first = fake_models.step_of(resumed) if resumed else 0
     assert confirming or first == job.first_step
     last = job.steps if confirming else job.until_step
-    last = last if scoring else min(last, first + 100)
+    last = behaviour.get("last_step", last if scoring else min(last, first + 100))
     for step in range(first + 1, last + 1):
         if confirming:
             take(
