@@ -98,9 +98,9 @@ def _guesses(board: Leaderboard, optimizers: Iterable[Optimizer]) -> Iterator[Ca
     fixed = problem.reshaped(space.fixed, board.view.start.candidate.shape)
     for optimizer in optimizers:
         moved = portfolio.with_held_cosine(space, space.knobs["optimizer"].moved(fixed, optimizer))
-        small = problem.bounds.range("epsilon").clamp(SMALL_EPSILON)
-        epsilons = [small, moved.epsilon] if optimizer is Optimizer.RMSPROP else [moved.epsilon]
-        for epsilon in epsilons:
+        allowed = problem.bounds.range("epsilon")
+        small = [allowed.clamp(SMALL_EPSILON)] if optimizer is Optimizer.RMSPROP else []
+        for epsilon in (*small, moved.epsilon, *(allowed.named if moved.epsilon else ())):
             rate = problem.step_size(optimizer).good_rate(epsilon, moved.batch_size)
             yield problem.with_rate(moved, rate, epsilon)
 

@@ -5,6 +5,7 @@ The sampler gets a study of its own in memory, so the same snapshot gives the sa
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 
 import optuna
 from optuna.trial import TrialState
@@ -30,7 +31,8 @@ def proposals(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
     for contender in board.contenders:
         if contender.trials and (params := parameters.of(contender.candidate)):
             # Every contender has been trained to the first rung, so that is where they compare.
-            state, value, constraints = ending(contender.trials[0].measured, view.setup.limits)
+            first = replace(contender.trials[0].measured, scores=contender.scores[:1])
+            state, value, constraints = ending(first, view.setup.limits)
             distributions = {name: parameters.distributions[name] for name in params}
             study.add_trial(
                 optuna.trial.create_trial(

@@ -86,7 +86,8 @@ class View:
     def exploring_seconds(self) -> float:
         """The time that is left for trying new candidates before the leader comes first."""
         now, deadline = self.snapshot.elapsed_seconds, self.snapshot.budget_seconds
-        first = [(t.started_seconds, t.score) for t in self.trials if t.score and not t.first_step]
+        scored = (t for t in self.trials if len(t.measured.scores) == 1 and not t.first_step)
+        first = [(trial.started_seconds, trial.measured.scores[0]) for trial in scored]
         return end_of_exploring(first, now, deadline, self.setup.portfolio.exploration_share) - now
 
     def of_stage(self, stage: Stage) -> list[Trial]:

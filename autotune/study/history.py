@@ -89,9 +89,9 @@ def carried_trials(trials: tuple[Trial, ...], run_name: str) -> Iterator[Trial]:
         if not (trial.length and trial.first_step is not None and is_useful):
             continue
         known = last.get(key := key_of(trial.candidate, trial.length))
-        if trial.stage is Stage.CONFIRM:  # Carry its steps only. The new run must confirm again.
-            if known is None or (measured.ok and not trial.first_step):
-                continue
+        if trial.stage is Stage.CONFIRM and not (known and (trial.first_step or not measured.ok)):
+            continue  # The new run must confirm again, so only the steps that it added matter.
+        if known and not measured.scores:
             fields = "outcome", "reason", "steps", "checkpoint"
             ending = {name: getattr(measured, name) for name in fields}
             trial = replace(known, measured=replace(known.measured, **ending))

@@ -5,11 +5,12 @@ from dataclasses import replace
 import optuna
 import pytest
 
-from autotune.core.result import HistoryOutcome
-from autotune.core.trial import Outcome
+from autotune.core.result import HistoryOutcome, Objective
+from autotune.core.trial import Measurement, Outcome, Stage
 from autotune.space.bounds import Range
 from autotune.store.database import Database
 from autotune.store.locks import Locks
+from autotune.study.history import carried_trials
 from tests.support.simulation import Killed, World, new_store, simulate
 
 NOISY = World(noise=0.015, resolution_gain=0.45)
@@ -139,3 +140,19 @@ def test_an_edit_that_is_beaten_is_replaced_with_this_nights_evidence(project, s
     project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.001")
     change = search(nights=[first], budget=700).changes["learning_rate"]
     assert (change.before, change.basis) == ("0.001", "measured") and "AP" in change.reason
+
+
+def test_a_probe_that_was_stopped_while_it_was_scored_keeps_its_earlier_scores(search):
+    scored = next(trial for trial in search(budget=200).result.trials if trial.score)
+    measured = Measurement(Outcome.TIMEOUT, steps=900, checkpoint="later")
+    stopped = replace(scored, first_step=scored.measured.steps, measured=measured)
+    (carried,) = carried_trials((scored, stopped), "last night")
+    assert (carried.score, carried.measured.checkpoint) == (scored.score, "later")
+
+
+def test_a_night_with_no_time_to_time_anything_keeps_the_fastest_batch(search):
+    world, options = World(seconds_per_step=0.1), {"objective": Objective.THROUGHPUT, "gib": 3.6}
+    first = search(world, **options)
+    second = search(world, nights=[first], budget=50, **options)
+    assert not any(trial.stage is Stage.SPEED for trial in second.result.trials)
+    assert second.winner.batch_size == first.winner.batch_size > 8

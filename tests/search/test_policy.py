@@ -255,3 +255,18 @@ def test_a_momentum_config_is_tuned_as_it_is_or_switched(project, search, switch
         not switch,
     )
     assert knobs.candidate_of(run.config) == run.winner
+
+
+def test_a_candidate_that_always_hangs_does_not_stop_the_others(project, search):
+    project.edit("decay: 0\n", "decay: 0.9\n")
+    run = search(World(users_config_hangs=True), resolution=Range(128, 128), batch_size=Range(8, 8))
+    assert run.outcomes().count(Outcome.TIMEOUT) == 2
+    assert run.summary.winner.finished and run.result.status == "confirmed"
+
+
+@pytest.mark.parametrize("optimizer", [Optimizer.ADAM, Optimizer.RMSPROP])
+def test_every_listed_epsilon_is_tried(search, optimizer):
+    listed = (1e-10, 1e-3, 3.0)
+    same_shape = {"resolution": Range(128, 128), "batch_size": Range(8, 8), "budget": 500}
+    run = search(optimizer=(optimizer,), epsilon=Range.of(listed), **same_shape)
+    assert {t.candidate.epsilon for t in run.result.trials if not t.as_written} == set(listed)

@@ -76,6 +76,7 @@ class World:
     bytes_per_pixel: float = 900.0
     library_mib: int = 500
     hangs_at_trial: int | None = None
+    users_config_hangs: bool = False
     killed_at_trial: int | None = None
     seconds_per_step: float = 0.0  # beyond its images', so that a larger batch is faster
     helped_by: str = ""  # an augmentation that raises the AP throughout
@@ -128,6 +129,8 @@ def curves_of(world, problem, seed):
         start *= 1 if not confirms else 2 if problem.generation is TF1 else world.script_starts
         step_seconds = world.step_seconds(candidate.shape) * (world.slowdown if begun[1:] else 1)
         step_seconds *= world.loop_slowdown if confirms else 1
+        hangs = len(begun) == world.hangs_at_trial
+        hangs |= world.users_config_hangs and suggestion.length.as_written
         diverges = step_of(candidate) > world.diverges_above
 
         def score(images):
@@ -136,7 +139,7 @@ def curves_of(world, problem, seed):
 
         return Curve(
             start,
-            1e9 if len(begun) == world.hangs_at_trial else step_seconds,
+            1e9 if hangs else step_seconds,
             2.2 * world.start_seconds
             if confirms
             else 1.5 * (1 + world.scoring_growth) ** len(begun),

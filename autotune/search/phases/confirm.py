@@ -32,16 +32,11 @@ def suggestion(board: Leaderboard, winner: Contender) -> Suggestion | None:
         return None
     seconds = budget.confirming * (_LONGER_WATCH if leaks else 1)
     seconds += board.view.time.steps(shape, 4)
-    spare = budget.seconds_left - budget.kept_after_confirming(winner.candidate)
-    # An unfinished winner gets all the time that is left. A probe trains faster and is scored, so
-    # the confirmation takes that time only if it is too short to be worth starting one.
-    is_out_of_time = budget.for_probes(winner.candidate) < winner.seconds_to(1)
-    wants_time = is_out_of_time and not (winner.finished or leaks or board.view.state.is_fastest)
-    probe_overhead = board.view.time.cold_start(shape) + budget.scoring(shape)
-    probe_follows = board.view.scores_probes and spare - shortest - seconds > probe_overhead
-    if wants_time and not probe_follows:
-        seconds = max(seconds, spare - _WORTH_STARTING * shortest)
-    evaluates = not (wants_time and probe_follows) or budget.is_quick_to_evaluate(winner.candidate)
+    # A slow evaluation is left out if the winner needs that time to finish its training.
+    needs_time = not winner.finished and budget.for_probes(winner.candidate) < winner.seconds_to(1)
+    evaluates = budget.is_quick_to_evaluate(winner.candidate) or not (
+        needs_time and board.view.scores_probes
+    )
     # After a crash it starts from the first step, in case the checkpoint was the cause.
     has_crashed = last and last.measured.outcome is Outcome.CRASHED
     return _confirmation(board, winner, seconds, 0 if has_crashed else winner.saved_step, evaluates)

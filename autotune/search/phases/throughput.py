@@ -27,7 +27,8 @@ def step(view: View) -> Suggestion | SearchState:
     first = fastest = previous_best.choice(view) or view.start
     knob = view.space.knobs["batch_size"]
     if (best := timing_of(view, first.candidate.shape)) is None:
-        return _timing(view, first.candidate) or replace(view.state, is_fastest=True)
+        start = first if view.memory.might_fit(first.candidate.shape) else view.start
+        return _timing(view, first.candidate) or replace(view.state, start=start, is_fastest=True)
     for direction, patience in enumerate(_PATIENCE):
         size, misses = first.candidate.batch_size, 0
         while misses < patience and (sizes := list(knob.neighbours(size))[direction]):

@@ -1,11 +1,12 @@
 """Trains the contenders from rung to rung, in the order that successive halving gives."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from autotune.core.result import Obstacle
-from autotune.core.trial import Stage, Suggestion
+from autotune.core.trial import Stage, Suggestion, Trial
 from autotune.costs.memory import WORTH_MEASURING
 from autotune.search import proposals
 from autotune.search.contender import Contender
@@ -18,7 +19,9 @@ FEWEST_VALIDATION_IMAGES = 10  # With fewer, scores cannot rank candidates.
 _RECORDED_FIRST_RUNG = 1 / 16
 _FEWEST_STEPS = 60  # of a first rung or a stress test. The table's shortest first rung has 79.
 _FIRST_CANDIDATES = 8  # The first rung is short enough to try about so many.
-_MOST_ACCIDENTS_IN_A_ROW = 3
+_ATTEMPTS = (
+    2  # that a candidate gets if it crashes or hangs. If the next fails too, training stops.
+)
 
 
 def first_rung(view: View) -> float:
@@ -49,11 +52,8 @@ def halving_of(board: Leaderboard) -> Halving:
 def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
     """Yield the trials that could start now, the most useful first."""
     view, halving = board.view, halving_of(board)
-    own = [trial for trial in view.trials if trial.driver == view.snapshot.driver]
-    recent = [trial.measured.outcome.accidental for trial in own[-_MOST_ACCIDENTS_IN_A_ROW:]]
-    if sum(recent) == _MOST_ACCIDENTS_IN_A_ROW:
-        return
-    if not (standings := halving.standings()):
+    standings = halving.standings()
+    if not standings or _accidents_in_a_row(view, view.trials) > _ATTEMPTS:
         return
     leader, seconds = standings[0], halving.seconds_left
     more_steps = (seconds - leader.overhead_seconds) / leader.step_seconds
@@ -67,13 +67,20 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
     can_rank = view.setup.validation_images >= FEWEST_VALIDATION_IMAGES
     queue = halving.queue(proposals.untried(board, leader)) if can_rank else [leader]
     for contender in queue if seconds > 0 and not _has_won(board, leader, seconds) else ():
-        if is_free(board, contender) and not contender.finished:
+        is_stuck = _accidents_in_a_row(view, contender.trials) >= _ATTEMPTS
+        if is_free(board, contender) and not (contender.finished or is_stuck):
             fit = None if contender.obstacle else board.budget.fit(contender.candidate, seconds)
             trial = fit or _latency_test(board, contender)
             if trial := trial or _probe(board, contender, seconds, _time_limit(board, contender)):
                 yield trial
     if trial := _after_confirming(board):
         yield trial
+
+
+def _accidents_in_a_row(view: View, trials: Sequence[Trial]) -> int:
+    """Count the latest of these trials that crashed or hung under this driver."""
+    own = (trial for trial in reversed(trials) if trial.driver == view.snapshot.driver)
+    return len(list(itertools.takewhile(lambda trial: trial.measured.outcome.accidental, own)))
 
 
 def _has_won(board: Leaderboard, leader: Contender, seconds_left: float) -> bool:

@@ -8,6 +8,7 @@ from autotune.core.result import NotChosen, Objective, Obstacle
 from autotune.core.trial import Outcome, Score, Stage
 from autotune.core.units import counted, format_duration
 from autotune.metrics.statistics import noise
+from autotune.search import selection
 from autotune.search.contender import Contender, Role
 from autotune.search.leaderboard import Leaderboard
 from autotune.search.phases import confirm
@@ -43,7 +44,9 @@ def emitted(board: Leaderboard, is_over: bool) -> Contender | None:
     """Return the winner, unless the search ended before confirming it and did confirm another."""
     winner = board.winner
     confirmed = [c for c in board.contenders if confirm.is_confirmed(c) and not c.obstacle]
-    return confirmed[-1] if is_over and confirmed and winner not in confirmed else winner
+    if is_over and winner not in confirmed:
+        return selection.winner(confirmed, board.view.setup.portfolio.trust_exponent) or winner
+    return winner
 
 
 def choice_of(board: Leaderboard, winner: Contender) -> Choice:

@@ -131,7 +131,8 @@ def _succession(board: Leaderboard, winner: Contender) -> Succession:
     elif not board.previous_best:
         why = "is no longer within the study's bounds and objective"
     elif view.state.is_fastest:
-        why = "was slower than another batch size"
+        is_timed = timing_of(view, best.candidate.shape)
+        why = "was slower than another batch size" if is_timed else "no longer runs on this machine"
     elif first.obstacle:
         why = f"was replaced, as {first.obstacle[1]}"
     else:
