@@ -12,7 +12,8 @@ _CLOSING_SECONDS, _CLOSING_SHARE = 8.0, 0.004  # for writing the model folder, f
 _PATIENCE, _GRACE_SECONDS = 3.0, 30.0  # A trial that takes so much longer than expected has hung.
 FIT_SECONDS, _FIT_STEPS = 5.0, 24
 _FIRST_FIT_SECONDS = 80.0  # Nothing is known yet, and a large model starts slowly.
-_CONFIRMING_SHARE, _CONFIRMING_SECONDS, _CONFIRMING_STEPS = 0.02, 10.0, 4  # the most of these
+# A confirmation trains for the longer of this share of the budget and these seconds, plus these steps.
+_CONFIRMING_SHARE, _CONFIRMING_SECONDS, CONFIRMING_STEPS = 0.02, 10.0, 4
 _TIGHT_LOAD = 0.85  # A candidate this near the memory limit may need a second confirmation.
 _EVALUATING_SHARE = 0.05  # of the budget. A slower evaluation runs only if time is left over.
 
@@ -31,27 +32,27 @@ class Budget:
     def _slowdown(self) -> float:
         return self.view.time.slowdown if self.view.parallel_probes > 1 else 1.0
 
-    def step(self, shape: Shape) -> float:
+    def step_seconds(self, shape: Shape) -> float:
         return self._slowdown * self.view.time.steps(shape, 1)
 
-    def startup(self, candidate: Candidate) -> float:
+    def startup_seconds(self, candidate: Candidate) -> float:
         view = self.view
         is_warm = (view.space.model_key(candidate), view.parallel_probes == 1) in view.snapshot.warm
         return 1.0 if is_warm else view.time.cold_start(candidate.shape)
 
-    def scoring(self, shape: Shape) -> float:
+    def scoring_seconds(self, shape: Shape) -> float:
         return self._slowdown * self.view.time.scoring(shape, self.view.setup.validation_images)
 
     def shortest_confirmation(self, shape: Shape) -> float:
         time, overhead = self.view.time, self.view.problem.generation.overhead
-        return overhead.starts * time.cold_start(shape) + time.steps(shape, _CONFIRMING_STEPS)
+        return overhead.starts * time.cold_start(shape) + time.steps(shape, CONFIRMING_STEPS)
 
     @property
-    def confirming(self) -> float:
+    def confirming_seconds(self) -> float:
         """The time in which a confirmation trains, beyond its shortest."""
         return max(_CONFIRMING_SECONDS, _CONFIRMING_SHARE * self.view.snapshot.budget_seconds)
 
-    def evaluation(self, shape: Shape) -> float:
+    def evaluation_seconds(self, shape: Shape) -> float:
         starts = self.view.problem.generation.overhead.evaluation_starts
         return starts * self.view.time.cold_start(shape) if self.view.setup.evaluates else 0.0
 
@@ -63,7 +64,8 @@ class Budget:
     def is_quick_to_evaluate(self, candidate: Candidate) -> bool:
         most_seconds = _EVALUATING_SHARE * self.view.snapshot.budget_seconds
         return (
-            self.can_evaluate_beside(candidate) or self.evaluation(candidate.shape) <= most_seconds
+            self.can_evaluate_beside(candidate)
+            or self.evaluation_seconds(candidate.shape) <= most_seconds
         )
 
     def kept_after_confirming(self, candidate: Candidate) -> float:
@@ -71,14 +73,19 @@ class Budget:
         if self.view.memory.load(candidate.shape, candidate.buffers) > _TIGHT_LOAD:
             return self.shortest_confirmation(candidate.shape)
         follows = self.is_quick_to_evaluate(candidate) and not self.can_evaluate_beside(candidate)
-        return self.evaluation(candidate.shape) if follows else 0.0
+        return self.evaluation_seconds(candidate.shape) if follows else 0.0
 
-    def for_probes(self, winner: Candidate) -> float:
+    def seconds_for_probes(self, winner: Candidate) -> float:
         """Return the time that is left for probes, if `winner` is to be confirmed after them."""
         shortest, time = self.shortest_confirmation(winner.shape), self.view.time
         if shortest + time.cold_start(winner.shape) > self.view.snapshot.budget_seconds:
             return self.seconds_left  # Even the whole budget could not hold a confirmation.
-        return self.seconds_left - shortest - self.confirming - self.kept_after_confirming(winner)
+        return (
+            self.seconds_left
+            - shortest
+            - self.confirming_seconds
+            - self.kept_after_confirming(winner)
+        )
 
     def suggestion(
         self,
@@ -106,7 +113,7 @@ class Budget:
             **fields,
         )
 
-    def fit(self, candidate: Candidate, max_seconds: float) -> Suggestion | None:
+    def memory_test(self, candidate: Candidate, max_seconds: float) -> Suggestion | None:
         """Return the next test of a shape's memory use, or None once that is settled."""
         view, shape = self.view, candidate.shape
         if running := view.running(candidate, Stage.FIT):

@@ -22,7 +22,7 @@ def end_of_exploring(
     """Return the time at which exploring ends, from each candidate's start time and first score.
 
     It gets a share of the time that is left, which is counted again from each candidate that was
-    clearly better than all before it. So a walk along the learning rate goes on while it pays.
+    clearly better than all before it. So a learning-rate sweep goes on while it improves the AP.
     """
     gains = [
         started
@@ -35,10 +35,10 @@ def end_of_exploring(
 
 @dataclass(frozen=True)
 class Halving:
-    """A search at one moment. Only the user's config is among `contenders` despite an obstacle."""
+    """A search at one moment. `contenders` holds those that may be emitted, and the user's config."""
 
     contenders: Sequence[Contender]
-    fitted: Portfolio
+    portfolio: Portfolio
     first_rung: float
     exploring_seconds: float  # until `end_of_exploring`
     seconds_left: float
@@ -48,17 +48,17 @@ class Halving:
         standings = self.standings()
         unfinished = [contender for contender in standings if not contender.finished]
         leader = unfinished[:1]
-        early, late = itertools.tee(untried)
+        while_exploring, in_spare_time = itertools.tee(untried)
         # The first contender is trained before anything is compared with it.
         yield from (first for first in leader if not first.scores)
         spare = self.seconds_left - sum(contender.seconds_to(1) for contender in leader)
         if (seconds := max(min(self.exploring_seconds, self.seconds_left), spare)) > 0:
-            yield from self._within(seconds, self._promoted(), self._references(), early)
+            yield from self._within(seconds, self._promoted(), self._references(), while_exploring)
         # The leader and its close rivals train to the deadline, even if that is between two rungs.
         yield from leader
         yield from self._within(self.seconds_left, self._references())
         yield from (rival for rival in unfinished[1:] if _is_close(rival, standings[0]))
-        yield from self._within(self.seconds_left, self._promoted(), late, unfinished)
+        yield from self._within(self.seconds_left, self._promoted(), in_spare_time, unfinished)
 
     def standings(self) -> list[Contender]:
         """Sort the contenders that may be emitted, with the leader first."""
@@ -82,13 +82,13 @@ class Halving:
     def _place(self, contender: Contender) -> tuple[int, float]:
         """Return a sort key from its place at its own last rung.
 
-        The best at a low rung has beaten all those that went further, so it is ahead of them.
+        A contender that ranks first at its own rung goes ahead of those that have trained longer.
         """
         place = self._rankings[contender.rung].index(contender)
         return place, -contender.rung if place else contender.rung
 
     def _is_too_late(self, contender: Contender) -> bool:
-        """Return whether it lacks the time to finish or, if its lead is clear, to catch up."""
+        """Return whether it cannot finish in time. With a clear lead, it need only reach the top rung."""
         top, rung, score = self._top_rung, contender.rung, contender.scores[-1]
         furthest = next((one for one in self._rankings[rung] if one.rung == top), contender)
         goal = top if is_clearly_higher(score, furthest.score_at(rung) or score) else 1
@@ -102,12 +102,12 @@ class Halving:
     def _rankings(self) -> dict[float, list[Contender]]:
         """The contenders that reached each rung, best first. The highest rung comes first."""
         rungs = sorted({contender.rung for contender in self._competing} - {0}, reverse=True)
-        return {r: ranked_at(self._competing, r, self.fitted.trust_exponent) for r in rungs}
+        return {r: ranked_at(self._competing, r, self.portfolio.trust_exponent) for r in rungs}
 
     def _promoted(self) -> Iterator[Contender]:
         """Yield the best fraction of each rung, or all of a rung that is too early to rank them."""
         for rung, rivals in self._rankings.items():
-            best = rivals[: len(rivals) // self.fitted.reduction_factor]
+            best = rivals[: len(rivals) // self.portfolio.reduction_factor]
             scores = filter(None, (one.score_at(rung) for one in rivals))
             if best and all(score.ap < LEAST_RANKABLE_AP for score in scores):
                 best = rivals

@@ -44,8 +44,8 @@ class Leaderboard:
     @cached_property
     def uses_priors(self) -> bool:
         problem = self.view.problem
-        is_free = problem.objective is Objective.ACCURACY and not problem.only_measured
-        return is_free and portfolio.applies_to(problem)
+        is_allowed = problem.objective is Objective.ACCURACY and not problem.only_measured
+        return is_allowed and portfolio.applies_to(problem)
 
     @cached_property
     def users_config_is_sound(self) -> bool:
@@ -160,8 +160,10 @@ class Leaderboard:
             step=max((trial.measured.steps or 0 for trial in trained), default=0),
             saved_step=(latest and latest.steps) or 0,
             checkpoint=latest.checkpoint if latest else None,
-            step_seconds=budget.step(shape),
-            overhead_seconds=budget.startup(candidate) + fit_seconds + budget.scoring(shape),
+            step_seconds=budget.step_seconds(shape),
+            overhead_seconds=budget.startup_seconds(candidate)
+            + fit_seconds
+            + budget.scoring_seconds(shape),
             obstacle=next(self._obstacles(candidate, trials, length.as_written), None),
             trials=tuple(trials),
         )

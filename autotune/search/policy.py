@@ -46,7 +46,7 @@ def _train_or_confirm(board: Leaderboard) -> Decision:
     if wanted or running:
         return Decision(view.state, _startable(view, wanted), "Training candidates", keep)
     if winner and (confirmation := confirm.suggestion(board, winner)):
-        start = confirmation if train.is_free(board, winner) else None
+        start = confirmation if train.is_available(board, winner) else None
         return Decision(view.state, start, confirming, keep)
     return Decision(view.state, keep=keep)
 

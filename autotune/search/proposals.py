@@ -59,7 +59,7 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
 
 
 def _whole_configs(board: Leaderboard) -> Iterator[_Proposal]:
-    """Yield the portfolio if it suits the weights, the user's config with its fixes, and first guesses."""
+    """Yield the portfolio (if a whole detector is fine-tuned), the fixed user's config, and first guesses."""
     view, start = board.view, board.view.start.candidate
     fixed = view.problem.reshaped(view.space.fixed, start.shape)
     if portfolio.fine_tunes_a_detector(view.problem):

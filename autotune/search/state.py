@@ -17,7 +17,10 @@ class Choice:
     priors: tuple[str, ...] = ()  # the settings whose reason is a prior
 
     def changed(self, candidate: Candidate, reason: str, shared: bool = False) -> "Choice":
-        """Give each new value this reason. Unless it is `shared`, a new batch size explains more."""
+        """Give each new value this reason.
+
+        Unless it is `shared`, a learning rate that changes with the batch size is explained as scaling.
+        """
         before, after = self.candidate.settings(), candidate.settings()
         reasons = {name: reason for name in after if after[name] != before[name]}
         if {"batch_size", "learning_rate"} <= reasons.keys() and not shared:

@@ -1,10 +1,13 @@
 """Continues the winner in a new process, with the emitted config and the real training loop."""
 
 from autotune.core.trial import Outcome, Stage, Suggestion, Trial
+from autotune.search.budget import CONFIRMING_STEPS
 from autotune.search.contender import Contender
 from autotune.search.leaderboard import Leaderboard
 
-_WORTH_STARTING = 0.5  # The estimate errs high, and there is nothing else to spend the time on.
+_BEST_CASE = (
+    0.5  # The time estimates err high. A last trial starts if this share of its time is left.
+)
 _MOST_FAILURES = 4
 _LONGER_WATCH = 4  # Slow growth looks like a leak until it levels off, so it is watched again.
 
@@ -28,12 +31,14 @@ def suggestion(board: Leaderboard, winner: Contender) -> Suggestion | None:
         last.measured.ok or last.measured.outcome is Outcome.INVALID or leaks > 1
     )
     shortest = budget.shortest_confirmation(shape)
-    if is_settled or failures >= _MOST_FAILURES or budget.seconds_left < _WORTH_STARTING * shortest:
+    if is_settled or failures >= _MOST_FAILURES or budget.seconds_left < _BEST_CASE * shortest:
         return None
-    seconds = budget.confirming * (_LONGER_WATCH if leaks else 1)
-    seconds += board.view.time.steps(shape, 4)
+    seconds = budget.confirming_seconds * (_LONGER_WATCH if leaks else 1)
+    seconds += board.view.time.steps(shape, CONFIRMING_STEPS)
     # A slow evaluation is left out if the winner needs that time to finish its training.
-    needs_time = not winner.finished and budget.for_probes(winner.candidate) < winner.seconds_to(1)
+    needs_time = not winner.finished and budget.seconds_for_probes(
+        winner.candidate
+    ) < winner.seconds_to(1)
     evaluates = budget.is_quick_to_evaluate(winner.candidate) or not (
         needs_time and board.view.scores_probes
     )
@@ -48,11 +53,11 @@ def timing_run(board: Leaderboard) -> Suggestion | None:
     has_begun = view.of_stage(Stage.CONFIRM) or any(one.trials for one in board.contenders)
     if not (view.problem.length.seconds and first) or has_begun:
         return None
-    seconds = budget.shortest_confirmation(first.candidate.shape) + budget.confirming
+    seconds = budget.shortest_confirmation(first.candidate.shape) + budget.confirming_seconds
     if 2 * seconds > budget.seconds_left:
         return None
     start = board.contender(view.start.candidate, Stage.CONFIRM)
-    return _confirmation(board, start, budget.confirming, first_step=None, evaluates=False)
+    return _confirmation(board, start, budget.confirming_seconds, first_step=None, evaluates=False)
 
 
 def _confirmation(
@@ -63,7 +68,7 @@ def _confirmation(
     evaluates: bool,
 ) -> Suggestion:
     budget, candidate = board.budget, contender.candidate
-    evaluation = budget.evaluation(candidate.shape) if evaluates else 0
+    evaluation = budget.evaluation_seconds(candidate.shape) if evaluates else 0
     expected = budget.shortest_confirmation(candidate.shape) + seconds + evaluation
     steps = max(1, round(seconds / board.view.time.steps(candidate.shape, 1)))
     return budget.suggestion(
@@ -76,6 +81,6 @@ def _confirmation(
         train_seconds=seconds,
         first_step=first_step,
         resume_from=contender.checkpoint if first_step else None,
-        evaluation_seconds=_WORTH_STARTING * evaluation,
+        evaluation_seconds=_BEST_CASE * evaluation,
         evaluates_beside=bool(first_step and evaluation and budget.can_evaluate_beside(candidate)),
     )

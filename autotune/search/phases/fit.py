@@ -36,7 +36,7 @@ def step(view: View) -> Suggestion | SearchState | None:
 
 
 def _measure(view: View, shape: Shape, seconds: float) -> Suggestion | None:
-    return Budget(view).fit(view.problem.reshaped(view.space.start, shape), seconds)
+    return Budget(view).memory_test(view.problem.reshaped(view.space.start, shape), seconds)
 
 
 def _first_fit(view: View) -> Shape | Suggestion | None:

@@ -57,12 +57,15 @@ def _timing(view: View, candidate: Candidate) -> Suggestion | None:
         t.measured.outcome for t in view.of_stage(Stage.SPEED) if t.candidate.shape == shape
     ]
     has_failed = attempts and (len(attempts) > 1 or not attempts[0].accidental)
-    needed, spare = budget.startup(candidate) + seconds, budget.for_probes(candidate)
+    needed, spare = (
+        budget.startup_seconds(candidate) + seconds,
+        budget.seconds_for_probes(candidate),
+    )
     if has_failed or needed + FIT_SECONDS > spare:
         return None
     if shape not in view.memory.fitted:
-        return budget.fit(candidate, spare)
+        return budget.memory_test(candidate, spare)
     candidate = view.problem.with_low_rate(candidate.but(buffers=view.memory.fitted[shape]))
     ends = {"until_step": 10**6, "train_seconds": seconds}
-    length, limit = view.lengths.of(candidate), spare + budget.confirming
+    length, limit = view.lengths.of(candidate), spare + budget.confirming_seconds
     return budget.suggestion(candidate, Stage.SPEED, length, needed, limit, **ends)

@@ -17,7 +17,7 @@ from autotune.search.view import View
 
 FEWEST_VALIDATION_IMAGES = 10  # With fewer, scores cannot rank candidates.
 _RECORDED_FIRST_RUNG = 1 / 16
-_FEWEST_STEPS = 60  # of a first rung or a stress test. The table's shortest first rung has 79.
+_FEWEST_STEPS = 60  # of a first rung or a stress test. The shortest recorded first rung has 44.
 _FIRST_CANDIDATES = 8  # The first rung is short enough to try about so many.
 _ATTEMPTS = (
     2  # that a candidate gets if it crashes or hangs. If the next fails too, training stops.
@@ -39,14 +39,14 @@ def first_rung(view: View) -> float:
 
 def halving_of(board: Leaderboard) -> Halving:
     view, start = board.view, board.view.start.candidate
-    seconds = board.budget.for_probes(board.winner.candidate if board.winner else start)
-    running = [
+    seconds = board.budget.seconds_for_probes(board.winner.candidate if board.winner else start)
+    trainable = [
         contender
         for contender in board.contenders
         if not contender.obstacle or (contender is board.baseline and not why_no_baseline(board))
     ]
     rung = view.state.first_rung or 1.0
-    return Halving(running, view.setup.portfolio, rung, view.exploring_seconds, seconds)
+    return Halving(trainable, view.setup.portfolio, rung, view.exploring_seconds, seconds)
 
 
 def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
@@ -57,7 +57,7 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
         return
     leader, seconds = standings[0], halving.seconds_left
     more_steps = (seconds - leader.overhead_seconds) / leader.step_seconds
-    if is_free(board, leader) and (
+    if is_available(board, leader) and (
         check := _latency_test(board, leader)
         or _stress_test(board, leader, more_steps if view.scores_probes else 0)
     ):
@@ -66,10 +66,16 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
         return
     can_rank = view.setup.validation_images >= FEWEST_VALIDATION_IMAGES
     queue = halving.queue(proposals.untried(board, leader)) if can_rank else [leader]
-    for contender in queue if seconds > 0 and not _has_won(board, leader, seconds) else ():
+    for contender in (
+        queue if seconds > 0 and not _should_confirm_early(board, leader, seconds) else ()
+    ):
         is_stuck = _accidents_in_a_row(view, contender.trials) >= _ATTEMPTS
-        if is_free(board, contender) and not (contender.finished or is_stuck):
-            fit = None if contender.obstacle else board.budget.fit(contender.candidate, seconds)
+        if is_available(board, contender) and not (contender.finished or is_stuck):
+            fit = (
+                None
+                if contender.obstacle
+                else board.budget.memory_test(contender.candidate, seconds)
+            )
             trial = fit or _latency_test(board, contender)
             if trial := trial or _probe(board, contender, seconds, _time_limit(board, contender)):
                 yield trial
@@ -83,7 +89,7 @@ def _accidents_in_a_row(view: View, trials: Sequence[Trial]) -> int:
     return len(list(itertools.takewhile(lambda trial: trial.measured.outcome.accidental, own)))
 
 
-def _has_won(board: Leaderboard, leader: Contender, seconds_left: float) -> bool:
+def _should_confirm_early(board: Leaderboard, leader: Contender, seconds_left: float) -> bool:
     """Return whether the leader will need the only worker until the deadline, so that no rival can pass it.
 
     It is then confirmed at once. No time has to be kept back, and its last steps are scored.
@@ -96,7 +102,7 @@ def _has_won(board: Leaderboard, leader: Contender, seconds_left: float) -> bool
     return confirm.is_confirmed(leader) or confirm.suggestion(board, leader) is not None
 
 
-def is_free(board: Leaderboard, contender: Contender) -> bool:
+def is_available(board: Leaderboard, contender: Contender) -> bool:
     """Return whether no trial is training it, and no other driver holds its checkpoint."""
     snapshot, key = board.view.snapshot, key_of(contender.candidate, contender.length)
     holders = [trial.driver for trial in contender.trials if trial.measured.checkpoint][-1:]
@@ -125,7 +131,7 @@ def _time_limit(board: Leaderboard, contender: Contender) -> float:
     """A trial that runs late may take any time but that of the shortest confirmation."""
     budget, winner = board.budget, (board.winner or contender).candidate
     spare = budget.seconds_left - budget.shortest_confirmation(winner.shape)
-    return max(spare, budget.for_probes(winner))
+    return max(spare, budget.seconds_for_probes(winner))
 
 
 def _after_confirming(board: Leaderboard) -> Suggestion | None:
@@ -133,7 +139,7 @@ def _after_confirming(board: Leaderboard) -> Suggestion | None:
     winner, seconds = board.winner, board.budget.seconds_left
     if not winner or winner.finished or not confirm.is_confirmed(winner):
         return None
-    is_alone = is_free(board, winner) and not board.view.snapshot.running
+    is_alone = is_available(board, winner) and not board.view.snapshot.running
     probe = _probe(board, winner, seconds, seconds) if is_alone else None
     return probe and replace(probe, exclusive=True)
 
@@ -141,7 +147,7 @@ def _after_confirming(board: Leaderboard) -> Suggestion | None:
 def _probe(
     board: Leaderboard, contender: Contender, seconds_left: float, time_limit: float
 ) -> Suggestion | None:
-    """Train it to its next rung or to the deadline, if that leaves more time for steps than not."""
+    """Train it to its next rung or to the deadline. Skip a shortened probe that is mostly overhead."""
     rung = contender.next_rung(board.view.state.first_rung or 1)
     expected = min(contender.seconds_to(rung), seconds_left)
     lost_seconds = (contender.step - contender.saved_step) * contender.step_seconds
@@ -150,7 +156,7 @@ def _probe(
         return None
     # It stops by itself before it could be taken for hung, so that a slow machine loses no steps.
     seconds = min(2 * expected + contender.overhead_seconds, seconds_left)
-    scoring = board.budget.scoring(contender.candidate.shape)
+    scoring = board.budget.scoring_seconds(contender.candidate.shape)
     # Scoring may take longer than the last time, and must not run into the time limit.
     train_seconds = min(seconds - scoring, time_limit - 2 * scoring)
     return board.budget.suggestion(
@@ -183,7 +189,7 @@ def _stress_test(board: Leaderboard, leader: Contender, more_steps: float) -> Su
     )
     if is_tested or max(leader.step, min(next_step, leader.step + more_steps)) >= warmup:
         return None
-    spare = budget.for_probes(candidate) - budget.startup(candidate)
+    spare = budget.seconds_for_probes(candidate) - budget.startup_seconds(candidate)
     if (steps := min(_FEWEST_STEPS, int(spare / 2 / leader.step_seconds))) < 2:
         return None
     seconds = steps * leader.step_seconds
@@ -191,7 +197,7 @@ def _stress_test(board: Leaderboard, leader: Contender, more_steps: float) -> Su
         candidate,
         Stage.STRESS_TEST,
         leader.length,
-        budget.startup(candidate) + seconds,
+        budget.startup_seconds(candidate) + seconds,
         _time_limit(board, leader),
         until_step=leader.saved_step + steps,
         train_seconds=2 * seconds,

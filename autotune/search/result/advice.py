@@ -41,7 +41,10 @@ def on_time_left(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
     why = "that is too short for another probe and a confirmation. Add time with --resume --budget"
     if board.view.problem.objective is Objective.THROUGHPUT:
         why = "it has timed every promising batch size that the time allowed"
-    elif winner.finished and board.budget.for_probes(winner.candidate) > winner.overhead_seconds:
+    elif (
+        winner.finished
+        and board.budget.seconds_for_probes(winner.candidate) > winner.overhead_seconds
+    ):
         why = "nothing within your bounds is left to try in that time"
     left = format_duration(snapshot.budget_seconds - snapshot.elapsed_seconds)
     yield Finding(Severity.NOTE, f"the search ended with {left} left, as {why}")
