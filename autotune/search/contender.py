@@ -1,13 +1,12 @@
 """A contender is a candidate's training, which pauses at each rung and may be resumed."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 
 from autotune.core.candidate import Candidate
 from autotune.core.result import Obstacle
 from autotune.core.trial import Score, Stage, TrainingLength, Trial
-from autotune.space.portfolio import Prior
 
 
 class Role(IntEnum):
@@ -26,7 +25,6 @@ class Contender:
     length: TrainingLength
     stage: Stage = Stage.CHALLENGE
     role: Role = Role.CHALLENGER
-    prior: Prior = field(default_factory=Prior)
     scores: tuple[Score, ...] = ()
     step: int = 0
     saved_step: int = 0  # from which it resumes. Without a checkpoint it starts again

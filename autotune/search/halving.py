@@ -102,7 +102,7 @@ class Halving:
     def _rankings(self) -> dict[float, list[Contender]]:
         """The contenders that reached each rung, best first. The highest rung comes first."""
         rungs = sorted({contender.rung for contender in self._competing} - {0}, reverse=True)
-        return {r: ranked_at(self._competing, r, self.portfolio.trust_exponent) for r in rungs}
+        return {rung: ranked_at(self._competing, rung) for rung in rungs}
 
     def _promoted(self) -> Iterator[Contender]:
         """Yield the best fraction of each rung, or all of a rung that is too early to rank them."""

@@ -107,7 +107,7 @@ class Leaderboard:
     @cached_property
     def winner(self) -> Contender | None:
         eligible = [contender for contender in self.contenders if not contender.obstacle]
-        return selection.winner(eligible, self.view.setup.portfolio.trust_exponent)
+        return selection.winner(eligible)
 
     def is_new(self, candidate: Candidate) -> bool:
         known = (
@@ -153,9 +153,6 @@ class Leaderboard:
             self._begun[key][1] if key in self._begun else length,
             Stage.CHALLENGE if stage in (Stage.STRESS_TEST, Stage.CONFIRM) else stage,
             self._role(candidate, length),
-            view.setup.portfolio.prior_of(view.space, view.start.candidate, candidate)
-            if self.uses_priors
-            else portfolio.Prior(),
             scores[-1] if scores else (),
             step=max((trial.measured.steps or 0 for trial in trained), default=0),
             saved_step=(latest and latest.steps) or 0,

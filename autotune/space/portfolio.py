@@ -1,4 +1,4 @@
-"""The whole configs that did best in recorded trainings on other data, and what to expect of them.
+"""The whole configs that did best in recorded trainings on other data.
 
 `python -m studies.benchmarks.trainings.fit` computes portfolio.json from the recorded table.
 """
@@ -40,13 +40,6 @@ class Settings:
     jitters: bool = False
     freezes_batch_norm: bool = False
 
-    def distance(self, other: "Settings") -> float:
-        """Return how many doublings and switches lie between the two."""
-        return sum(
-            a != b if isinstance(a, bool) else abs(math.log2(a / b))
-            for a, b in zip(vars(self).values(), vars(other).values(), strict=True)
-        )
-
 
 @dataclass(frozen=True)
 class Member:
@@ -59,25 +52,11 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Prior:
-    """How far such settings were ahead of the average config, in log AP, at each rung up to the last."""
-
-    settings: Settings = Settings()
-    advantages: tuple[float, ...] = (0.0,)
-
-    def at(self, fraction: float) -> float:
-        halvings = round(-math.log2(min(fraction, 1)))
-        return self.advantages[max(0, len(self.advantages) - 1 - halvings)]
-
-
-@dataclass(frozen=True)
 class Portfolio:
     """Everything that was fitted on the table. `data_sets` names those that it had."""
 
     data_sets: tuple[str, ...]
     members: tuple[Member, ...]
-    priors: tuple[Prior, ...]
-    trust_exponent: float  # A score counts for fraction ** trust_exponent, against the prior.
     exploration_share: float  # of the time that is left after the last clear gain
     reduction_factor: int  # One in so many candidates is promoted to the next rung.
 
@@ -91,23 +70,6 @@ class Portfolio:
         for member in in_trial_order(self.members, makes_boxes_tiny):
             candidate = _with_settings(space, start, member.settings)
             yield _with_optimizer(space, candidate, member)
-
-    def prior_of(self, space: Space, start: Candidate, candidate: Candidate) -> Prior:
-        """Return the prior of the most similar recorded settings, or a neutral one for other models.
-
-        The learning rate has no prior, as the best one depends on the data and the weights.
-        """
-        if not applies_to(space.problem):
-            return Prior()
-        settings = Settings(
-            _side(candidate.resolution) / _native_side(space.problem, start),
-            candidate.batch_size / start.batch_size,
-            candidate["anchor_scale"] == _suited_anchors(space, candidate),
-            crops=any("crop" in name and name != family.JITTER for name in candidate.augmentations),
-            jitters=bool(candidate["scale_jitter"]),
-            freezes_batch_norm=bool(candidate["freeze_batchnorm"]),
-        )
-        return min(self.priors, key=lambda prior: prior.settings.distance(settings))
 
 
 PORTFOLIO = cattrs.structure(json.loads(FILE.read_bytes()), Portfolio)

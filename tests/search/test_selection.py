@@ -8,7 +8,6 @@ from autotune.core.candidate import Candidate
 from autotune.core.trial import Score, TrainingLength
 from autotune.search import selection
 from autotune.search.contender import Contender, Role
-from autotune.space.portfolio import Prior
 
 
 def scored(ap, rung=0.25, **fields):
@@ -18,10 +17,9 @@ def scored(ap, rung=0.25, **fields):
 
 
 @pytest.mark.parametrize(("ap", "stays"), [(0.30, True), (0.33, True), (0.40, False)])
-def test_only_a_clear_gain_replaces_the_incumbent_whatever_the_priors_say(ap, stays):
+def test_only_a_clear_gain_replaces_the_incumbent(ap, stays):
     incumbent = scored(0.31, role=Role.INCUMBENT)
-    late_starter = scored(ap, prior=Prior(advantages=(-0.5, -0.5, 0.5)))
-    assert (selection.winner([incumbent, late_starter], 0) is incumbent) == stays
+    assert (selection.winner([incumbent, scored(ap)]) is incumbent) == stays
 
 
 def test_a_score_from_halfway_does_not_stand_for_the_finished_training():

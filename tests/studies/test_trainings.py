@@ -96,7 +96,7 @@ def test_the_portfolio_adds_the_recipe_that_helps_where_the_first_does_not():
 def test_a_replay_leaves_the_first_member_only_if_it_has_time_to_compare(budget, emitted):
     (grid,) = analysis.grids(made_up("a", adam_1e_3=0.3, adam_3e_4=0.2, batch_8=0.8)).values()
     members, case = ["adam-1e-3", "batch-8"], playback.Case(grid, budget, seed=0)
-    ending = playback.search(case, replace(PORTFOLIO, priors=()), members)
+    ending = playback.search(case, PORTFOLIO, members)
     assert (ending.name, ending.progress == 1) == (emitted, budget == 3)
     assert rivals.tpe_with_hyperband(case, members) == emitted
 
@@ -126,7 +126,7 @@ def test_spare_time_goes_to_a_sound_rival_before_the_tutorials_config():
     (grid,) = analysis.grids(made_up("a", adam_1e_3=0.8, tutorial=0.7, batch_8=0.6)).values()
     case, score = playback.Case(grid, 2.8, seed=0), playback.Case.score
     with mock.patch.object(playback.Case, "score", autospec=True, side_effect=score) as scored:
-        playback.search(case, replace(PORTFOLIO, priors=()), ["adam-1e-3", "batch-8"])
+        playback.search(case, PORTFOLIO, ["adam-1e-3", "batch-8"])
     trained = [call.args[1] for call in scored.call_args_list if call.args[2] == 1]
     assert trained == ["adam-1e-3", "batch-8"]
 
@@ -138,7 +138,5 @@ def test_averaging_leaves_the_statistics_of_a_frozen_layer_exactly_as_they_were(
 
 def test_the_tutorials_config_does_not_take_the_time_for_an_early_lead():
     (grid,) = analysis.grids(made_up("a", adam_1e_3=0.7, tutorial=0.9, batch_8=0.5)).values()
-    ending = playback.search(
-        playback.Case(grid, 1.6, seed=0), replace(PORTFOLIO, priors=()), ["adam-1e-3", "batch-8"]
-    )
+    ending = playback.search(playback.Case(grid, 1.6, seed=0), PORTFOLIO, ["adam-1e-3", "batch-8"])
     assert ending == playback.Ending("adam-1e-3", progress=1)

@@ -25,7 +25,7 @@ from autotune.search.result.summary import Summary, summarize
 from autotune.search.state import SearchState
 from autotune.search.view import Setup, View
 from autotune.space.bounds import Bounds, Length
-from autotune.space.portfolio import Member, Portfolio, Prior, Settings
+from autotune.space.portfolio import Member, Portfolio, Settings
 from autotune.space.problem import Problem
 from autotune.space.space import Space
 from autotune.store.database import Database
@@ -42,8 +42,6 @@ PORTFOLIO = Portfolio(
         Member(Settings(resolution=0.5), Optimizer.ADAM, 0.001, None),
         Member(Settings(resolution=0.5), Optimizer.RMSPROP, 0.0001, 1e-6),
     ),
-    (Prior(),),
-    trust_exponent=0.25,
     exploration_share=0.35,
     reduction_factor=3,
 )

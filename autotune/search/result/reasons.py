@@ -45,7 +45,7 @@ def emitted(board: Leaderboard, is_over: bool) -> Contender | None:
     winner = board.winner
     confirmed = [c for c in board.contenders if confirm.is_confirmed(c) and not c.obstacle]
     if is_over and winner not in confirmed:
-        return selection.winner(confirmed, board.view.setup.portfolio.trust_exponent) or winner
+        return selection.winner(confirmed) or winner
     return winner
 
 
@@ -98,7 +98,7 @@ def _shared_reason(board: Leaderboard, winner: Contender) -> tuple[str, bool]:
     if first.obstacle:
         return _why_ruled_out(board, first), False
     scored = sum(bool(contender.scores) for contender in board.contenders)
-    best = f"together, these settings had the best predicted AP of {counted(scored, 'candidate')}"
+    best = f"together, these settings had the highest AP of {counted(scored, 'candidate')}"
     return f"{best}, though {measured}" if measured else best, False
 
 

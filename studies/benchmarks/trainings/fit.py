@@ -1,12 +1,11 @@
-"""Compute the search's portfolio, priors and three parameters from the table.
+"""Compute the search's portfolio and two parameters from the table.
 
 python -m studies.benchmarks.trainings.fit
 """
 
 import itertools
 import json
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean
@@ -16,8 +15,7 @@ import numpy as np
 from scipy.stats import binom
 
 from autotune.core.files import write_text
-from autotune.metrics.statistics import LEAST_RANKABLE_AP
-from autotune.space.portfolio import FILE, Member, Portfolio, Prior, in_trial_order
+from autotune.space.portfolio import FILE, Member, Portfolio, in_trial_order
 from studies.benchmarks.trainings import analysis, playback
 from studies.benchmarks.trainings.analysis import Grid, share_of_best
 from studies.benchmarks.trainings.recipes import Recipe
@@ -29,9 +27,9 @@ Grids = Mapping[Task, Grid]
 BUDGETS = (1, 3)  # in whole trainings
 _MEMBERS = 6
 _SEEDS = 8
-# The usual value of each parameter comes first. Plain successive halving trusts each score in full,
-# and Optuna's Hyperband promotes one in three. The share for exploring is a judgement.
-_PARAMETERS = (0.0, 0.25, 0.5, 1.0), (0.3, 0.2, 0.5), (3, 2, 4)
+# The usual value of each parameter comes first. The share for exploring is a judgement, and Optuna's
+# Hyperband promotes one in three.
+_PARAMETERS = (0.3, 0.2, 0.5), (3, 2, 4)
 
 
 def _recipes(grids: Grids) -> dict[str, Recipe]:
@@ -69,21 +67,6 @@ def members_for(grid: Grid, others: Grids) -> list[str]:
     return in_trial_order(members(others), lambda name: grid[name].makes_boxes_tiny)
 
 
-def _priors(grids: Grids) -> Iterator[Prior]:
-    """Yield the mean lead in log AP of each group of settings, at its best learning rate."""
-    recipes = _recipes(grids)
-
-    def log_ap(name: str, rung: int) -> float:
-        return mean(math.log(grid[name].curve[rung] + LEAST_RANKABLE_AP) for grid in grids.values())
-
-    rungs = range(len(playback.RUNGS))
-    average = [mean(log_ap(name, rung) for name in recipes) for rung in rungs]
-    for settings in dict.fromkeys(recipe.settings for recipe in recipes.values()):
-        group = (name for name, recipe in recipes.items() if recipe.settings == settings)
-        best = max(group, key=lambda name: log_ap(name, -1))
-        yield Prior(settings, tuple(round(log_ap(best, r) - average[r], 3) for r in rungs))
-
-
 def _with_usual_parameters(grids: Grids) -> Portfolio:
     chosen = (_recipes(grids)[name] for name in members(grids))
     return Portfolio(
@@ -93,7 +76,6 @@ def _with_usual_parameters(grids: Grids) -> Portfolio:
             for recipe in chosen
             if recipe.optimizer and recipe.learning_rate
         ),
-        tuple(_priors(grids)),
         *next(itertools.product(*_PARAMETERS)),
     )
 
@@ -103,7 +85,7 @@ def without(grids: Grids, task: Task) -> Grids:
 
 
 def fitted(grids: Grids) -> Portfolio:
-    """Fit the parameters by replaying each task with the portfolio and priors of the others.
+    """Fit the parameters by replaying each task with the portfolio of the others.
 
     A search is valued by its emitted config and its model in equal parts. Parameters replace the
     usual ones only if their gain is significant between tasks, by a one-sided sign test at 5%.
@@ -118,11 +100,8 @@ def fitted(grids: Grids) -> Portfolio:
         for t, rest in others.items()
     ]
 
-    def with_parameters(portfolio: Portfolio, values: tuple[float, float, int]) -> Portfolio:
-        trust, share, factor = values
-        return replace(
-            portfolio, trust_exponent=trust, exploration_share=share, reduction_factor=factor
-        )
+    def with_parameters(portfolio: Portfolio, values: tuple[float, int]) -> Portfolio:
+        return replace(portfolio, exploration_share=values[0], reduction_factor=values[1])
 
     values = {
         parameters: [
@@ -131,7 +110,7 @@ def fitted(grids: Grids) -> Portfolio:
         for parameters in itertools.product(*_PARAMETERS)
     }
 
-    def significant_gain(parameters: tuple[float, float, int]) -> float:
+    def significant_gain(parameters: tuple[float, int]) -> float:
         gains = np.subtract(values[parameters], next(iter(values.values())))
         chance = binom.sf(np.sum(gains > 0) - 1, np.count_nonzero(gains), 0.5)
         return float(np.mean(gains)) if chance < 0.05 else 0.0

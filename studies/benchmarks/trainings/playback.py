@@ -16,7 +16,7 @@ from autotune.core.trial import Score, Stage, TrainingLength
 from autotune.search import selection
 from autotune.search.contender import Contender, Role
 from autotune.search.halving import Halving, end_of_exploring
-from autotune.space.portfolio import Portfolio, Prior
+from autotune.space.portfolio import Portfolio
 from studies.benchmarks.trainings import plan
 from studies.benchmarks.trainings.analysis import Grid, best
 
@@ -60,7 +60,7 @@ class Ending:
 
 def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
     """`members` has the names of the portfolio's recipes."""
-    known = {name: _untrained(case, fitted, name) for name in case.grid}
+    known = {name: _untrained(case, name) for name in case.grid}
     begun = [case.given or members[0]]
     if plan.TUTORIAL in known and not case.given:
         # The tutorial's config contradicts itself, so it is trained only for comparison.
@@ -89,18 +89,16 @@ def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
         )
         if name not in begun:
             begun.append(name)
-    winner = selection.winner([known[name] for name in begun], fitted.trust_exponent)
+    winner = selection.winner([known[name] for name in begun])
     assert winner
     return Ending(winner.candidate["name"], min(1.0, winner.progress + left * (winner is chosen)))
 
 
-def _untrained(case: Case, fitted: Portfolio, name: str) -> Contender:
-    settings = case.grid[name].run.recipe.settings
+def _untrained(case: Case, name: str) -> Contender:
     return Contender(
         Candidate(name=name),
         TrainingLength(_STEPS, _STEPS),
         role=Role.INCUMBENT if name == case.given else Role.CHALLENGER,
-        prior=min(fitted.priors or [Prior()], key=lambda prior: prior.settings.distance(settings)),
         step_seconds=1 / _STEPS,
         overhead_seconds=STARTING + SCORING,
     )
