@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from autotune.core.trial import Score, Stage
 from autotune.metrics.statistics import LEAST_RANKABLE_AP, TWO_SIDED_95
@@ -16,21 +17,26 @@ from autotune.search.selection import is_clearly_higher, ranked_at
 from autotune.space.portfolio import Portfolio
 
 
-def end_of_exploring(
-    first_scores: Sequence[tuple[float, Score]], now: float, deadline: float, share: float
-) -> float:
-    """Return the time at which exploring ends, from each candidate's start time and first score.
+class FirstScore(NamedTuple):
+    started_seconds: float
+    stage: Stage
+    score: Score
 
-    It gets a share of the time that is left, which is counted again from each candidate that was
-    clearly better than all before it. So a learning-rate sweep goes on while it improves the AP.
+
+def end_of_exploring(firsts: Sequence[FirstScore], now: float, end: float, share: float) -> float:
+    """Return the time at which exploring ends, in a search that ends at `end`.
+
+    It gets a share of the time that is left, which is counted again from each candidate that began
+    clearly better than all before it. A learning-rate sweep goes on after any gain, clear or not.
     """
-    gains = [
-        started
-        for started, score in first_scores
-        if all(is_clearly_higher(score, other) for at, other in first_scores if at < started)
-    ]
-    since = max(gains, default=now)
-    return since + share * (deadline - since)
+
+    def is_gain(new: FirstScore) -> bool:
+        earlier = (old.score for old in firsts if old.started_seconds < new.started_seconds)
+        deviations = 0 if new.stage is Stage.RATE else 1
+        return all(is_clearly_higher(new.score, score, deviations) for score in earlier)
+
+    since = max((first.started_seconds for first in firsts if is_gain(first)), default=now)
+    return since + share * (end - since)
 
 
 @dataclass(frozen=True)

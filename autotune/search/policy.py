@@ -30,7 +30,12 @@ def decide(setup: Setup, snapshot: Snapshot) -> Decision:
         return decide(setup, replace(snapshot, state=step))
     if isinstance(step, Suggestion):
         return Decision(state, _startable(view, step), activity)
-    return _train_or_confirm(Leaderboard(view)) if state.start else Decision(state)
+    if state.start is None:
+        return Decision(state)
+    board = Leaderboard(view)
+    if not state.is_leader_late and train.leader_needs_the_machine(board):
+        return decide(setup, replace(snapshot, state=replace(state, is_leader_late=True)))
+    return _train_or_confirm(board)
 
 
 def _train_or_confirm(board: Leaderboard) -> Decision:

@@ -24,8 +24,8 @@ _Proposal = tuple[Candidate, Stage]
 def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
     """Yield untried candidates.
 
-    Whole configs, learning rates and the knobs that were asked for take turns. Other knobs follow,
-    so that they are tried at a good learning rate.
+    Whole configs, learning rates and the knobs that were asked for take turns, but a learning rate
+    that took the lead is followed up at once. Other knobs follow, to be tried at a good rate.
     """
     view, centre = board.view, leader.candidate
     tried = [contender.candidate for contender in board.contenders]
@@ -41,10 +41,10 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
     ]
     optimizers = view.space.knobs["optimizer"].domain
     alike = [c for c in tried if (c.optimizer, c.epsilon) == (centre.optimizer, centre.epsilon)]
-    taking_turns = [_whole_configs(board), _learning_rates(board, centre, alike)]
+    taking_turns = [_whole_configs(board, centre), _learning_rates(board, centre, alike)]
     taking_turns += [neighbours([knob]) for knob in knobs if knob.asked]
     # The turns begin after the first candidate and the user's config.
-    turn = max(0, len(tried) - 2) % len(taking_turns)
+    turn = 1 if leader.stage is Stage.RATE else max(0, len(tried) - 2) % len(taking_turns)
     for candidate, stage in itertools.chain(
         *taking_turns[turn:],
         *taking_turns[:turn],
@@ -58,12 +58,12 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
             yield board.contender(candidate, stage)
 
 
-def _whole_configs(board: Leaderboard) -> Iterator[_Proposal]:
+def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]:
     """Yield the portfolio (if a whole detector is fine-tuned), the fixed user's config, and first guesses."""
     view, start = board.view, board.view.start.candidate
     fixed = view.problem.reshaped(view.space.fixed, start.shape)
     if portfolio.fine_tunes_a_detector(view.problem):
-        members = view.setup.portfolio.candidates(view.space, start)
+        members = _members(board, centre)
         rmsprop = {Optimizer.RMSPROP} & {start.optimizer}  # Its epsilon needs guesses of its own.
         first_aps = {one: one.scores[0].ap for one in board.contenders if one.scores}
         began_best = (
@@ -80,6 +80,18 @@ def _whole_configs(board: Leaderboard) -> Iterator[_Proposal]:
             candidate.learning_rate, (c.learning_rate for c in _at_other_rates(board, candidate))
         ):
             yield candidate, Stage.CHALLENGE
+
+
+def _members(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
+    """Yield the portfolio. If the leader's learning rate is not the first member's, all follow it."""
+    view, problem = board.view, board.view.problem
+    members = list(view.setup.portfolio.candidates(view.space, view.start.candidate))
+    step_size = problem.step_size(centre.optimizer).at_any_batch
+    is_comparable = centre.optimizer is members[0].optimizer
+    ratio = step_size(centre) / step_size(members[0]) if is_comparable else 1
+    factor = _RATE_FACTOR ** round(math.log(ratio, _RATE_FACTOR))
+    for member in members:
+        yield problem.with_rate(member, significant(factor * member.learning_rate), member.epsilon)
 
 
 def _at_other_rates(board: Leaderboard, candidate: Candidate) -> list[Candidate]:

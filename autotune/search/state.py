@@ -42,6 +42,7 @@ class SearchState:
     users_batch_fits: bool = True
     is_fastest: bool = False  # whether `start` has the fastest batch size, if that is the objective
     first_rung: float | None = None
+    is_leader_late: bool = False  # whether it needs the whole machine, to finish or to come close
 
 
 @dataclass(frozen=True)

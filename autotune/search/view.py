@@ -11,16 +11,12 @@ from autotune.costs.latency import LatencyEstimate
 from autotune.costs.memory import MemoryEstimate
 from autotune.costs.reader import ReaderModel
 from autotune.costs.time import TimeEstimate
-from autotune.search.halving import end_of_exploring
+from autotune.search.halving import FirstScore, end_of_exploring
 from autotune.search.state import Choice, Snapshot
 from autotune.space.emit import Emitter
 from autotune.space.lengths import Lengths
 from autotune.space.portfolio import PORTFOLIO, Portfolio
 from autotune.space.space import Space
-
-# This lies between two measurements. On one machine a small model gained about 15% from a second
-# core, and on another a second worker slowed the first 1.45 to 1.75 times.
-_NEGLIGIBLE_SLOWDOWN = 1.25
 
 
 @dataclass(frozen=True)
@@ -70,8 +66,7 @@ class View:
         if self.state.first_rung is None or not self.time.sharing_pays:
             return 1
         has_finished = any(t.score and t.score.fraction == 1 for t in self.snapshot.trials)
-        leader_comes_first = self.exploring_seconds < 0 and not has_finished
-        if leader_comes_first and self.time.slowdown > _NEGLIGIBLE_SLOWDOWN:
+        if self.state.is_leader_late and self.exploring_seconds < 0 and not has_finished:
             return 1
         # A probe that crashed after its memory had been metered may have had to make room.
         crashed = (t for t in self.trials if t.measured.outcome is Outcome.CRASHED and not t.alone)
@@ -87,7 +82,7 @@ class View:
         """The time that is left for trying new candidates before the leader comes first."""
         now, deadline = self.snapshot.elapsed_seconds, self.snapshot.budget_seconds
         scored = (t for t in self.trials if len(t.measured.scores) == 1 and not t.first_step)
-        first = [(trial.started_seconds, trial.measured.scores[0]) for trial in scored]
+        first = [FirstScore(t.started_seconds, t.stage, t.measured.scores[0]) for t in scored]
         return end_of_exploring(first, now, deadline, self.setup.portfolio.exploration_share) - now
 
     def of_stage(self, stage: Stage) -> list[Trial]:

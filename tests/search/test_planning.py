@@ -9,7 +9,7 @@ from autotune.core.candidate import Size
 from autotune.core.result import Objective
 from autotune.core.trial import Score, Stage
 from autotune.report.series import Activity, time_shares
-from autotune.search.halving import end_of_exploring
+from autotune.search.halving import FirstScore, end_of_exploring
 from autotune.space.bounds import Length, Range
 from autotune.space.lengths import Lengths
 from tests.support.simulation import World, simulate, step_of
@@ -130,12 +130,18 @@ def test_no_interval_is_given_where_nothing_has_learnt(search):
 
 
 @pytest.mark.parametrize(
-    ("aps", "end"),
-    [((), 475), ((0.2, 0.21, 0.1), 250), ((0.2, 0.4, 0.41), 325), ((0.2, 0.4, 0.6), 400)],
+    ("aps", "stage", "end"),
+    [
+        ((), Stage.CHALLENGE, 475),
+        ((0.2, 0.21, 0.1), Stage.CHALLENGE, 250),
+        ((0.2, 0.21, 0.1), Stage.RATE, 325),
+        ((0.2, 0.4, 0.41), Stage.CHALLENGE, 325),
+        ((0.2, 0.4, 0.6), Stage.CHALLENGE, 400),
+    ],
 )
-def test_exploring_goes_on_after_each_clear_gain(aps, end):
-    first_scores = [(100 * turn, Score(1, ap, ap)) for turn, ap in enumerate(aps)]
-    assert end_of_exploring(first_scores, now=300, deadline=1000, share=0.25) == end
+def test_exploring_goes_on_after_a_clear_gain_or_a_better_learning_rate(aps, stage, end):
+    firsts = [FirstScore(100 * turn, stage, Score(1, ap, ap)) for turn, ap in enumerate(aps)]
+    assert end_of_exploring(firsts, now=300, end=1000, share=0.25) == end
 
 
 @pytest.mark.parametrize(("measured_cost", "steps"), [(0.5, 6000), (1.5, 4000), (2.4, 3000)])

@@ -162,3 +162,15 @@ def test_a_faulty_config_that_begins_best_is_tried_with_its_fixes_next(search):
     ours = [t.candidate for t in run.result.trials if t.score and not t.as_written]
     whole = [c for c in ours if c.optimizer is not Optimizer.ADAM]
     assert whole[0].learns_like(run.space.fixed) and not run.summary.winner.length.as_written
+
+
+def test_a_better_learning_rate_is_followed_up_and_carried_to_later_members(project, search):
+    project.edit("learning_rate_base: 0.012", "learning_rate_base: 0.3")
+    first = replace(PORTFOLIO.members[0], learning_rate=0.01)
+    others = (replace(first, settings=portfolio.Settings(size)) for size in (0.4, 0.6))
+    world = World(best_step=0.173, resolution_gain=0, rate_caps_accuracy=True)
+    run = search(world, portfolio=replace(PORTFOLIO, members=(first, *others)), budget=700)
+    begun = [t.candidate for t in run.result.trials if t.score and not t.first_step]
+    rates = [c.learning_rate for c in begun if c.optimizer is Optimizer.ADAM]
+    assert rates[:5] == [0.01, 0.01, 0.0033, 0.0011, 0.00037]
+    assert next(c for c in begun if c.shape.height == 192).learning_rate == 0.0011

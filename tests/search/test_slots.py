@@ -63,3 +63,9 @@ def test_a_leader_that_cannot_finish_gets_the_machine_if_sharing_slows_it(
     assert not any(trial.alone for trial in probes[:4])
     assert probes[-1].alone == ends_alone and run.result.status == "confirmed"
     assert all(trial.candidate == run.winner for trial in probes if trial.alone)
+
+
+def test_probes_stay_side_by_side_if_the_leader_can_finish_beside_them(project, library):
+    run = simulate(project, library, World(shared=1.7, resolution_gain=0), slots=2)
+    assert not any(trial.alone for trial in run.result.trials if trial.score)
+    assert run.summary.winner.finished

@@ -22,6 +22,9 @@ _FIRST_CANDIDATES = 8  # The first rung is short enough to try about so many.
 _ATTEMPTS = (
     2  # that a candidate gets if it crashes or hangs. If the next fails too, training stops.
 )
+# This lies between two measurements. On one machine a small model gained about 15% from a second
+# core, and on others a second worker slowed the first 1.45 to 1.75 times.
+_NEGLIGIBLE_SLOWDOWN = 1.25
 
 
 def first_rung(view: View) -> float:
@@ -31,7 +34,7 @@ def first_rung(view: View) -> float:
         return min(carried)
     steps, rung = view.lengths.of(start).allowed_steps, _RECORDED_FIRST_RUNG
     seconds = view.setup.portfolio.exploration_share * view.snapshot.budget_seconds
-    affordable = view.snapshot.slots * seconds / _FIRST_CANDIDATES
+    affordable = view.snapshot.slots / view.time.slowdown * seconds / _FIRST_CANDIDATES
     while view.time.steps(start.shape, steps * rung) > affordable:
         rung /= 2
     return min(1.0, max(rung, 2.0 ** math.ceil(math.log2(_FEWEST_STEPS / steps))))
@@ -47,6 +50,22 @@ def halving_of(board: Leaderboard) -> Halving:
     ]
     rung = view.state.first_rung or 1.0
     return Halving(trainable, view.setup.portfolio, rung, view.exploring_seconds, seconds)
+
+
+def leader_needs_the_machine(board: Leaderboard) -> bool:
+    """Return whether exploring has ended, and other probes would keep the leader from finishing.
+
+    Until then probes run side by side, which trains more in all and hides their start-ups.
+    """
+    view, halving = board.view, halving_of(board)
+    if view.exploring_seconds >= 0 or view.time.slowdown <= _NEGLIGIBLE_SLOWDOWN:
+        return False
+    for leader in halving.standings()[:1]:
+        if not is_available(board, leader):  # Its running probe may be about to end.
+            rung = leader.next_rung(halving.first_rung)
+            leader = replace(leader, saved_step=leader.step_at(rung))
+        return leader.seconds_to(1) > halving.seconds_left
+    return False
 
 
 def suggestions(board: Leaderboard) -> Iterator[Suggestion]:

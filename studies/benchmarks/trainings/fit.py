@@ -3,12 +3,13 @@
 python -m studies.benchmarks.trainings.fit
 """
 
-import itertools
+import functools
 import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 import cattrs
 import numpy as np
@@ -29,7 +30,10 @@ _MEMBERS = 6
 _SEEDS = 8
 # The usual value of each parameter comes first. The share for exploring is a judgement, and Optuna's
 # Hyperband promotes one in three.
-_PARAMETERS = (0.3, 0.2, 0.5), (3, 2, 4)
+_PARAMETERS: dict[str, tuple[Any, ...]] = {
+    "exploration_share": (0.3, 0.2, 0.5),
+    "reduction_factor": (3, 2, 4),
+}
 
 
 def _recipes(grids: Grids) -> dict[str, Recipe]:
@@ -76,7 +80,7 @@ def _with_usual_parameters(grids: Grids) -> Portfolio:
             for recipe in chosen
             if recipe.optimizer and recipe.learning_rate
         ),
-        *next(itertools.product(*_PARAMETERS)),
+        **{name: options[0] for name, options in _PARAMETERS.items()},
     )
 
 
@@ -85,11 +89,11 @@ def without(grids: Grids, task: Task) -> Grids:
 
 
 def fitted(grids: Grids) -> Portfolio:
-    """Fit the parameters by replaying each task with the portfolio of the others.
+    """Fit each parameter by replaying each task with the portfolio of the others.
 
-    A search is valued by its emitted config and its model in equal parts. Parameters replace the
-    usual ones only if their gain is significant between tasks, by a one-sided sign test at 5%.
-    That takes at least five tasks. With fewer, some combination always seems better by chance.
+    A search is valued by its emitted config and its model in equal parts. A value replaces the
+    usual one only if its gain is significant between tasks, by a one-sided sign test at 5%.
+    That takes at least five tasks. With fewer, some value always seems better by chance.
     """
     usual = _with_usual_parameters(grids)
     if len(usual.data_sets) < 2:
@@ -100,27 +104,27 @@ def fitted(grids: Grids) -> Portfolio:
         for t, rest in others.items()
     ]
 
-    def with_parameters(portfolio: Portfolio, values: tuple[float, int]) -> Portfolio:
-        return replace(portfolio, exploration_share=values[0], reduction_factor=values[1])
+    def values(**changed: Any) -> list[float]:
+        return [_value(grid, replace(own, **changed), names) for grid, own, names in held_out]
 
-    values = {
-        parameters: [
-            _value(grid, with_parameters(own, parameters), names) for grid, own, names in held_out
-        ]
-        for parameters in itertools.product(*_PARAMETERS)
-    }
+    usual_values = values()
 
-    def significant_gain(parameters: tuple[float, int]) -> float:
-        gains = np.subtract(values[parameters], next(iter(values.values())))
+    def significant_gain(name: str, value: float) -> float:
+        gains = np.subtract(values(**{name: value}), usual_values)
         chance = binom.sf(np.sum(gains > 0) - 1, np.count_nonzero(gains), 0.5)
         return float(np.mean(gains)) if chance < 0.05 else 0.0
 
-    return with_parameters(usual, max(values, key=significant_gain))
+    best: dict[str, Any] = {
+        name: max(options, key=functools.partial(significant_gain, name))
+        for name, options in _PARAMETERS.items()
+    }
+    return replace(usual, **best)
 
 
 def _value(grid: Grid, portfolio: Portfolio, names: list[str]) -> float:
+    """Exploring is for data that the portfolio does not suit, so half the searches try it in reverse."""
     cases = (playback.Case(grid, budget, seed) for budget in BUDGETS for seed in range(_SEEDS))
-    endings = [playback.search(case, portfolio, names) for case in cases]
+    endings = [playback.search(c, portfolio, names[::-1] if c.seed % 2 else names) for c in cases]
     return mean(share_of_best(grid, end.name) + end.models_share(grid) for end in endings) / 2
 
 

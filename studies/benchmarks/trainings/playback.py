@@ -15,7 +15,7 @@ from autotune.core.candidate import Candidate
 from autotune.core.trial import Score, Stage, TrainingLength
 from autotune.search import selection
 from autotune.search.contender import Contender, Role
-from autotune.search.halving import Halving, end_of_exploring
+from autotune.search.halving import FirstScore, Halving, end_of_exploring
 from autotune.space.portfolio import Portfolio
 from studies.benchmarks.trainings import plan
 from studies.benchmarks.trainings.analysis import Grid, best
@@ -68,12 +68,13 @@ def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
             known[plan.TUTORIAL], stage=Stage.BASELINE, role=Role.FAULTY_CONFIG
         )
         begun.append(plan.TUTORIAL)
-    elapsed, first_scores = 0.0, list[tuple[float, Score]]()
+    elapsed, firsts = 0.0, list[FirstScore]()
     while True:
         left = case.budget - elapsed
-        end = end_of_exploring(first_scores, elapsed, case.budget, fitted.exploration_share)
+        end = end_of_exploring(firsts, elapsed, case.budget, fitted.exploration_share)
         halving = Halving([known[name] for name in begun], fitted, RUNGS[0], end - elapsed, left)
-        proposed = _proposals(case, members, halving.standings()[0].candidate["name"], len(begun))
+        leader = halving.standings()[0].candidate["name"]
+        proposed = _proposals(case, members, leader, len(begun))
         queue = halving.queue(known[name] for name in proposed if name not in begun)
         chosen = next(queue, None)
         # The table has no score between two rungs, so the rest of the time adds none.
@@ -81,7 +82,9 @@ def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
             break
         name = chosen.candidate["name"]
         if not chosen.scores:
-            first_scores.append((elapsed, case.score(name, rung)))
+            is_rate = case.grid[name].run.recipe.settings == case.grid[leader].run.recipe.settings
+            stage = Stage.RATE if is_rate else Stage.CHALLENGE
+            firsts.append(FirstScore(elapsed, stage, case.score(name, rung)))
         elapsed += chosen.seconds_to(rung)
         step, scores = chosen.step_at(rung), (*chosen.scores, case.score(name, rung))
         known[name] = replace(
