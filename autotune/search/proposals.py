@@ -40,8 +40,7 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
         k for k in knobs if k.name != "optimizer" and len({c.get(k.name) for c in tried}) < 2
     ]
     optimizers = view.space.knobs["optimizer"].domain
-    alike = [c for c in tried if (c.optimizer, c.epsilon) == (centre.optimizer, centre.epsilon)]
-    taking_turns = [_whole_configs(board, centre), _learning_rates(board, centre, alike)]
+    taking_turns = [_whole_configs(board, centre), _learning_rates(board, centre)]
     taking_turns += [neighbours([knob]) for knob in knobs if knob.asked]
     # The turns begin after the first candidate and the user's config.
     turn = 1 if leader.stage is Stage.RATE else max(0, len(tried) - 2) % len(taking_turns)
@@ -49,7 +48,6 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
         *taking_turns[turn:],
         *taking_turns[:turn],
         neighbours(unvaried),
-        _learning_rates(board, centre, _at_other_rates(board, centre)),
         ((guess, Stage.CHALLENGE) for guess in _guesses(board, optimizers)),
         neighbours(knobs),
         ((proposal, Stage.CHALLENGE) for proposal in sampler.proposals(board, centre)),
@@ -76,9 +74,7 @@ def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]
         adam = {Optimizer.ADAM}.intersection(view.space.knobs["optimizer"].domain)
         candidates = [fixed, *_guesses(board, [start.optimizer, *adam])]
     for candidate in filter(None, map(board.made_to_fit, candidates)):
-        if _is_far_from(
-            candidate.learning_rate, (c.learning_rate for c in _at_other_rates(board, candidate))
-        ):
+        if _has_new_rate(board, candidate):
             yield candidate, Stage.CHALLENGE
 
 
@@ -94,14 +90,14 @@ def _members(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
         yield problem.with_rate(member, significant(factor * member.learning_rate), member.epsilon)
 
 
-def _at_other_rates(board: Leaderboard, candidate: Candidate) -> list[Candidate]:
-    """Return the tried candidates that differ from this one in nothing but their learning rate."""
-    tried = (c.candidate for c in board.contenders if c.role is not Role.FAULTY_CONFIG)
-    return [c for c in tried if c.but(learning_rate=candidate.learning_rate).learns_like(candidate)]
-
-
-def _is_far_from(rate: float, others: Iterable[float]) -> bool:
-    return all(abs(math.log(rate / other, _RATE_FACTOR)) > 0.5 for other in others)
+def _has_new_rate(board: Leaderboard, candidate: Candidate) -> bool:
+    """Return whether no candidate with the same other settings has had a similar learning rate."""
+    rate = candidate.learning_rate
+    return not any(
+        abs(math.log(rate / other.learning_rate, _RATE_FACTOR)) <= 0.5
+        and other.but(learning_rate=rate).learns_like(candidate)
+        for other in (c.candidate for c in board.contenders if c.role is not Role.FAULTY_CONFIG)
+    )
 
 
 def _guesses(board: Leaderboard, optimizers: Iterable[Optimizer]) -> Iterator[Candidate]:
@@ -117,16 +113,15 @@ def _guesses(board: Leaderboard, optimizers: Iterable[Optimizer]) -> Iterator[Ca
             yield problem.with_rate(moved, rate, epsilon)
 
 
-def _learning_rates(
-    board: Leaderboard, centre: Candidate, tried: list[Candidate]
-) -> Iterator[_Proposal]:
-    """Yield the leader with a lower and a higher learning rate. If one wins, the walk goes on."""
+def _learning_rates(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]:
+    """Yield the leader with a lower and a higher learning rate. If one wins, it becomes the leader."""
     problem = board.view.problem
-    rates = [problem.reshaped(other, centre.shape).learning_rate for other in tried]
     for factor in (1 / _RATE_FACTOR, _RATE_FACTOR):
-        rate = significant(centre.learning_rate * factor)
-        if _is_far_from(rate, rates):
-            yield problem.with_rate(centre, rate, centre.epsilon), Stage.RATE
+        moved = problem.with_rate(
+            centre, significant(centre.learning_rate * factor), centre.epsilon
+        )
+        if _has_new_rate(board, moved):
+            yield moved, Stage.RATE
     listed = problem.bounds.range("learning_rate").values
     yield from ((centre.but(learning_rate=rate), Stage.RATE) for rate in listed)
 
