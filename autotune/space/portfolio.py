@@ -57,7 +57,7 @@ class Portfolio:
 
     data_sets: tuple[str, ...]
     members: tuple[Member, ...]
-    exploration_share: float  # of the time that is left after the last gain
+    exploration_share: float  # of the time that is left after the last gain, see `end_of_exploring`
     reduction_factor: int  # One in so many candidates is promoted to the next rung.
 
     def candidates(self, space: Space, start: Candidate) -> Iterator[Candidate]:
