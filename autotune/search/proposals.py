@@ -117,10 +117,8 @@ def _learning_rates(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal
     """Yield the leader with a lower and a higher learning rate. If one wins, it becomes the leader."""
     problem = board.view.problem
     for factor in (1 / _RATE_FACTOR, _RATE_FACTOR):
-        moved = problem.with_rate(
-            centre, significant(centre.learning_rate * factor), centre.epsilon
-        )
-        if _has_new_rate(board, moved):
+        rate = significant(centre.learning_rate * factor)
+        if _has_new_rate(board, moved := problem.with_rate(centre, rate, centre.epsilon)):
             yield moved, Stage.RATE
     listed = problem.bounds.range("learning_rate").values
     yield from ((centre.but(learning_rate=rate), Stage.RATE) for rate in listed)

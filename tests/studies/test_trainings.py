@@ -111,8 +111,8 @@ def test_nothing_of_a_data_set_is_fitted_for_its_own_replay():
 @pytest.mark.slow
 @pytest.mark.parametrize(("data_sets", "share"), [("abc", 0.3), ("abcde", 0.2)])
 def test_a_parameter_is_fitted_only_on_enough_tasks(data_sets, share):
-    """The first member is the best everywhere, so the least exploring gives the best model."""
-    aps = {"adam_1e_3": 0.8, "adam_3e_4": 0.2, "batch_8": 0.1}
+    """All members are equally good, so the least exploring gives the best model."""
+    aps = {"adam_1e_3": 0.8, "adam_3e_4": 0.8, "batch_8": 0.8}
     rows = [row for data_set in data_sets for row in made_up(data_set, **aps)]
     assert fit.fitted(analysis.complete_grids(rows)).exploration_share == share
 

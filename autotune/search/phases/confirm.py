@@ -5,9 +5,8 @@ from autotune.search.budget import CONFIRMING_STEPS
 from autotune.search.contender import Contender
 from autotune.search.leaderboard import Leaderboard
 
-_BEST_CASE = (
-    0.5  # The time estimates err high. A last trial starts if this share of its time is left.
-)
+# The time estimates err high, so a last trial starts if this share of its time is left.
+_BEST_CASE = 0.5
 _MOST_FAILURES = 4
 _LONGER_WATCH = 4  # Slow growth looks like a leak until it levels off, so it is watched again.
 
@@ -36,12 +35,9 @@ def suggestion(board: Leaderboard, winner: Contender) -> Suggestion | None:
     seconds = budget.confirming_seconds * (_LONGER_WATCH if leaks else 1)
     seconds += board.view.time.steps(shape, CONFIRMING_STEPS)
     # A slow evaluation is left out if the winner needs that time to finish its training.
-    needs_time = not winner.finished and budget.seconds_for_probes(
-        winner.candidate
-    ) < winner.seconds_to(1)
-    evaluates = budget.is_quick_to_evaluate(winner.candidate) or not (
-        needs_time and board.view.scores_probes
-    )
+    is_late = budget.seconds_for_probes(winner.candidate) < winner.seconds_to(1)
+    needs_time = is_late and board.view.scores_probes and not winner.finished
+    evaluates = budget.is_quick_to_evaluate(winner.candidate) or not needs_time
     # After a crash it starts from the first step, in case the checkpoint was the cause.
     has_crashed = last and last.measured.outcome is Outcome.CRASHED
     return _confirmation(board, winner, seconds, 0 if has_crashed else winner.saved_step, evaluates)

@@ -19,9 +19,8 @@ FEWEST_VALIDATION_IMAGES = 10  # With fewer, scores cannot rank candidates.
 _RECORDED_FIRST_RUNG = 1 / 16
 _FEWEST_STEPS = 60  # of a first rung or a stress test. The shortest recorded first rung has 44.
 _FIRST_CANDIDATES = 8  # The first rung is short enough to try about so many.
-_ATTEMPTS = (
-    2  # that a candidate gets if it crashes or hangs. If the next fails too, training stops.
-)
+# A candidate that crashes or hangs gets so many tries. If the next one fails too, training stops.
+_ATTEMPTS = 2
 # This lies between two measurements. On one machine a small model gained about 15% from a second
 # core, and on others a second worker slowed the first 1.45 to 1.75 times.
 _NEGLIGIBLE_SLOWDOWN = 1.25
@@ -58,14 +57,13 @@ def leader_needs_the_machine(board: Leaderboard) -> bool:
     Until then probes run side by side, which trains more in all and hides their start-ups.
     """
     view, halving = board.view, halving_of(board)
-    if view.exploring_seconds >= 0 or view.time.slowdown <= _NEGLIGIBLE_SLOWDOWN:
+    standings = halving.standings()
+    if not standings or view.exploring_seconds >= 0 or view.time.slowdown <= _NEGLIGIBLE_SLOWDOWN:
         return False
-    for leader in halving.standings()[:1]:
-        if not is_available(board, leader):  # Its running probe may be about to end.
-            rung = leader.next_rung(halving.first_rung)
-            leader = replace(leader, saved_step=leader.step_at(rung))
-        return leader.seconds_to(1) > halving.seconds_left
-    return False
+    leader = standings[0]
+    if not is_available(board, leader):  # Its running probe may be about to end.
+        leader = replace(leader, saved_step=leader.step_at(leader.next_rung(halving.first_rung)))
+    return leader.seconds_to(1) > halving.seconds_left
 
 
 def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
@@ -85,17 +83,13 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
         return
     can_rank = view.setup.validation_images >= FEWEST_VALIDATION_IMAGES
     queue = halving.queue(proposals.untried(board, leader)) if can_rank else [leader]
-    for contender in (
-        queue if seconds > 0 and not _should_confirm_early(board, leader, seconds) else ()
-    ):
+    if seconds <= 0 or _should_confirm_early(board, leader, seconds):
+        queue = []
+    for contender in queue:
         is_stuck = _accidents_in_a_row(view, contender.trials) >= _ATTEMPTS
         if is_available(board, contender) and not (contender.finished or is_stuck):
-            fit = (
-                None
-                if contender.obstacle
-                else board.budget.memory_test(contender.candidate, seconds)
-            )
-            trial = fit or _latency_test(board, contender)
+            test = not contender.obstacle and board.budget.memory_test(contender.candidate, seconds)
+            trial = test or _latency_test(board, contender)
             if trial := trial or _probe(board, contender, seconds, _time_limit(board, contender)):
                 yield trial
     if trial := _after_confirming(board):
