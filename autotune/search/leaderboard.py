@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from autotune.core.candidate import Candidate
-from autotune.core.result import Objective, Obstacle
+from autotune.core.result import Obstacle
 from autotune.core.trial import Outcome, Stage, Suggestion, TrainingLength, Trial
 from autotune.search import previous_best, selection
 from autotune.search.budget import FIT_SECONDS, Budget
@@ -43,9 +43,7 @@ class Leaderboard:
 
     @cached_property
     def uses_priors(self) -> bool:
-        problem = self.view.problem
-        is_allowed = problem.objective is Objective.ACCURACY and not problem.only_measured
-        return is_allowed and portfolio.applies_to(problem)
+        return self.view.problem.allows_priors and portfolio.applies_to(self.view.problem)
 
     @cached_property
     def users_config_is_sound(self) -> bool:

@@ -51,6 +51,11 @@ class Problem:
         """Return the smallest useful batch size. Batch norm cannot learn from single images."""
         return 2 if family.trains_batch_norm(self.config) else 1
 
+    @property
+    def allows_priors(self) -> bool:
+        """Whether results on other data may change the config."""
+        return self.objective is Objective.ACCURACY and not self.only_measured
+
     def with_rate(self, candidate: Candidate, rate: float, epsilon: float | None) -> Candidate:
         """Return the candidate with this learning rate and epsilon, kept within the bounds."""
         epsilon = None if epsilon is None else self.bounds.range("epsilon").clamp(epsilon)

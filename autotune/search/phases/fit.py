@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from autotune.core.candidate import Shape
 from autotune.core.limits import HEADROOM
-from autotune.core.result import Objective
 from autotune.core.trial import Outcome, Suggestion
 from autotune.core.units import format_duration, format_size
 from autotune.search.budget import Budget
@@ -103,8 +102,7 @@ def _is_too_slow(view: View, shape: Shape) -> bool:
     problem = view.problem
     if shape.batch_size <= _LARGE_BATCH * problem.replicas or shape in view.memory.fitted:
         return False
-    uses_priors = problem.objective is Objective.ACCURACY and not problem.only_measured
-    if not (uses_priors and problem.context.is_small) or problem.bounds.get("batch_size"):
+    if not (problem.allows_priors and problem.context.is_small) or problem.bounds.get("batch_size"):
         return False
     return view.time.steps(shape, _ENOUGH_STEPS) > view.snapshot.budget_seconds
 

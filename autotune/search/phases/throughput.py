@@ -57,10 +57,8 @@ def _timing(view: View, candidate: Candidate) -> Suggestion | None:
         t.measured.outcome for t in view.of_stage(Stage.SPEED) if t.candidate.shape == shape
     ]
     has_failed = attempts and (len(attempts) > 1 or not attempts[0].accidental)
-    needed, spare = (
-        budget.startup_seconds(candidate) + seconds,
-        budget.seconds_for_probes(candidate),
-    )
+    needed = budget.startup_seconds(candidate) + seconds
+    spare = budget.seconds_for_probes(candidate)
     if has_failed or needed + FIT_SECONDS > spare:
         return None
     if shape not in view.memory.fitted:

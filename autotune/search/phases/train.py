@@ -56,9 +56,10 @@ def leader_needs_the_machine(board: Leaderboard) -> bool:
 
     Until then probes run side by side, which trains more in all and hides their start-ups.
     """
-    view, halving = board.view, halving_of(board)
-    standings = halving.standings()
-    if not standings or view.exploring_seconds >= 0 or view.time.slowdown <= _NEGLIGIBLE_SLOWDOWN:
+    if board.view.exploring_seconds >= 0 or board.view.time.slowdown <= _NEGLIGIBLE_SLOWDOWN:
+        return False
+    halving = halving_of(board)
+    if not (standings := halving.standings()):
         return False
     leader = standings[0]
     if not is_available(board, leader):  # Its running probe may be about to end.
