@@ -52,17 +52,17 @@ class Pool:
         """Return the keys of the live workers, with the most recently used last."""
         return [key for key in list(self._workers) if self.is_warm(key)]
 
-    def take(self, key: Hashable, with_spare: bool = False, slot: Slot | None = None) -> Worker:
-        """Return the warm worker for `key`, or else start one and, if asked, a spare beside it."""
+    def take(self, key: Hashable, for_probes: bool = False, slot: Slot | None = None) -> Worker:
+        """Return the warm worker for `key`, or else start one. One for probes may get a spare."""
         with self.lock:
             if not self.is_warm(key):
                 self._make_room(key, slot)
-                if self.is_warm(_SPARE) and self.slot_of[_SPARE] == slot:
+                if for_probes and self.is_warm(_SPARE) and self.slot_of[_SPARE] == slot:
                     self._workers[key], self.slot_of[key] = self._workers.pop(_SPARE), slot
                 else:
-                    self._start(key, slot)
-                if with_spare and not slot and self._has_room_for_spare():
-                    self._start(_SPARE, self.slots[0] if self.slots else None)
+                    self._start(key, slot, for_probes)
+                if for_probes and not slot and self._has_room_for_spare():
+                    self._start(_SPARE, self.slots[0] if self.slots else None, for_probes)
             worker = self._workers[key] = self._workers.pop(key)  # now the most recently used
             self._busy.add(key)
         if self.slots:
@@ -111,11 +111,12 @@ class Pool:
         has_memory = self.limits.usable_host_bytes >= _MIN_BYTES_FOR_A_SPARE
         return has_memory and host.usable_cores() > 1 and not self.is_warm(_SPARE)
 
-    def _start(self, key: Hashable, slot: Slot | None) -> None:
+    def _start(self, key: Hashable, slot: Slot | None, for_probes: bool) -> None:
         self.discard(key)
         self._started += 1
         limits, log = self.limits, self._log_folder / f"worker-{self._started}.log"
         launch = slot.applied_to(self._launch, limits) if slot else limits.applied_to(self._launch)
+        launch = launch.with_environment(**launch.probe_environment) if for_probes else launch
         try:
             self._workers[key], self.slot_of[key] = Worker(launch, log, self.news), slot
         except (FileNotFoundError, PermissionError) as error:

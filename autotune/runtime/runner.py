@@ -136,7 +136,7 @@ class RunningJob:
         slot: Slot | None,
     ) -> None:
         is_probe, pool = isinstance(job, messages.Probe), runner.pool
-        worker = self._worker = pool.take(key, with_spare=is_probe, slot=slot)
+        worker = self._worker = pool.take(key, is_probe, slot)
         if not worker.jobs_sent and recording.startup_seconds is None:
             recording.earlier_import_seconds = worker.importing_seconds
         recording.done = None

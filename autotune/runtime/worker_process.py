@@ -23,11 +23,15 @@ _TAIL_BYTES = 200_000
 
 @dataclass(frozen=True)
 class Launch:
-    """How to start a worker: the interpreter, and the environment variables to add."""
+    """How to start a worker: the interpreter, and the environment variables to add.
+
+    `probe_environment` has further variables for the workers that run probes.
+    """
 
     python: str
     environment: Mapping[str, str] = field(default_factory=dict)
     script: Path = _ENTRY_POINT
+    probe_environment: Mapping[str, str] = field(default_factory=dict)
 
     def with_environment(self, **variables: str) -> "Launch":
         return replace(self, environment={**self.environment, **variables})
@@ -39,7 +43,7 @@ class Launch:
 def _environment(launch: Launch) -> dict[str, str]:
     variables = {**os.environ, "MPLBACKEND": "agg"}  # the trainer may lack a notebook's backend
     # Without AVX-512, oneDNN runs a batch of one on its reference convolution, which is 50 to 170
-    # times slower. Every kind of worker scores single images, and larger batches gain only 15%.
+    # times slower, and every kind of worker scores single images.
     if host.is_x86_without_avx512():
         variables[messages.ONEDNN_VARIABLE] = "0"
     return {**variables, **launch.environment}

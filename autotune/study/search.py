@@ -4,6 +4,7 @@ import contextlib
 import functools
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from autotune.core.errors import InputError, StorageError, TrainerError
@@ -11,15 +12,17 @@ from autotune.core.files import FULL_DISK, scratch_folder
 from autotune.core.finding import Finding, Severity
 from autotune.core.generation import TF1
 from autotune.core.progress import Progress
-from autotune.core.result import Result
+from autotune.core.result import Objective, Result
 from autotune.core.trial import Outcome
 from autotune.core.units import format_duration
 from autotune.data.demo import write_demo
 from autotune.options.request import RESULTS, SearchRequest
 from autotune.options.settings import memory_of, source_of
 from autotune.prepare import preflight
+from autotune.runtime import host
 from autotune.runtime.limits import Limits, resolve
 from autotune.runtime.session import prepare_workers
+from autotune.runtime.trainer import Trainer
 from autotune.space.problem import Problem
 from autotune.space.space import Space
 from autotune.store.database import Address
@@ -28,6 +31,7 @@ from autotune.study.driver import Driver, Inputs, SearchRun
 from autotune.study.fingerprint import fingerprint_of
 from autotune.study.open_study import OpenStudy, extended_budget, open_study
 from autotune.study.reporting import write_report
+from autotune.worker import messages
 
 _SCANNING_SHARE = 0.1  # Checking the records may take this share of the budget.
 
@@ -139,10 +143,23 @@ def _check(
         limits.replicas,
         settings.max_latency,
     )
+    if can_use_fast_kernels(problem, trainer, limits):
+        launch = replace(launch, probe_environment=messages.FAST_KERNELS)
     space = Space(problem)
     findings += (Finding(Severity.NOTE, note) for note in space.notes)
     fingerprint = fingerprint_of(inspection, trainer, limits)
     return Inputs(trainer, inspection, launch, limits, space, fingerprint, findings, scratch)
+
+
+def can_use_fast_kernels(problem: Problem, trainer: Trainer, limits: Limits) -> bool:
+    """Return whether probes may train with faster CPU kernels than the user's script has.
+
+    They may not if the user's options ask about speed, which must then be the script's own.
+    """
+    seconds = problem.max_latency_seconds or problem.length.seconds
+    asks_about_speed = seconds or problem.objective is Objective.THROUGHPUT
+    is_measured_case = trainer.built_in and not limits.gpus and host.is_x86_without_avx512()
+    return is_measured_case and not asks_about_speed
 
 
 def _start_clock(study: OpenStudy, started: float, progress: Progress) -> float:

@@ -9,7 +9,7 @@ from typing import Any, Callable, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from . import compat, messages
+from . import compat, fast_kernels, messages
 
 COCO_METRICS = "coco_detection_metrics"
 
@@ -49,6 +49,8 @@ def start() -> int:
         for gpu in gpus:
             tf.config.experimental.set_virtual_device_configuration(gpu, [cap])
     tf.config.set_soft_device_placement(True)
+    if os.environ.get(messages.FAST_KERNELS_VARIABLE):
+        fast_kernels.install()
     compat.supply_missing()
     if is_tf1():
         from .tf1 import compat as tf1_compat

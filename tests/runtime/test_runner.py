@@ -38,11 +38,12 @@ def start(tmp_path):
     _others.update(psutil.Process().children())
     pools = []
 
-    def start(limits=Limits(GIB), machine=None, **behaviour):  # noqa: B008
+    def start(limits=Limits(GIB), machine=None, for_probes=(), **behaviour):  # noqa: B008
         launch = Launch(
             sys.executable,
             {"FAKE_WORKER": json.dumps(behaviour)},
             Path(support).with_name("fake_worker.py"),
+            dict(for_probes),
         )
         pools.append(Pool(launch, limits, tmp_path))
         return Runner(pools[-1], machine)
@@ -127,6 +128,14 @@ def test_onednn_is_off_in_every_worker_on_x86_without_avx512(
     runner = start(logs_variable="TF_ENABLE_ONEDNN_OPTS")
     assert run(runner).ok
     assert f"TF_ENABLE_ONEDNN_OPTS={expected}\n" in Path(runner.last_log).read_text()
+
+
+def test_only_workers_for_probes_get_the_fast_kernels(start, monkeypatch):
+    monkeypatch.setattr(host, "is_x86_without_avx512", lambda: True)
+    pool = start(for_probes=messages.FAST_KERNELS).pool
+    probe, confirmation = pool.take("a", for_probes=True), pool.take("b")
+    variables = (psutil.Process(worker.pid).environ() for worker in (probe, confirmation))
+    assert [found[messages.ONEDNN_VARIABLE] for found in variables] == ["1", "0"]
 
 
 def test_the_limit_covers_all_workers_and_idle_ones_go_first(start):

@@ -69,8 +69,14 @@ def test_a_warm_probe_gives_the_same_losses_as_the_real_step_whatever_ran_before
     assert first_seed != resumed_seed  # which would repeat the first batches
 
 
+def test_the_fast_convolutions_differ_from_tensorflows_only_by_rounding(trainer):
+    command = [trainer.launch.python, Path(support).with_name("same_convolutions.py")]
+    environment = {**os.environ, **trainer.launch.on_cpu().environment, **messages.FAST_KERNELS}
+    assert 0 < float(subprocess.check_output(command, env=environment)) < 1e-5
+
+
 def test_a_warm_worker_takes_another_input_and_refuses_another_model(demo, prober, tmp_path):
-    probe = prober()
+    probe = prober(probe_environment=messages.FAST_KERNELS)
     measured, _ = probe(0.004, 2, validation_images=7)
     assert measured.ok and measured.seconds_per_image
     with np.load(tmp_path / "detections.npz") as found:

@@ -12,6 +12,8 @@ CAP_VARIABLE = "AUTOTUNE_GPU_CAP_BYTES"
 HEADROOM_CAP_VARIABLE = "AUTOTUNE_GPU_HEADROOM_CAP_BYTES"
 SCRATCH_VARIABLE = "TF_CUDNN_WORKSPACE_LIMIT_IN_MB"
 ONEDNN_VARIABLE = "TF_ENABLE_ONEDNN_OPTS"
+FAST_KERNELS_VARIABLE = "AUTOTUNE_FAST_KERNELS"  # see worker/fast_kernels.py
+FAST_KERNELS = {ONEDNN_VARIABLE: "1", FAST_KERNELS_VARIABLE: "1"}
 
 # These make the CPU use the GPU's allocator, which counts the bytes in use. oneDNN is off because
 # it would add copies of tensors in its own layouts.

@@ -17,7 +17,6 @@ import numpy as np
 from autotune.worker import compat, detections
 from autotune.worker.batch_norm import Reestimator
 from autotune.worker.divergence import LossWatch
-from studies.benchmarks.trainings import fast_kernels
 
 _EXPLOSION_FACTOR = 10.0
 _ALL_IMAGES = 200
@@ -85,11 +84,14 @@ class _Training:
     def _step(self, learning_rate: float) -> float:
         return self.model.step(self.model.next_batch(), learning_rate, self.epsilon)
 
+    def _update_batch_norm(self) -> None:
+        self.model.update_batch_norm(self.model.next_batch())
+
     def score_as_probe(self, weights: list[Any], name: str) -> None:
         """Score averaged weights with fresh batch-norm statistics, and leave the training as it was."""
         state = list(self.model.state())
         steps = max(2, _BATCH_NORM_IMAGES // self.configs["train_config"].batch_size)
-        self.batch_norm.run(weights, self.initial_state, lambda: self._step(0.0), steps)
+        self.batch_norm.run(weights, self.initial_state, self._update_batch_norm, steps)
         self._write(name, self.model.detect(self.configs, _ALL_IMAGES))
         self.model.restore(state)
 
@@ -113,7 +115,7 @@ class _Training:
 
 def main(order: Order) -> None:
     compat.choose_keras()
-    from autotune.worker import runtime
+    from autotune.worker import fast_kernels, runtime
 
     runtime.start()
     if order.rung_steps:  # a training that is only timed must cost what a user's does
