@@ -159,7 +159,7 @@ def _cost_lines(result: Result) -> Iterator[str]:
         figures = []
         if abs(cost.time_share) > _TIME_NOISE:
             figures.append(f"{cost.time_share:+.0%} training time")
-        if abs(cost.host_bytes) > _MEMORY_NOISE_BYTES:
+        if cost.host_bytes > _MEMORY_NOISE_BYTES:  # An augmentation cannot save memory.
             figures.append(f"{cost.host_bytes / MIB:+.0f} MiB of memory")
         effect = " and ".join(figures) or "no clear difference"
         yield f"Estimated cost of {' and '.join(cost.augmentations)}, from probes with and without it: {effect}."

@@ -1,6 +1,7 @@
 """Probes side by side, on a made-up machine."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
@@ -69,3 +70,10 @@ def test_probes_stay_side_by_side_if_the_leader_can_finish_beside_them(project, 
     run = simulate(project, library, World(shared=1.7, resolution_gain=0), slots=2)
     assert not any(trial.alone for trial in run.result.trials if trial.score)
     assert run.summary.winner.finished
+
+
+def test_probes_stay_side_by_side_while_the_leader_could_still_finish_alone(project, library):
+    world = World(resolution_gain=0, start_seconds=18, script_starts=3.3, shared=1.7)
+    run = simulate(project, library, replace(world, seconds_per_image=0.01), slots=2)
+    assert run.summary.winner.finished
+    assert all(t.candidate == run.winner for t in run.result.trials if t.score and t.alone)

@@ -52,19 +52,24 @@ def halving_of(board: Leaderboard) -> Halving:
 
 
 def leader_needs_the_machine(board: Leaderboard) -> bool:
-    """Return whether exploring has ended, and other probes would keep the leader from finishing.
+    """Return whether exploring has ended, and sharing one more rung would keep the leader from finishing.
 
     Until then probes run side by side, which trains more in all and hides their start-ups.
     """
-    if board.view.exploring_seconds >= 0 or board.view.time.slowdown <= _NEGLIGIBLE_SLOWDOWN:
+    time = board.view.time
+    if board.view.exploring_seconds >= 0 or time.slowdown <= _NEGLIGIBLE_SLOWDOWN:
         return False
     halving = halving_of(board)
     if not (standings := halving.standings()):
         return False
     leader = standings[0]
     if not is_available(board, leader):  # Its running probe may be about to end.
-        leader = replace(leader, saved_step=leader.step_at(leader.next_rung(halving.first_rung)))
-    return leader.seconds_to(1) > halving.seconds_left
+        step = leader.step_at(leader.next_rung(halving.first_rung))
+        leader = replace(leader, step=step, saved_step=step)
+    shared = leader.seconds_to(leader.next_rung(halving.first_rung))
+    rest = leader.seconds_to(1) - shared
+    rest_alone = time.cold_start(leader.candidate.shape) + rest / time.slowdown
+    return shared + min(rest, rest_alone) > halving.seconds_left
 
 
 def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
