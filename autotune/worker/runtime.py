@@ -9,7 +9,7 @@ from typing import Any, Callable, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from . import compat, fast_kernels, messages
+from . import compat, messages
 
 COCO_METRICS = "coco_detection_metrics"
 
@@ -50,6 +50,8 @@ def start() -> int:
             tf.config.experimental.set_virtual_device_configuration(gpu, [cap])
     tf.config.set_soft_device_placement(True)
     if os.environ.get(messages.FAST_KERNELS_VARIABLE):
+        from . import fast_kernels
+
         fast_kernels.install()
     compat.supply_missing()
     if is_tf1():

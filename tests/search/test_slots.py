@@ -54,7 +54,7 @@ def test_probes_take_turns_once_sharing_is_seen_not_to_pay(search):
     assert shared and max(shared) < 5 < len(trials)
 
 
-@pytest.mark.parametrize(("slowdown", "ends_alone"), [(1.1, False), (1.7, True)])
+@pytest.mark.parametrize(("slowdown", "ends_alone"), [(1.0, False), (1.7, True)])
 def test_a_leader_that_cannot_finish_gets_the_machine_if_sharing_slows_it(
     project, library, slowdown, ends_alone
 ):

@@ -21,9 +21,6 @@ _FEWEST_STEPS = 60  # of a first rung or a stress test. The shortest recorded fi
 _FIRST_CANDIDATES = 8  # The first rung is short enough to try about so many.
 # A candidate that crashes or hangs gets so many tries. If the next one fails too, training stops.
 _ATTEMPTS = 2
-# This lies between two measurements. On one machine a small model gained about 15% from a second
-# core, and on others a second worker slowed the first 1.45 to 1.75 times.
-_NEGLIGIBLE_SLOWDOWN = 1.25
 
 
 def first_rung(view: View) -> float:
@@ -56,20 +53,24 @@ def leader_needs_the_machine(board: Leaderboard) -> bool:
 
     Until then probes run side by side, which trains more in all and hides their start-ups.
     """
-    time = board.view.time
-    if board.view.exploring_seconds >= 0 or time.slowdown <= _NEGLIGIBLE_SLOWDOWN:
+    if board.view.exploring_seconds >= 0:
         return False
-    halving = halving_of(board)
+    halving, time = halving_of(board), board.view.time
     if not (standings := halving.standings()):
         return False
     leader = standings[0]
     if not is_available(board, leader):  # Its running probe may be about to end.
         step = leader.step_at(leader.next_rung(halving.first_rung))
         leader = replace(leader, step=step, saved_step=step)
-    shared = leader.seconds_to(leader.next_rung(halving.first_rung))
-    rest = leader.seconds_to(1) - shared
-    rest_alone = time.cold_start(leader.candidate.shape) + rest / time.slowdown
-    return shared + min(rest, rest_alone) > halving.seconds_left
+
+    def seconds_saved_alone(shared_seconds: float) -> float:
+        alone = time.cold_start(leader.candidate.shape) + shared_seconds / time.slowdown
+        return max(0, shared_seconds - alone)
+
+    total = leader.seconds_to(1)
+    after_next_rung = total - leader.seconds_to(leader.next_rung(halving.first_rung))
+    is_late = total - seconds_saved_alone(after_next_rung) > halving.seconds_left
+    return is_late and seconds_saved_alone(total) > 0
 
 
 def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
