@@ -79,9 +79,9 @@ def _marks(result: Result, summary: CandidateSummary) -> list[Mark]:
 
 
 def _is_full_length(result: Result, score: Score) -> bool:
-    """Return whether a score is from the winner's last rung, or from a later one."""
+    """Return whether a score's length is nearer to the winner's than to half of that."""
     winners = [result.winner] if result.winner and result.winner.score else result.trials
-    return 2 * length_of(score) > max(length_of(trial.score or score) for trial in winners)
+    return 4 * length_of(score) > 3 * max(length_of(trial.score or score) for trial in winners)
 
 
 def last_confirmation(result: Result) -> Trial | None:

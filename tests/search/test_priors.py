@@ -91,6 +91,20 @@ def test_the_search_recovers_from_a_portfolio_whose_rates_are_ten_times_too_high
     assert 1 / 3 < step_of(run.winner) / world.best_step < 3
 
 
+def test_what_a_winner_shares_with_the_first_member_is_a_prior_until_it_beats_the_users_config(
+    search,
+):
+    first = replace(PORTFOLIO.members[0], learning_rate=0.01)
+    world = World(best_step=0.173, resolution_gain=0, users_config_hangs=True, ruined_by="momentum")
+    run = search(
+        world,
+        portfolio=replace(PORTFOLIO, members=(first,)),
+        **SAME_SIZE | {"budget": 1200},
+    )
+    assert (bases(run)["optimizer"], bases(run)["learning_rate"]) == ("prior", "measured")
+    assert "other data" not in run.changes["learning_rate"].reason
+
+
 def test_a_member_that_diverges_is_not_emitted(search):
     run = search(World(seconds_per_image=0.3, diverges_above=0.15), **SAME_SIZE | {"budget": 1200})
     assert Outcome.DIVERGED in run.outcomes() and step_of(run.winner) < 0.15

@@ -56,19 +56,19 @@ def choice_of(board: Leaderboard, winner: Contender) -> Choice:
     if board.previous_best and board.previous_best.candidate.learns_like(candidate):
         choice = board.previous_best
     elif not choice.candidate.learns_like(candidate):
-        reason, is_prior = _shared_reason(board, winner)
-        changed = choice.changed(
-            candidate.but(buffers=choice.candidate.buffers), reason, shared=True
-        )
         names = [name for name in candidate if candidate[name] != choice.candidate[name]]
-        reasons = dict(changed.reasons)
+        priors = _priors(board, winner, names)
+        changed = choice.changed(
+            candidate.but(buffers=choice.candidate.buffers), _measured(board, winner), shared=True
+        )
+        reasons = {**changed.reasons, **dict.fromkeys(priors, _from_other_data(board, winner))}
         kept = keeping_images(view.problem, candidate.batch_size, view.state.users_batch_fits)
         if winner.length.steps != kept.steps:
-            names.append(LENGTH)
+            priors += [LENGTH] if priors else []
             reasons[LENGTH] = (
                 f"these steps fit in {ALLOWANCE:g} times your config's training time, which every candidate was allowed. Use --train-steps to set the length yourself"
             )
-        choice = Choice(changed.candidate, reasons, tuple(names) if is_prior else ())
+        choice = Choice(changed.candidate, reasons, tuple(priors))
     failed = [t for t in winner.trials if t.measured.outcome.out_of_memory]
     why_smaller = view.memory.buffers_reason(candidate.shape)
     for trial in failed[-1:]:
@@ -76,30 +76,48 @@ def choice_of(board: Leaderboard, winner: Contender) -> Choice:
     return choice.changed(candidate, why_smaller)
 
 
-def _shared_reason(board: Leaderboard, winner: Contender) -> tuple[str, bool]:
-    """Return why these settings were chosen, and whether that is a prior and not a measurement."""
-    view, first, portfolio = board.view, board.contenders[0], board.view.setup.portfolio
-    rivals = {board.baseline: "your config"}
+def _beats(winner: Contender, rival: Contender) -> bool:
+    comparison = Comparison.of(winner, rival)
+    return bool(comparison and is_clearly_higher(comparison.score, comparison.other))
+
+
+def _priors(board: Leaderboard, winner: Contender, names: list[str]) -> list[str]:
+    """Return the changed settings that come from the portfolio, and that no score here supports."""
+    view, candidate, first = board.view, winner.candidate, board.contenders[0]
+    if not board.uses_priors or _beats(winner, board.baseline):
+        return []
+    members = map(
+        board.made_to_fit, view.setup.portfolio.candidates(view.space, view.start.candidate)
+    )
+    if not _beats(winner, first) and any(m and m.learns_like(candidate) for m in members):
+        return names
+    is_member = first.role is Role.CHALLENGER
+    return [name for name in names if is_member and candidate[name] == first.candidate[name]]
+
+
+def _from_other_data(board: Leaderboard, winner: Contender) -> str:
+    data_sets = counted(len(board.view.setup.portfolio.data_sets), "other data set")
+    here = "there was no time to compare them with your config"
+    if comparison := Comparison.of(winner, board.baseline):
+        here = f"they did not clearly beat your config, with {comparison}"
+    return f"together, these settings were among the best in trainings on {data_sets}. Here, {here}"
+
+
+def _measured(board: Leaderboard, winner: Contender) -> str:
+    """Return what this search measured in favour of the winner's settings."""
+    first, rivals = board.contenders[0], {board.baseline: "your config"}
     if first not in (winner, board.baseline):
         rivals[first] = "the previous best" if board.previous_best else "the first candidate"
-    measured = ""
+    doubt = ""
     for rival, name in rivals.items():
         if comparison := Comparison.of(winner, rival):
-            if is_clearly_higher(comparison.score, comparison.other):
-                return f"together, these settings beat {name}, with {comparison}", False
-            measured = measured or f"they did not clearly beat {name}, with {comparison}"
-    members = map(board.made_to_fit, portfolio.candidates(view.space, view.start.candidate))
-    if board.uses_priors and any(m and m.learns_like(winner.candidate) for m in members):
-        here = measured or "there was no time to compare them with your config"
-        return (
-            f"together, these settings were among the best in trainings on {counted(len(portfolio.data_sets), 'other data set')}. Here, {here}",
-            True,
-        )
+            if _beats(winner, rival):
+                return f"together, these settings beat {name}, with {comparison}"
+            doubt = doubt or f", though they did not clearly beat {name}, with {comparison}"
     if first.obstacle:
-        return _why_ruled_out(board, first), False
+        return _why_ruled_out(board, first)
     scored = sum(bool(contender.scores) for contender in board.contenders)
-    best = f"together, these settings had the highest AP of {counted(scored, 'candidate')}"
-    return f"{best}, though {measured}" if measured else best, False
+    return f"together, these settings had the highest AP of {counted(scored, 'candidate')}{doubt}"
 
 
 def _why_ruled_out(board: Leaderboard, first: Contender) -> str:
