@@ -1,4 +1,4 @@
-"""The selection rule: the highest validation AP wins, unless its lead over the incumbent is noise."""
+"""The selection rule: the highest validation AP wins, unless its lead is only noise."""
 
 from collections.abc import Sequence
 
@@ -30,12 +30,16 @@ def ranked_at(contenders: Sequence[Contender], rung: float) -> list[Contender]:
 def winner(contenders: Sequence[Contender]) -> Contender | None:
     """Return the contender to emit. It is never clearly behind the highest score.
 
+    Within the noise, the higher role wins, and then a training that is at least twice as long.
     Until there are scores to compare, it is the first that does not contradict itself.
     """
     scores = {contender: contender.scores[-1] for contender in contenders if contender.scores}
     if all(contender.role is Role.FAULTY_CONFIG for contender in scores):
         return next((one for one in contenders if one.role is not Role.FAULTY_CONFIG), None)
     top = max(scores, key=lambda one: (max(scores[one].ap, LEAST_RANKABLE_AP), one.progress))
-    close = (one for one in scores if not is_clearly_higher(scores[top], scores[one]))
-    preferred = (one for one in close if one.role > top.role)
-    return max(preferred, key=lambda one: (one.role, scores[one].ap), default=top)
+    close = [one for one in scores if not is_clearly_higher(scores[top], scores[one])]
+    furthest = max(close, key=lambda one: (one.role, one.progress))
+    level = (
+        one for one in close if one.role is furthest.role and 2 * one.progress > furthest.progress
+    )
+    return max(level, key=lambda one: scores[one].ap, default=furthest)
