@@ -100,6 +100,7 @@ class Suggestion:
     evaluation_seconds: float = 0.0  # the time that a confirmation needs to run the evaluation too
     evaluates_beside: bool = False  # whether that evaluation fits in memory beside the training
     exclusive: bool = True  # whether it has the whole machine to itself
+    expected_end: float = 0.0  # in seconds since the search began
 
 
 @dataclass(frozen=True)

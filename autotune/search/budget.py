@@ -109,6 +109,7 @@ class Budget:
             view.setup.seed,
             length,
             max_seconds=min(_PATIENCE * expected_seconds + _GRACE_SECONDS, max_seconds),
+            expected_end=view.snapshot.elapsed_seconds + expected_seconds,
             exclusive=needs_every_gpu or stage is Stage.CONFIRM or view.parallel_probes == 1,
             **fields,
         )

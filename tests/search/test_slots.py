@@ -77,3 +77,11 @@ def test_probes_stay_side_by_side_while_the_leader_could_still_finish_alone(proj
     run = simulate(project, library, replace(world, seconds_per_image=0.01), slots=2)
     assert run.summary.winner.finished
     assert all(t.candidate == run.winner for t in run.result.trials if t.score and t.alone)
+
+
+def test_a_leader_trains_while_it_waits_for_the_machine(project, library):
+    world = World(resolution_gain=0, start_seconds=18, script_starts=3.3, shared=1.7, noise=0.03)
+    run = simulate(project, library, replace(world, seconds_per_image=0.03), slots=2, seed=1)
+    shared = [trial for trial in run.result.trials if not trial.alone]
+    leaders = max(t.ended_seconds for t in shared if t.candidate == run.winner)
+    assert max(trial.ended_seconds for trial in shared) - leaders < world.start_seconds
