@@ -82,6 +82,6 @@ def test_probes_stay_side_by_side_while_the_leader_could_still_finish_alone(proj
 def test_a_leader_trains_while_it_waits_for_the_machine(project, library):
     world = World(resolution_gain=0, start_seconds=18, script_starts=3.3, shared=1.7, noise=0.03)
     run = simulate(project, library, replace(world, seconds_per_image=0.03), slots=2, seed=1)
-    shared = [trial for trial in run.result.trials if not trial.alone]
-    leaders = max(t.ended_seconds for t in shared if t.candidate == run.winner)
-    assert max(trial.ended_seconds for trial in shared) - leaders < world.start_seconds
+    last = [trial for trial in run.result.trials if not trial.alone][-1]
+    assert last.candidate == run.winner and last.score.fraction not in run.summary.winner.rungs
+    assert run.result.trials[last.number + 1].alone

@@ -6,6 +6,7 @@ import pytest
 from autotune.core.trial import EXPLOSION_FACTOR
 from autotune.core.units import GIB
 from autotune.metrics import scoring
+from autotune.runtime import host
 from autotune.runtime.limits import Limits
 from autotune.runtime.pool import Pool
 from autotune.runtime.runner import Recording, Runner
@@ -26,6 +27,8 @@ def prober(trainer, demo, tmp_path):
     pools = []
 
     def make(limit_bytes=8 * GIB, **launch):
+        if host.is_x86_without_avx512():  # as in a search
+            launch.setdefault("probe_environment", messages.FAST_KERNELS)
         pools.append(
             Pool(
                 replace(trainer.launch, **launch), Limits(limit_bytes, cpu=True), tmp_path / "logs"
