@@ -13,7 +13,7 @@ _UNKNOWN_START_SECONDS = 15.0
 # From 128 to 256 pixels, a small SSD's time per image grew as its area to a power of 0.57 to 0.7.
 _AREA_POWER = 0.7
 _WORTH_SHARING = 0.9  # sharing hides start-ups and scoring, so a small loss of speed still pays
-# On a CPU, the Object Detection API's loop has had from half of a probe's speed to all of it.
+# With the same CPU kernels, the real training loop has had from half of a probe's speed to all of it.
 _SLOWEST_LOOP_RATIO = 0.5
 
 

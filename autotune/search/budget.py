@@ -45,7 +45,8 @@ class Budget:
 
     def shortest_confirmation(self, shape: Shape) -> float:
         time, overhead = self.view.time, self.view.problem.generation.overhead
-        return overhead.starts * time.cold_start(shape) + time.steps(shape, CONFIRMING_STEPS)
+        steps_seconds = time.steps(shape, CONFIRMING_STEPS) / time.loop_ratio
+        return overhead.starts * time.cold_start(shape) + steps_seconds
 
     @property
     def confirming_seconds(self) -> float:

@@ -39,7 +39,6 @@ def winner(contenders: Sequence[Contender]) -> Contender | None:
     top = max(scores, key=lambda one: (max(scores[one].ap, LEAST_RANKABLE_AP), one.progress))
     close = [one for one in scores if not is_clearly_higher(scores[top], scores[one])]
     furthest = max(close, key=lambda one: (one.role, one.progress))
-    level = (
-        one for one in close if one.role is furthest.role and 2 * one.progress > furthest.progress
-    )
+    close = [one for one in close if one.role is furthest.role]
+    level = (one for one in close if 2 * one.progress > furthest.progress)
     return max(level, key=lambda one: scores[one].ap, default=furthest)

@@ -61,7 +61,7 @@ class View:
         return Lengths(self.problem, start, fits, self.time.comparable_speed, self.time.loop_ratio)
 
     @cached_property
-    def is_leaders_machine(self) -> bool:
+    def is_reserved_for_leader(self) -> bool:
         """Whether the leader gets the whole machine as soon as the running probes have ended."""
         has_finished = any(t.score and t.score.fraction == 1 for t in self.snapshot.trials)
         return self.state.is_leader_late and self.exploring_seconds < 0 and not has_finished
@@ -71,7 +71,7 @@ class View:
         """How many probes run at once: as many as there are slots, if that fits and saves time."""
         if self.state.first_rung is None or not self.time.sharing_pays:
             return 1
-        if self.is_leaders_machine and not self.snapshot.own:
+        if self.is_reserved_for_leader and not self.snapshot.own:
             return 1
         # A probe that crashed after its memory had been metered may have had to make room.
         crashed = (t for t in self.trials if t.measured.outcome is Outcome.CRASHED and not t.alone)

@@ -43,10 +43,8 @@ def convolve_depthwise(
     input: Any, filter: Any, strides: list[int], padding: str, **options: Any
 ) -> Any:
     """Pad a feature map that is no larger than the kernel, as oneDNN's gradient is slow if it has to."""
-    (_, side, width, _), (kernel, kernel_width, _, _) = (
-        input.shape.as_list(),
-        filter.shape.as_list(),
-    )
+    side, width = input.shape.as_list()[1:3]
+    kernel, kernel_width = filter.shape.as_list()[:2]
     is_tiny = side and side == width and side <= kernel == kernel_width
     if is_tiny and padding == "SAME" and _is_plain(padding, options):
         total = kernel - 1 - (side - 1) % strides[1]

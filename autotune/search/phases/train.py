@@ -92,7 +92,7 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
     queue = halving.queue(proposals.untried(board, leader)) if can_rank else [leader]
     if seconds <= 0 or _should_confirm_early(board, leader, seconds):
         queue = []
-    elif view.is_leaders_machine and (own := view.snapshot.own):
+    elif view.is_reserved_for_leader and (own := view.snapshot.own):
         wait = max(trial.expected_end for trial in own) - view.snapshot.elapsed_seconds
         queue, seconds = [leader] * (wait > 0), min(seconds, wait)  # It trains while it waits.
     for contender in queue:
