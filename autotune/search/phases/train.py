@@ -94,7 +94,8 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
         queue = []
     elif view.is_reserved_for_leader and (own := view.snapshot.own):
         wait = max(trial.expected_end for trial in own) - view.snapshot.elapsed_seconds
-        queue, seconds = [leader] * (wait > 0), min(seconds, wait)  # It trains while it waits.
+        queue = [leader] if wait > 0 else []  # It trains while it waits for the whole machine.
+        seconds = min(seconds, wait)
     for contender in queue:
         is_stuck = _accidents_in_a_row(view, contender.trials) >= _ATTEMPTS
         if is_available(board, contender) and not (contender.finished or is_stuck):

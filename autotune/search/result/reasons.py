@@ -34,6 +34,10 @@ class Comparison:
                 return cls(score, other, rung)
         return None
 
+    @property
+    def is_clear_gain(self) -> bool:
+        return is_clearly_higher(self.score, self.other)
+
     def __str__(self) -> str:
         when = f"after {Fraction(self.rung)} of the allowed training time"
         when = when if self.rung < 1 else "when trained to the end"
@@ -78,7 +82,7 @@ def choice_of(board: Leaderboard, winner: Contender) -> Choice:
 
 def _beats(winner: Contender, rival: Contender) -> bool:
     comparison = Comparison.of(winner, rival)
-    return bool(comparison and is_clearly_higher(comparison.score, comparison.other))
+    return bool(comparison and comparison.is_clear_gain)
 
 
 def _priors(board: Leaderboard, winner: Contender, names: list[str]) -> list[str]:
@@ -111,7 +115,7 @@ def _measured(board: Leaderboard, winner: Contender) -> str:
     doubt = ""
     for rival, name in rivals.items():
         if comparison := Comparison.of(winner, rival):
-            if _beats(winner, rival):
+            if comparison.is_clear_gain:
                 return f"together, these settings beat {name}, with {comparison}"
             doubt = doubt or f", though they did not clearly beat {name}, with {comparison}"
     if first.obstacle:

@@ -9,7 +9,6 @@ from autotune.search.leaderboard import Leaderboard
 from autotune.search.phases.throughput import timing_of
 from autotune.search.phases.train import FEWEST_VALIDATION_IMAGES, why_no_baseline
 from autotune.search.result.reasons import Comparison
-from autotune.search.selection import is_clearly_higher
 
 _FAILED = {
     Outcome.HOST_OOM: "ran out of memory",
@@ -52,7 +51,7 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
     if not (comparison and gain and baseline and baseline.measured.ok):
         return f"the tuned config {reached}, while {yours}"
     relation = "is within the noise of yours"
-    if is_clearly_higher(comparison.score, comparison.other):
+    if comparison.is_clear_gain:
         relation = "beats yours" if gain.low > 0 else "is likely ahead of yours"
     elif gain.high < 0:
         relation = "started more slowly than yours"
