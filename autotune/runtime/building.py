@@ -24,7 +24,7 @@ _WORKER_CODE = Path(messages.__file__).parents[1] / "building.py"
 def refusals(
     plan: Plan, trainer: trainers.Trainer, launch: Launch, progress: Progress
 ) -> list[Refusal]:
-    """Return the Object Detection API's errors for a config. Raises OSError if the worker fails."""
+    """Return the errors of building `plan`'s config in a worker. Raises OSError if the worker fails."""
     cached = cache.cache_folder() / "builds" / f"{_key(plan, trainer, launch)}.json"
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):  # then it is built again
         return [_refusal(entry) for entry in json.loads(cached.read_bytes())]

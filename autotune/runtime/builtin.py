@@ -25,7 +25,7 @@ _PIP_INSTALL = "-m pip install --no-deps --require-hashes --compile --no-user --
 
 
 def library_folder(progress: Progress) -> Path:
-    """Return the install's folder, installing it if needed. It is never seen half installed."""
+    """Return the folder of the Object Detection API, after installing it atomically if it is absent."""
     pins = hashlib.sha256(REQUIREMENTS.encode()).hexdigest()[:12]
     folder = cache_folder() / f"library-{sys.implementation.cache_tag}-{pins}"
     if folder.is_dir():

@@ -17,7 +17,7 @@ def cache_folder() -> Path:
 
 
 def save(path: Path, value: object, progress: Progress) -> None:
-    """Write a value as JSON. A cache that cannot be written is reported, and is no error."""
+    """Write a value as JSON. If that fails, tell the user and carry on without the cache."""
     try:
         write_text(path, json.dumps(value))
     except OSError:

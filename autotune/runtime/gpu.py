@@ -33,7 +33,7 @@ class Gpu:
     total_bytes: int
     free_bytes: int
     processes: tuple[GpuProcess, ...]
-    compute_major: int | None = None
+    compute_major: int | None = None  # the major number of its CUDA compute capability
     shares_host_memory: bool = False
 
     @property

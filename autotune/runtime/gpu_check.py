@@ -96,7 +96,7 @@ def _on_cpu(limits: Limits, log: list[str]) -> Limits:
 def _run_check(launch: Launch) -> tuple[int | None, str | None, list[str]]:
     """Return the number of GPUs (None if the trainer did not start), any failure, and the log.
 
-    A timeout is no failure, as the NVIDIA driver may be compiling kernels.
+    A timeout does not count as a failure, as the NVIDIA driver may be compiling kernels.
     """
     launch = launch.with_environment(TF_CPP_MIN_LOG_LEVEL="0")
     deadline = time.monotonic() + _CHECK_SECONDS

@@ -117,7 +117,7 @@ def description() -> str:
 
 
 def is_x86_without_avx512() -> bool:
-    """Whether oneDNN has no AVX-512 here. It counts as absent if the CPU's flags cannot be read."""
+    """Whether this is an x86 CPU on which oneDNN cannot use AVX-512, or whose flags are unreadable."""
     capped = re.match("(?i)SSE|AVX2|AVX$", os.environ.get("ONEDNN_MAX_CPU_ISA", ""))
     absent = "avx512bw" not in _text(_PROC / "cpuinfo")
     return platform.machine().lower() in ("x86_64", "amd64") and bool(capped or absent)

@@ -146,7 +146,7 @@ def _gpu_findings(gpus: tuple[Gpu, ...]) -> Iterator[Finding]:
 def _limit(
     option: str, asked: int | Share | None, total: int, available: int, findings: list[Finding]
 ) -> int:
-    """Return an option's value in bytes. If that much is not free, add a warning to `findings`."""
+    """Return an option's value in bytes, or else `available`. Warn in `findings` if it is not free."""
     if asked is None:
         return available
     limit = int(total * asked.fraction) if isinstance(asked, Share) else asked

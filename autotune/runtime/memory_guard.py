@@ -18,8 +18,8 @@ _MACHINE_INTERVAL_SECONDS = 0.05  # between readings of the other workers and of
 class MemoryGuard:
     """Watches one job from a thread of its own, so the limits hold while the driver is busy.
 
-    After a kill, `violation` says why. If the busy workers together break the limit, only those
-    that are `expendable` are killed.
+    After a kill, `violation` says why. If no worker breaks the limit alone but the busy ones do
+    together, this guard kills its worker only if `expendable` is true.
     """
 
     def __init__(

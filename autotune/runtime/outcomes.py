@@ -78,7 +78,7 @@ def raise_if_disk_is_full(failed: messages.Failed, folder: Path) -> None:
 def of_exception(
     failed: messages.Failed, has_gpu: bool, log: Sequence[str] = ()
 ) -> tuple[Outcome, str]:
-    """Classify an exception by the cause that the worker gave, unless the log shows a bad install."""
+    """Return an exception's outcome and reason, from its `cause` unless `log` shows a bad install."""
     outcome = _OUTCOMES.get(failed.cause or Cause.UNKNOWN, Outcome.CRASHED)
     lines = [line for line in f"{failed.error_type}: {failed.message}".splitlines() if line.strip()]
     explanation = explain(lines)
@@ -100,7 +100,7 @@ def of_exception(
 def of_death(
     exit_status: int | None, log: Sequence[str], kernel_killed: bool | None
 ) -> tuple[Outcome, str]:
-    """Classify a worker's death. `kernel_killed` is None if the kernel does not count OOM kills."""
+    """Return a death's outcome and reason. `kernel_killed` says if the OOM killer ran, where known."""
     if exit_status in _KILLED:
         if kernel_killed is False:
             return Outcome.CRASHED, "another program, not the OOM killer, sent the worker SIGKILL"

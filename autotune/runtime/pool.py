@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Hashable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self
 
 from autotune.core.errors import TrainerError
 from autotune.core.units import GIB
@@ -13,11 +13,11 @@ from autotune.runtime.slots import Slot
 from autotune.runtime.worker_process import Launch, Worker
 
 _MAX_IDLE_WORKERS = 4
-_MIN_BYTES_FOR_A_SPARE = 4 * GIB  # a spare holds about 0.7 GiB
+_MIN_BYTES_FOR_A_SPARE = 4 * GIB  # of usable host memory. The spare worker holds about 0.7 GiB
 _SPARE = object()  # the spare worker's key
 
 
-class Pool:
+class Pool(AbstractContextManager["Pool"]):
     """Holds workers by key. A worker is busy from `take` to `release`, and idle (warm) after it.
 
     Tracing a model keeps only one core busy, so meanwhile a spare worker may import TensorFlow for
@@ -38,9 +38,6 @@ class Pool:
         self._busy: set[Hashable] = set()
         self._started = len(list(log_folder.glob("worker-*.log")))
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
@@ -53,7 +50,7 @@ class Pool:
         return [key for key in list(self._workers) if self.is_warm(key)]
 
     def take(self, key: Hashable, for_probes: bool = False, slot: Slot | None = None) -> Worker:
-        """Return the warm worker for `key`, or else start one. One for probes may get a spare."""
+        """Return the live worker for `key`, or else a new one, which for probes may be the spare."""
         with self.lock:
             if not self.is_warm(key):
                 self._make_room(key, slot)

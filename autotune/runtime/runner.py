@@ -17,7 +17,7 @@ from autotune.worker import messages
 _CURVE_POINTS = 200
 _POLL_SECONDS = 0.1
 
-Ending = tuple[Outcome, str | None]
+Ending = tuple[Outcome, str | None]  # how a job ended, and the reason if it failed
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Recording:
     runtime_host_bytes: int | None = None
     peak_gpu_bytes: int | None = None
     built: messages.Built = field(default_factory=lambda: messages.Built(None))
-    input_seconds: float | None = None  # to read one batch when none is prefetched
+    input_seconds: float | None = None  # the time to read one batch when none is prefetched
     seconds_per_image: float | None = None
     trained_at: float = 0.0  # when the last job's steps ended, on the monotonic clock
     done: messages.Done | None = None
@@ -86,11 +86,11 @@ class Recording:
 
 
 class Runner:
-    """Starts jobs on a pool's workers. `last_log` is the log of the latest job's worker."""
+    """Starts jobs on a pool's workers. A job is killed at its `deadline`, a `time.monotonic()` time."""
 
     def __init__(self, pool: Pool, machine: host.HostMemory | None = None) -> None:
         self.pool, self.machine = pool, machine or host.HostMemory()
-        self.last_log = ""
+        self.last_log = ""  # the path of the log of the latest job's worker
 
     def start(
         self,
@@ -100,7 +100,7 @@ class Runner:
         deadline: float = math.inf,
         slot: Slot | None = None,
     ) -> "RunningJob":
-        """Send a job to the worker for `key`. Without a `slot`, it gets the whole machine."""
+        """Send a job to the pool's worker for `key`. With no `slot`, it gets every core and GPU."""
         running = RunningJob(self, key, job, recording, deadline, slot)
         self.last_log = str(running.log_path)
         return running
@@ -124,7 +124,7 @@ class Runner:
 
 
 class RunningJob:
-    """A job that a worker is running. The worker stays warm only if it finishes the job."""
+    """A job that a worker is running. The worker is kept for reuse only if it finishes the job."""
 
     def __init__(
         self,
@@ -157,7 +157,7 @@ class RunningJob:
         return self._guard.held_bytes
 
     def poll(self, wait: bool = True) -> messages.Event | None:
-        """Return the next event, if one comes soon. How the job ends goes into its recording."""
+        """Return the next event, if one comes soon. At the end, set `ended` and `recording.ending`."""
         event = self._worker.next_event(_POLL_SECONDS if wait else 0)
         if ending := self._ending(event):
             self._recording.ending = ending

@@ -36,7 +36,7 @@ def prepare_workers(
 
 
 class OutOfMemoryError(TrainerError):
-    """A job ran out of host or GPU memory. `reason` says which, without the path of the log."""
+    """A job ran out of host or GPU memory. `reason` is the message without the log's path."""
 
     def __init__(self, message: str, reason: str | None) -> None:
         super().__init__(message)

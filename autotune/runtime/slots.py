@@ -7,7 +7,7 @@ from autotune.runtime.gpu import Gpu
 from autotune.runtime.limits import Limits
 from autotune.runtime.worker_process import Launch
 
-# Each extra worker has its own start-up cost, and is given a candidate before the others finish.
+# Each extra worker must start up, and its candidate is chosen without the running ones' results.
 _DEFAULT_MAX_SLOTS = 4
 _THREAD_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
 
@@ -28,7 +28,7 @@ class Slot:
 
 
 def slots_of(limits: Limits, workers: int | None = None) -> tuple[Slot, ...]:
-    """Return a slot for each GPU, or else equal shares of the cores. Fewer than two give none."""
+    """Return a slot for each GPU, or else equal shares of the cores; or () if only one would fit."""
     cores, cpus = host.usable_cores(), host.usable_cpus()
     wanted = workers or len(limits.gpus) or _DEFAULT_MAX_SLOTS
     count = min(wanted, len(limits.gpus) or cores, cores)

@@ -27,7 +27,7 @@ from autotune.runtime.trainer_errors import describe_broken_trainer
 from autotune.runtime.worker_process import Launch, Worker
 from autotune.worker import messages
 
-ANSWER_SECONDS = 15.0  # for a remote file system
+ANSWER_SECONDS = 15.0  # how long a remote file system has to list the files that match a pattern
 
 _CACHE_FORMAT = 4
 _IMPORT_SECONDS = 600.0
@@ -55,7 +55,7 @@ class Trainer:
     launch: Launch
     description: messages.Description
     built_in: bool
-    install_seconds: float
+    install_seconds: float  # the time that this command spent on setting up the built-in trainer
 
     def __str__(self) -> str:
         name = "the built-in trainer" if self.built_in else self.launch.python
@@ -73,7 +73,11 @@ class Trainer:
     def library(
         self, scratch: Path, deadline: float | None = None, progress: Progress | None = None
     ) -> Library:
-        """Return what the checks need from the trainer. Remote files are copied into `scratch`."""
+        """Return this Object Detection API's config schema, feature extractors and file reader.
+
+        The reader copies remote files, such as gs:// records, into the folder `scratch` so that
+        they can be checked. It gives up at `deadline`, a reading of `time.monotonic()`.
+        """
         fetch = _Fetcher(self.launch, scratch, deadline, progress or Progress())
         schema = Schema(base64.b64decode(self.description.descriptors_base64))
         generation = of_tensorflow(self.description.tensorflow_version)
@@ -205,7 +209,7 @@ def ask(
 def answer_of(
     worker: Worker, job: messages.Job, deadline: float, answer_seconds: float = math.inf
 ) -> list[Any]:
-    """Run one job and return its events. The first is due `answer_seconds` after the imports end."""
+    """Run one job and return its events. The first must come within `answer_seconds` of Ready."""
     worker.send(job)
     events: list[Any] = []
     answer_due = math.inf

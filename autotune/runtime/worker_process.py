@@ -9,7 +9,6 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
 
 import psutil
 
@@ -49,13 +48,13 @@ def _environment(launch: Launch) -> dict[str, str]:
     return {**variables, **launch.environment}
 
 
-class Worker:
+class Worker(contextlib.AbstractContextManager["Worker"]):
     """A running worker. It sets `news` with each event, so a caller can wait for several workers."""
 
     def __init__(self, launch: Launch, log_path: Path, news: threading.Event | None = None) -> None:
         self._news = news or threading.Event()
         self.log_path = log_path
-        self.ended = False  # it has exited, and all its events have been taken
+        self.ended = False  # the process has exited, and all its events have been taken
         self.jobs_sent = 0
         self._started = time.monotonic()
         self._ready: float | None = None
@@ -74,9 +73,6 @@ class Worker:
         host.offer_to_oom_killer(self.pid)
         threading.Thread(target=self._read_events, daemon=True).start()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_exception: object) -> None:
         self.kill()
 
@@ -93,7 +89,7 @@ class Worker:
 
     @property
     def importing_seconds(self) -> float:
-        """The time that it has spent on its imports so far."""
+        """The time that the worker has spent on its imports so far."""
         return (self._ready or time.monotonic()) - self._started
 
     def send(self, job: messages.Job) -> None:

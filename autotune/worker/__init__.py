@@ -1,1 +1,1 @@
-"""The worker process. It runs in the trainer's Python (3.7 or later), and alone imports TensorFlow."""
+"""The worker process, and all code that imports TensorFlow. It runs in the user's Python, 3.7 or later."""

@@ -24,7 +24,10 @@ class Reestimator:
         self._decays: dict[int, float] = {}
 
     def run(self, weights: State, initial: State, step: Callable[[], object], steps: int) -> None:
-        """Leave the model with `weights`, and the statistics of `steps` batches through them."""
+        """Set the model to `weights`, with batch-norm statistics from `steps` calls of `step`.
+
+        `step` passes one batch through the model. `initial` is the model's state before training.
+        """
         warm, optimizer_state = self._warm, initial[len(weights) :]
         statistics = [
             index

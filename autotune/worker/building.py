@@ -20,7 +20,7 @@ from object_detection.utils import label_map_util
 
 from . import messages, offline, runtime
 
-_IMAGES_DRAWN = 4
+_BATCHES_READ = 4
 _BLOCKS = {
     "model": "model",
     "train_config": "train_config",
@@ -81,7 +81,7 @@ class _Build:
 
     def run(self) -> None:
         train_config = self._configs["train_config"]
-        self._evaluators()
+        self._build_evaluators()
         with self._part("train_config", "optimizer"):
             optimizer_builder.build(train_config.optimizer)
         before = self._refusals
@@ -93,7 +93,7 @@ class _Build:
         with self._part("model"):
             model = model_builder.build(self._configs["model"], True, add_summaries=False)
         if self._refusals == before:
-            dataset = self._input(model)
+            dataset = self._tested_dataset(model)
         if self._refusals == before:
             with self._part("model"):
                 self._trace(model, dataset)
@@ -102,7 +102,7 @@ class _Build:
             with self._part(*_CHECKPOINT, advice=other_types):
                 self._restore(model, train_config.fine_tune_checkpoint_type)
 
-    def _evaluators(self) -> None:
+    def _build_evaluators(self) -> None:
         eval_config, known = self._configs["eval_config"], set(eval_util.EVAL_METRICS_CLASS_DICT)
         label_map = getattr(self._configs.get("eval_input_config"), "label_map_path", "")
         if not label_map:
@@ -122,20 +122,21 @@ class _Build:
                 if type(scorer).__name__ == "CocoDetectionEvaluator":
                     _score_a_box(scorer, categories[0]["id"])
 
-    def _input(self, model: Any) -> Any:
-        """Run the input pipeline. If it fails, add augmentations one at a time to find the cause."""
+    def _tested_dataset(self, model: Any) -> Any:
+        """Return the training dataset. If reading it fails, find the first augmentation to blame."""
         steps = self._configs["train_config"].data_augmentation_options
         with contextlib.suppress(Exception):
-            return self._draw_images(model, len(steps))
+            return self._read_batches(model, len(steps))
         before, dataset = self._refusals, None
         for count in range(len(steps) + 1):
             if self._refusals == before:
                 path = (*_AUGMENTATIONS, count - 1) if count else ("train_input_reader",)
                 with self._part(*path):
-                    dataset = self._draw_images(model, count)
+                    dataset = self._read_batches(model, count)
         return dataset
 
-    def _draw_images(self, model: Any, augmentations: int) -> Any:
+    def _read_batches(self, model: Any, augmentations: int) -> Any:
+        """Read a few batches with only the first `augmentations` options, and return the dataset."""
         configs = self._configs
         train_config = type(configs["train_config"])()
         train_config.CopyFrom(configs["train_config"])
@@ -144,13 +145,13 @@ class _Build:
         dataset = runtime.without_autograph(
             lambda _: inputs.train_input(train_config, reader, configs["model"], model=model)
         )
-        dataset = runtime.quick_to_close(dataset.take(_IMAGES_DRAWN))
+        dataset = runtime.without_autotuner(dataset.take(_BATCHES_READ))
         if runtime.is_tf1():
             batches = tf.compat.v1.data.make_initializable_iterator(dataset)
             batch = batches.get_next()
             with tf.compat.v1.Session() as session:
                 session.run([batches.initializer, tf.compat.v1.tables_initializer()])
-                for _ in range(_IMAGES_DRAWN):
+                for _ in range(_BATCHES_READ):
                     session.run(batch)
         else:
             for _ in dataset:
@@ -196,7 +197,7 @@ class _Build:
                 settings.fine_tune_checkpoint
             )
             status.expect_partial()
-            # Without that computation, training restores before variables exist and checks nothing.
+            # With this option off, training restores before variables exist, and checks nothing.
             if getattr(settings, "run_fine_tune_checkpoint_dummy_computation", True):
                 status.assert_existing_objects_matched()
 

@@ -15,13 +15,13 @@ from typing import Any
 
 
 def choose_keras() -> None:
-    """Select Keras 2, as TensorFlow 2.16 and later default to Keras 3. Call it before importing them."""
+    """Select Keras 2, as TensorFlow 2.16 on defaults to Keras 3. Call this before importing TensorFlow."""
     if importlib.util.find_spec("tf_keras") is not None:
         os.environ["TF_USE_LEGACY_KERAS"] = "1"
 
 
 def supply_missing() -> None:
-    """Add the missing names. Call it once, before the first import of `object_detection`."""
+    """Add the missing names. Call this once, before the first import of `object_detection`."""
     import tensorflow as tf
 
     _numpy_aliases()
@@ -45,7 +45,7 @@ def _numpy_aliases() -> None:
 
 
 def _pillow_getsize() -> None:
-    """The evaluation needs `getsize` to draw labelled boxes."""
+    """Restore `getsize`, which Pillow 10 removed. The evaluation uses it to draw labelled boxes."""
     fonts = importlib.import_module("PIL.ImageFont")
     for font in (fonts.ImageFont, fonts.FreeTypeFont):
         if not hasattr(font, "getsize"):

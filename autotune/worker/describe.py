@@ -53,7 +53,7 @@ def describe(_job: messages.Describe, emit: messages.Emit) -> messages.Done:
 
 
 def _feature_extractors() -> dict[str, dict[str, list[str]]]:
-    """List the extractors for TF1 and TF2. Only one set is defined, so the other is read from source."""
+    """List TF1's and TF2's feature extractors. `model_builder` defines one set; its source has both."""
     names: dict[str, set[str]] = collections.defaultdict(set)
     for node in ast.walk(ast.parse(inspect.getsource(model_builder))):
         if isinstance(node, ast.Assign) and isinstance(node.value, ast.Dict):

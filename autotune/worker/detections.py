@@ -35,11 +35,11 @@ class ImageDetections(NamedTuple):
 
 
 class Scene(NamedTuple):
-    """One image's true and detected objects, keyed as in `_truth` and `found_in`, and its size."""
+    """One image's true and detected objects, as arrays of classes, boxes and so on, and its size."""
 
     true: Arrays
     detected: Arrays
-    size: Any
+    size: Any  # the height and width in pixels
 
 
 def prepared_for_scoring(configs: dict[str, Any]) -> tuple[Any, Any]:
@@ -59,7 +59,7 @@ def prepared_for_scoring(configs: dict[str, Any]) -> tuple[Any, Any]:
         weights = list(reader.sample_from_datasets_weights)
         reader.ClearField("sample_from_datasets_weights")
     patterns = [path for path, weight in zip(paths, weights or [1] * len(paths)) if weight]
-    # These are the files that the Object Detection API reads. It takes them in the disk's order.
+    # Patterns are expanded and sorted here, as the Object Detection API reads in the disk's order.
     paths[:] = [
         path
         for pattern in patterns

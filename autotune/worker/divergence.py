@@ -6,11 +6,11 @@ import math
 
 _OPENING_LOSSES = 3  # The largest of the first few losses is the run's starting loss.
 # Fine-tuning can start with so low a loss that one hard batch is many times higher.
-_LOWEST_START = 1.0
+_LOWEST_START = 1.0  # A starting loss below this counts as this.
 # A run whose first loss is seen only after many steps may have exploded by then.
 _LATE_STEP = 50
-_HIGHEST_LATE_START = 1e3
-# A model that starts above that loss has no normalisation, and its loss swings between batches.
+_HIGHEST_LATE_START = 1e3  # So from _LATE_STEP on, a first loss is compared with at most this.
+# A model whose loss starts higher has no normalisation, and its loss swings between batches.
 _UNNORMALISED_FACTOR = 1e6
 # At batch 4 on crowded photos, single batches of healthy runs reached 300 times the starting loss.
 # So the loss must stay high for several steps, unless it is far above the threshold.

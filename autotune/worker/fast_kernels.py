@@ -42,7 +42,7 @@ def convolve(input: Any, filter: Any, strides: list[int], padding: str, **option
 def convolve_depthwise(
     input: Any, filter: Any, strides: list[int], padding: str, **options: Any
 ) -> Any:
-    """Pad a feature map that is no larger than the kernel, as oneDNN's gradient is slow if it has to."""
+    """Convolve, but first pad a feature map no larger than the kernel, or oneDNN's gradient is slow."""
     side, width = input.shape.as_list()[1:3]
     kernel, kernel_width = filter.shape.as_list()[:2]
     is_tiny = side and side == width and side <= kernel == kernel_width

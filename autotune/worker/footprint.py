@@ -58,7 +58,7 @@ def _device() -> str:
 
 
 def _reset_peak() -> int | None:
-    """Reset the peak and return the bytes in use, or return None if TensorFlow is too old."""
+    """Reset the memory peak and return the bytes in use, or return None if TensorFlow is too old."""
     if not runtime.reports_peaks():
         return None
     tf.config.experimental.reset_memory_stats(_device())
@@ -77,7 +77,7 @@ def _peak_bytes() -> int:
 
 
 def _allocator_log() -> str:
-    """Make the allocator log its statistics, which every release does when a request fails."""
+    """Return the allocator's statistics, which every TensorFlow logs when an allocation fails."""
     stderr = os.dup(2)
     with tempfile.TemporaryFile() as log:
         os.dup2(log.fileno(), 2)

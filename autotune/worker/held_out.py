@@ -17,7 +17,7 @@ Detect = Callable[[Any], Arrays]
 def scenes(
     records: Any, detect: Detect, report_seconds: Callable[[float], None]
 ) -> Iterator[detections.Scene]:
-    """Yield each record's true and detected objects, and report the model's time for each."""
+    """Yield the true and detected objects of each of `inference.Records`, and report `detect`'s time."""
     # `legacy/eval.py` counts every object, and TF2's evaluation no more than the reader's limit.
     max_boxes = None if runtime.is_tf1() else records.reader.max_number_of_boxes
     for record in records:

@@ -18,9 +18,9 @@ from .warm_model import State, WarmModel, compacted, model_key
 # last step's weights are noisy, and their mean stands in for the decay that is still to come.
 _AVERAGED_FRACTION = 0.2
 _AVERAGED_SAMPLES = 8
-_BATCH_NORM_IMAGES = 64  # from which the statistics of the averaged weights are estimated
-_INPUT_SECONDS = 0.6
-_INPUT_BATCHES = 3
+_BATCH_NORM_IMAGES = 64  # this many give the batch-norm statistics of the averaged weights
+_INPUT_SECONDS = 0.6  # the shortest time for which the input pipeline is timed
+_INPUT_BATCHES = 3  # the fewest batches over which it is timed
 _TIMED_RUNS = 9
 _FED = ("learning_rate", "epsilon")  # optimizer fields that can change without a new graph
 
@@ -69,7 +69,7 @@ class Prober:
     def _prepare(
         self, configs: dict[str, Any], job: messages.Probe, emit: messages.Emit
     ) -> tuple[WarmModel, Reestimator]:
-        """Build the model if this is the first job, and give it the job's input and initial state."""
+        """Return the model, set to the job's input. The first job builds it and keeps its first state."""
         # In TF1 `decay` is the discount of RMSProp's average, which is part of the graph.
         key = model_key(configs, _FED if runtime.is_tf1() else (*_FED, "decay"))
         if self._built is None:
@@ -101,8 +101,8 @@ def _train(
         started, taken = time.monotonic(), step - job.first_step
         batch = warm.next_batch()
         input_seconds = time.monotonic() - started
-        rate = job.learning_rates[min(taken, len(job.learning_rates) - 1)]
-        loss = warm.step(batch, rate, job.epsilon)
+        learning_rate = job.learning_rates[min(taken, len(job.learning_rates) - 1)]
+        loss = warm.step(batch, learning_rate, job.epsilon)
         step, seconds = step + 1, time.monotonic() - started
         emit(messages.Step(step, loss, seconds, input_seconds))
         divergence = watch.divergence(step, loss)
@@ -114,7 +114,7 @@ def _train(
             affordable = max(0, seconds_left) * taken / spent_seconds
             last_step = int(min(job.until_step, step + affordable))
         else:
-            runtime.reset_gpu_peak()  # cuDNN's autotuning borrows whatever is free
+            runtime.reset_gpu_peak()  # in the first step, cuDNN's autotuning borrows any free memory
         window = int(last_step * _AVERAGED_FRACTION)
         is_sampled = last_step - step <= window and step % max(1, window // _AVERAGED_SAMPLES) == 0
         if job.detections_path and (is_sampled or step == last_step):
@@ -149,7 +149,7 @@ def _input_seconds(warm: WarmModel) -> float:
 def _timed(
     warm: WarmModel, images: Iterable[detections.ImageDetections], emit: messages.Emit
 ) -> Iterator[detections.ImageDetections]:
-    """Pass the images on, and then report the model's median time for the last, without decoding."""
+    """Yield the images, and then emit the median time of running the model alone on the last one."""
     image = None
     for image in images:
         yield image

@@ -17,7 +17,7 @@ _T = TypeVar("_T")
 
 
 def reports_peaks() -> bool:
-    """Whether the memory peak can be reset (TensorFlow 2.6 on), to leave out cuDNN's autotuning."""
+    """Whether TensorFlow (2.6 on) can reset its memory peak, which cuDNN's autotuning inflates."""
     return hasattr(tf.config.experimental, "reset_memory_stats")
 
 
@@ -76,7 +76,7 @@ def check_gpus(_job: messages.CheckGpus, _emit: messages.Emit) -> messages.Done:
 
 
 def read_configs(path: str) -> dict[str, Any]:
-    """Read a config as `train_loop` does when no TPU is used."""
+    """Return a pipeline.config's blocks by name, read as `train_loop` does when no TPU is used."""
     from object_detection.utils import config_util
 
     configs: dict[str, Any] = config_util.get_configs_from_pipeline_file(path)
@@ -85,8 +85,8 @@ def read_configs(path: str) -> dict[str, Any]:
     return configs
 
 
-def scored(metrics: dict[str, Any]) -> messages.Done:
-    """Return the APs in the Object Detection API's COCO metrics, which are -1 with no objects."""
+def done_with_aps(metrics: dict[str, Any]) -> messages.Done:
+    """Return a Done with the APs in these COCO metrics. An AP of -1 (no objects) is left out."""
     ap, ap50 = (
         float(metrics["DetectionBoxes_Precision/" + name]) for name in ("mAP", "mAP@.50IOU")
     )
@@ -106,8 +106,8 @@ def without_autograph(trace: Callable[[bool], _T]) -> _T:
         return trace(True)
 
 
-def quick_to_close(dataset: Any) -> Any:
-    """Turn off tf.data's autotuner, because closing an iterator was seen to wait 43 s for it.
+def without_autotuner(dataset: Any) -> Any:
+    """Return the dataset with tf.data's autotuner off, as closing an iterator waited 43 s for that.
 
     The Object Detection API sets every buffer and thread count itself, so nothing is lost.
     """

@@ -16,7 +16,7 @@ class Refusal(Exception):
 
 
 def step_of(prefix: str) -> int | None:
-    """Verify a checkpoint's tensors, and return its step. An exported checkpoint has none."""
+    """Return a checkpoint's step, or None for an exported one. Raises Refusal if it is damaged."""
     try:
         reader = tf.train.load_checkpoint(prefix)
         for name in reader.get_variable_to_shape_map():

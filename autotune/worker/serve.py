@@ -14,7 +14,7 @@ from . import messages
 
 
 def serve(jobs: BinaryIO, events: BinaryIO) -> None:
-    """Import TensorFlow, and then answer each job with its events. It never returns."""
+    """Import TensorFlow, and then answer each job with its events. This never returns."""
 
     def emit(event: messages.Event) -> None:
         events.write(messages.encode(event))
@@ -54,7 +54,7 @@ def serve(jobs: BinaryIO, events: BinaryIO) -> None:
 
 
 def _handlers() -> dict[type, Callable[..., messages.Done]]:
-    """Return the function that runs each type of job. Call it after `runtime.start`."""
+    """Return the function that runs each type of job. `runtime.start` must have been called."""
     from . import runtime
 
     model = runtime.module_for_version("model")
@@ -79,7 +79,7 @@ def _handlers() -> dict[type, Callable[..., messages.Done]]:
 
 
 def _build(job: messages.Build, emit: messages.Emit) -> messages.Done:
-    from . import building  # imported late, so that other jobs do not pay for it
+    from . import building  # imported late, so that other jobs do not wait for its imports
 
     return building.build(job, emit)
 

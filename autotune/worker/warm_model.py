@@ -18,20 +18,21 @@ State = Any  # an array for each weight, then the optimizer's, and last the step
 class WarmModel(abc.ABC):
     """A model with its optimizer and training step, built once and used for many candidates."""
 
-    restored_variables: int | None
+    restored_variables: int | None  # how many the fine-tuning checkpoint set, if there is one
     inherited_steps = 0  # the step count that the fine-tuning checkpoint brings with it
-    graph_operations: int | None = None  # in the step's graph, if the real script copies that graph
+    graph_operations: int | None = None  # the number of ops in a TF2 training step's graph
     weight_names: list[str]
+    _detector: Any = None  # the version's Detector, which the first call of `detect` builds
 
     @abc.abstractmethod
     def select_input(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
-        """Switch to this config's input pipeline. Only one runs at a time, to save memory."""
+        """Switch to this config's input pipeline. The previous one stops, to save memory."""
 
     @abc.abstractmethod
     def next_batch(self) -> Batch: ...
 
     @abc.abstractmethod
-    def step(self, batch: Batch, rate: float, epsilon: float | None) -> float:
+    def step(self, batch: Batch, learning_rate: float, epsilon: float | None) -> float:
         """Run one training step, and return its loss."""
 
     @abc.abstractmethod
@@ -55,7 +56,8 @@ class WarmModel(abc.ABC):
     def save(self, prefix: str, resumable: bool) -> None:
         """Write a checkpoint in the Object Detection API's format.
 
-        Probes keep no moving average of the weights, so the checkpoint's starts from the weights.
+        Probes keep no moving averages, so any that the config asks for are set to the weights.
+        Unless the checkpoint must be `resumable`, the optimizer's state may be left out.
         """
 
     @abc.abstractmethod
@@ -66,13 +68,13 @@ class WarmModel(abc.ABC):
     def detect(self, configs: dict[str, Any], max_images: int) -> Iterable[ImageDetections]:
         """Run the current weights over the first `max_images` validation images."""
 
-    @abc.abstractmethod
     def detect_again(self, image: ImageDetections) -> None:
-        """Run the model on an image that `detect` has prepared, so that it can be timed alone."""
+        """Run the model on an image from `detect`, so that it can be timed without the decoding."""
+        self._detector.detect(image.features["image"], image.features["true_image_shape"])
 
 
 def model_key(configs: dict[str, Any], fed: Iterable[str]) -> bytes:
-    """Return all that a model is built from: the config without its input and its `fed` fields."""
+    """Return a key that is equal for configs that differ only in input or `fed` optimizer fields."""
     train_config = copy.deepcopy(configs["train_config"])
     train_config.ClearField("data_augmentation_options")
     train_config.ClearField("num_steps")
@@ -86,7 +88,7 @@ def model_key(configs: dict[str, Any], fed: Iterable[str]) -> bytes:
 
 
 def input_key(configs: dict[str, Any], worst: messages.WorstCase | None) -> bytes:
-    """Return all that an input pipeline is built from."""
+    """Return a key that is equal for configs of one model that can share an input pipeline."""
     parts = [configs["train_input_config"], *configs["train_config"].data_augmentation_options]
     return b"|".join(part.SerializeToString() for part in parts) + repr(worst).encode()
 

@@ -13,8 +13,8 @@ from . import messages
 
 
 @contextlib.contextmanager
-def first(worst: messages.WorstCase | None) -> Iterator[None]:
-    """Mix those records into the start of the input, after the shuffle so that none is missed."""
+def mixed_in(worst: messages.WorstCase | None) -> Iterator[None]:
+    """Mix `worst`'s records into the start of any input built in this block, after its shuffle."""
     read_dataset = dataset_builder.read_dataset
 
     def read_with_worst(*args: Any, **kwargs: Any) -> Any:

@@ -27,7 +27,7 @@ def prepare_input(pixels: Any, spec: dict[str, Any]) -> Any:
 
 
 class TFLite:
-    """A loaded TFLite file. Scoring it also tests that its description, `interface`, is right."""
+    """A loaded TFLite file. `interface` describes its input and outputs, as the export reported."""
 
     def __init__(self, path: str, interface: dict[str, Any]) -> None:
         self._interface = interface

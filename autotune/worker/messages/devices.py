@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from .wire import Job
 
 TF1_VARIABLE = "AUTOTUNE_TF1"  # set for a TF1 config
-CAP_VARIABLE = "AUTOTUNE_GPU_CAP_BYTES"
-HEADROOM_CAP_VARIABLE = "AUTOTUNE_GPU_HEADROOM_CAP_BYTES"
+CAP_VARIABLE = "AUTOTUNE_GPU_CAP_BYTES"  # the size of TensorFlow's memory pool on each GPU
+HEADROOM_CAP_VARIABLE = "AUTOTUNE_GPU_HEADROOM_CAP_BYTES"  # that size, less a safety margin
 SCRATCH_VARIABLE = "TF_CUDNN_WORKSPACE_LIMIT_IN_MB"
 ONEDNN_VARIABLE = "TF_ENABLE_ONEDNN_OPTS"
 FAST_KERNELS_VARIABLE = "AUTOTUNE_FAST_KERNELS"  # see worker/fast_kernels.py
@@ -28,9 +28,9 @@ class CheckGpus(Job):
 
 
 def gpu_cap_bytes(reports_peaks: bool) -> int:
-    """Return the cap on the GPU memory pool, or 0 to let TensorFlow size the pool itself.
+    """Return the size of the GPU memory pool, or 0 to let TensorFlow size the pool itself.
 
-    If TensorFlow cannot report peaks, a config proves its headroom by running in a smaller pool.
+    If TensorFlow cannot report peak memory, the safety margin is tested by taking it off the pool.
     """
     smaller = None if reports_peaks else os.environ.get(HEADROOM_CAP_VARIABLE)
     return int(smaller or os.environ.get(CAP_VARIABLE, "0"))

@@ -15,7 +15,7 @@ from .wire import Event
 _MAX_CHARACTERS = 10_000
 _OUT_OF_MEMORY = re.compile(
     "OOM when allocating|failed to allocate memory|_ALLOC_FAILED|Dst tensor is not initialized"
-    # A convolution that finds no room for its scratch says only that it found no algorithm.
+    # A convolution that finds no room for its workspace says only that it found no algorithm.
     "|No algorithm worked|Failed to get convolution algorithm|failed to allocate the scratch space"
     "|CUDA_ERROR_OUT_OF_MEMORY|Out of memory while trying to allocate"
 )
@@ -33,13 +33,13 @@ class Cause(str, Enum):
     DEVICE_MEMORY = "device_memory"  # this means host memory if there is no GPU
     DISK_FULL = "disk_full"
     NOT_FINITE = "not_finite"
-    REFUSED = "refused"
+    REFUSED = "refused"  # the config, a record or a checkpoint was rejected
     UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
 class Failed(Event):
-    """A job raised an error. By default `cause` assumes that the Object Detection API raised it."""
+    """A job raised an error. If `cause` is not given, it is inferred from the type and message."""
 
     error_type: str
     message: str
@@ -70,7 +70,7 @@ def _allocation_line(message: str) -> str | None:
 
 
 def _from_api(error: BaseException) -> bool:
-    """Whether the Object Detection API raised it. autotune's own errors say nothing of a config."""
+    """Whether the Object Detection API raised the error, so that the config may be to blame."""
     files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
     return (
         str(error).startswith("Restoring from checkpoint")

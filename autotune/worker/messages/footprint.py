@@ -25,4 +25,4 @@ class Weighed(Event):
     peak_bytes: int
     state_bytes: int
     weight_bytes: int
-    graph_operations: int | None = None
+    graph_operations: int | None = None  # the number of ops in a TF2 training step's graph

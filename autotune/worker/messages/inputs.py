@@ -16,9 +16,9 @@ class Describe(Job):
 class Fetch(Job):
     """Asks for a local copy of the start of some remote files, which only TensorFlow can read."""
 
-    pattern: str
-    folder: str
-    max_bytes: int
+    pattern: str  # a glob, such as gs://bucket/train-*
+    folder: str  # where the copies go
+    max_bytes: int  # for all the copies together
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ class Build(Job):
     """Asks the trainer to build a config's parts, and to send Refused for each that fails."""
 
     config_path: str
-    with_model: bool
+    with_model: bool  # False builds only the evaluators, the optimizer and the augmentations
 
 
 @dataclass(frozen=True)
 class Refused(Event):
     """Reports an error that the Object Detection API raised during a build."""
 
-    path: list[str | int]  # of the block in the config
+    path: list[str | int]  # the field names and list indices that lead to the config's block
     error_type: str
     message: str
     choices: list[str]  # values that would work for the setting, if any are known
@@ -51,14 +51,14 @@ class Description(Event):
 
     python_version: str
     tensorflow_version: str
-    descriptors_base64: str
-    feature_extractors: dict[str, dict[str, list[str]]]  # by generation, then by family
-    source_files: list[str]
+    descriptors_base64: str  # a FileDescriptorSet of the config's and the label map's protos
+    feature_extractors: dict[str, dict[str, list[str]]]  # by "tf1" or "tf2", then "ssd" and so on
+    source_files: list[str]  # if one of these changes, a cached description is out of date
 
 
 @dataclass(frozen=True)
 class Fetched(Event):
-    """Reports one local copy, and whether it holds the whole remote file."""
+    """Reports one local copy. `whole` is False if it is cut short, or if any file was skipped."""
 
     remote: str
     local: str

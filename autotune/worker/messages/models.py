@@ -8,7 +8,7 @@ from typing import Any
 
 from .wire import Event, Job, WorstCase
 
-# The driver and a supervised training exchange these files in the job's `exchange_dir`.
+# The driver and a Train job exchange these files in the job's `exchange_dir`.
 STOP_FILE = "stop"
 DETECTIONS_FILE = "detections.npz"
 
@@ -26,21 +26,21 @@ class Train(Job):
 
     It ends early after `max_train_seconds` from the first step, or at `stop_at`.
 
-    With an `exchange_dir` the training is supervised, and the fields after it apply. It reports
-    each checkpoint, and saves and stops once STOP_FILE is there. It scores the validation set every
+    With an `exchange_dir`, the fields after that one apply too. The job then reports each checkpoint,
+    and saves and stops once STOP_FILE is in that folder. It scores the validation set every
     `score_every` steps: never for 0, and as often as time allows for None.
     """
 
     config_path: str
     model_dir: str
-    steps: int
-    max_steps_per_call: int
-    explosion_factor: float
+    steps: int  # the step to end at, which counts any steps that are resumed
+    max_steps_per_call: int  # the upper bound on `train_loop`'s `num_steps_per_iteration`
+    explosion_factor: float  # a loss of this many times the starting loss counts as divergence
     max_train_seconds: float = math.inf
     stop_at: float = math.inf  # a reading of `time.time()`
     worst_case: WorstCase | None = None
     exchange_dir: str | None = None
-    resume_from: str | None = None
+    resume_from: str | None = None  # a checkpoint's prefix. None means the latest in `model_dir`
     save_every_seconds: float = math.inf
     score_every: int | None = 0
     held_out_batches: float = 0.0  # The size of the validation set, in training batches.
@@ -61,10 +61,10 @@ class Evaluate(Job):
 class Load(Job):
     """Load the model that later jobs run. A checkpoint needs its config, and TFLite its `interface`."""
 
-    form: str
+    form: str  # CHECKPOINT, SAVED_MODEL or TFLITE
     path: str
     config_path: str | None = None
-    interface: dict[str, Any] | None = None
+    interface: dict[str, Any] | None = None  # as in the Exported event
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,9 @@ class Export(Job):
     config_path: str
     path: str
     scratch: str
-    form: str
-    quantize: str | None
-    input_type: str
+    form: str  # the file format: SAVED_MODEL or TFLITE
+    quantize: str | None  # for TFLite: "float16" or "int8"
+    input_type: str  # for TFLite: "float32" or "uint8"
     calibration_path: str | None  # The records on which an int8 model is calibrated.
 
 
@@ -142,11 +142,11 @@ class Detected(Event):
 
 @dataclass(frozen=True)
 class Found(Event):
-    """The detections in one photo. Classes count from 0, and boxes are as in a detections file."""
+    """The detections in one photo. Classes count from 0, and a box is ymin, xmin, ymax, xmax."""
 
     classes: list[int]
     scores: list[float]
-    boxes: list[list[float]]
+    boxes: list[list[float]]  # in fractions of the photo's height and width
 
 
 @dataclass(frozen=True)
@@ -160,8 +160,8 @@ class Exported(Event):
 class Done(Event):
     """The job has ended. `refusal` tells the user why a checkpoint or an export cannot be used."""
 
-    divergence: str | None = None
-    checkpoint: str | None = None
+    divergence: str | None = None  # how the loss diverged, in words
+    checkpoint: str | None = None  # the prefix of a Train job's latest checkpoint
     ap: float | None = None
     ap50: float | None = None
     refusal: str | None = None

@@ -18,19 +18,19 @@ class Probe(Job):
     config_path: str
     seed: int
     learning_rates: list[float]  # one for each step. The last also holds for any later steps
-    epsilon: float | None
+    epsilon: float | None  # the optimizer's, if it has one
     until_step: int
-    explosion_factor: float
+    explosion_factor: float  # a loss of this many times the starting loss counts as divergence
     max_train_seconds: float = math.inf
     stop_at: float = math.inf
     first_step: int = 0
     resume_from: str | None = None  # the prefix of a checkpoint of `first_step`
     save_to: str | None = None  # a folder, which becomes a model folder that `train_loop` resumes
     final_step: int | None = None  # the last step of the config's whole training
-    detections_path: str | None = None
-    validation_images: int = 0
+    detections_path: str | None = None  # without this, the model is neither scored nor saved
+    validation_images: int = 0  # the most that are scored
     worst_case: WorstCase | None = None
-    times_input: bool = False
+    times_input: bool = False  # whether to time the input pipeline alone after the last step
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Ready(Event):
 class Built(Event):
     """The model is built, and has not yet run a training step."""
 
-    restored_variables: int | None
+    restored_variables: int | None  # how many the fine-tuning checkpoint set, if there is one
     weight_bytes: int | None = None
-    inherited_steps: int | None = None
-    graph_operations: int | None = None
+    inherited_steps: int | None = None  # the step count restored from the fine-tuning checkpoint
+    graph_operations: int | None = None  # the number of ops in a TF2 training step's graph
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Trained(Event):
     """The training steps are over. The memory of any scoring that follows is not counted."""
 
     peak_gpu_bytes: int | None
-    input_seconds: float | None = None  # to read one batch when none is prefetched
+    input_seconds: float | None = None  # the time to read one batch when none is prefetched
 
 
 @dataclass(frozen=True)

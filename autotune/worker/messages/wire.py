@@ -23,11 +23,11 @@ Emit = Callable[[Event], None]  # sends an event to the driver
 
 @dataclass(frozen=True)
 class WorstCase:
-    """The records that need most memory. One is read from `path` after every `spacing` others."""
+    """A file, `path`, of the training records that need most memory, to be mixed into the input."""
 
     path: str
-    records: int
-    spacing: int
+    records: int  # how many the file holds
+    spacing: int  # how many ordinary records are read before each of them
 
 
 def encode(message: Job | Event) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from types import SimpleNamespace
 from typing import Any, Iterator
 from unittest import mock
 
@@ -13,17 +14,11 @@ from object_detection.utils import variables_helper
 _MIN_SHARE = 0.25
 
 
-class Restored:
-    """How many variables were loaded from the checkpoint."""
-
-    variables: int | None = None
-
-
 @contextlib.contextmanager
-def counted() -> Iterator[Restored]:
-    """Count the variables that are loaded in this block, and raise ValueError if too few are."""
+def counted() -> Iterator[SimpleNamespace]:
+    """Yield an object whose `variables` counts those loaded in this block. Too few raise ValueError."""
     available_in = variables_helper.get_variables_available_in_checkpoint
-    restored = Restored()
+    restored = SimpleNamespace(variables=None)
 
     def count(wanted: Any, *args: Any, **kwargs: Any) -> Any:
         available = available_in(wanted, *args, **kwargs)

@@ -14,7 +14,7 @@ from ..compat import absent_module
 
 
 def supply_missing() -> None:
-    """Add the missing names. Call it once, in TF1 mode, before importing `object_detection`."""
+    """Add the missing names. Call this once, in TF1 mode, before importing `object_detection`."""
     if tf.__version__.startswith("1."):
         return
     ops = importlib.import_module("tensorflow.python.framework.ops")

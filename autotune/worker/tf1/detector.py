@@ -21,7 +21,7 @@ class Detector:
             model = model_builder.build(configs["model"], is_training=False, add_summaries=False)
             dataset = inputs.eval_input(eval_config, reader, configs["model"], model=model)
             self._images = tf.data.make_initializable_iterator(
-                runtime.quick_to_close(dataset.take(max_images))
+                runtime.without_autotuner(dataset.take(max_images))
             )
             features, labels = self._images.get_next()
             image, true_shape = features["image"], features["true_image_shape"]

@@ -18,7 +18,7 @@ from .inference import Checkpoint
 
 
 def export(job: messages.Export, loaded: Checkpoint) -> dict[str, Any]:
-    """Write the SavedModel to `job.path` and the frozen graph beside it. Return their description."""
+    """Write the SavedModel to `job.path` and the frozen graph beside it. Return the signature."""
     pipeline = config_util.create_pipeline_proto_from_configs(runtime.read_configs(job.config_path))
     # The profiler only prints the graph's size, and it needs `tf.contrib`.
     no_profiler = mock.patch.object(exporter, "profile_inference_graph")

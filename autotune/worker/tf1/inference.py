@@ -16,7 +16,7 @@ class Records:
     """A reader's records, decoded by the Object Detection API. They can be iterated repeatedly."""
 
     def __init__(self, reader: Any) -> None:
-        self.reader = reader
+        self.reader = reader  # the config's InputReader message
         with tf.Graph().as_default():
             self._iterator = tf.data.make_initializable_iterator(dataset_builder.build(reader))
             self._next = self._iterator.get_next()

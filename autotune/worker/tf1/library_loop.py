@@ -97,7 +97,7 @@ def train(job: messages.Train, emit: messages.Emit) -> messages.Done:
         watched = mock.patch.object(_learning, "train", _Loop(job, watch, supervisor).run)
         # The script would overwrite a pipeline.config in the folder, which may be the user's own.
         no_copy = mock.patch.object(script.tf.gfile, "Copy")
-        worst = worst_case.first(job.worst_case)
+        worst = worst_case.mixed_in(job.worst_case)
         with watched, no_copy, worst, checkpoints.counted(), contextlib.suppress(_Stop):
             script.main(None)
         emit(messages.Trained(runtime.gpu_peak_bytes()))
@@ -129,4 +129,4 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
             summaries,
             graph_rewriter_builder.build(rewriter, is_training=False) if rewriter else None,
         )
-    return runtime.scored(metrics)
+    return runtime.done_with_aps(metrics)

@@ -33,14 +33,13 @@ class Model(WarmModel):
         self._has_averages = configs["train_config"].optimizer.use_moving_average
         self._reader: Reader | None = None
         self._input_key = b""
-        self._detector: Detector | None = None
         self.select_input(configs, worst)
 
         train_config, rewriter = configs["train_config"], configs.get("graph_rewriter_config")
         train_config.sync_replicas = False
         fed = mock.patch.object(trainer, "create_input_queue", self._placeholders)
         tunable = mock.patch.object(optimizer_builder, "build", self._optimizer)
-        kept = mock.patch.object(trainer.slim.learning, "train", self._keep)
+        kept = mock.patch.object(trainer.slim.learning, "train", self._keep_operations)
         with fed, tunable, kept, checkpoints.counted() as restored:
             trainer.train(
                 create_tensor_dict_fn=None,
@@ -94,7 +93,7 @@ class Model(WarmModel):
         optimizer._epsilon = self._epsilon
         return optimizer, []
 
-    def _keep(self, train_op: Any, init_fn: Any, **_settings: Any) -> None:
+    def _keep_operations(self, train_op: Any, init_fn: Any, **_settings: Any) -> None:
         """Replace slim's training loop, and keep the operations that it would have run."""
         step_count = tf.train.get_global_step()
         known = {id(variable) for variable in (*self._weights, step_count)}
@@ -123,8 +122,8 @@ class Model(WarmModel):
         assert self._reader is not None
         return self._reader.next_batch()
 
-    def step(self, batch: Batch, rate: float, epsilon: float | None) -> float:
-        feed = {self._rate: rate, self._epsilon: epsilon or 0.0}
+    def step(self, batch: Batch, learning_rate: float, epsilon: float | None) -> float:
+        feed = {self._rate: learning_rate, self._epsilon: epsilon or 0.0}
         for placeholders, image in zip(self._batch, batch):
             feed.update((placeholders[key], image[key]) for key in placeholders)
         try:
@@ -135,7 +134,7 @@ class Model(WarmModel):
             raise
 
     def update_batch_norm(self, batch: Batch) -> None:
-        self.step(batch, rate=0.0, epsilon=1.0)
+        self.step(batch, learning_rate=0.0, epsilon=1.0)
 
     def weights(self) -> State:
         return self._session.run(self._weights)
@@ -157,12 +156,9 @@ class Model(WarmModel):
         self.restore([reader.get_tensor(variable.op.name) for variable in self._variables])
 
     def detect(self, configs: dict[str, Any], max_images: int) -> Iterable[ImageDetections]:
-        self._detector = self._detector or Detector(configs, max_images)
-        return self._detector.run(dict(zip(self.weight_names, self.weights())))
-
-    def detect_again(self, image: ImageDetections) -> None:
-        assert self._detector is not None
-        self._detector.detect(image.features["image"], image.features["true_image_shape"])
+        detector: Detector = self._detector or Detector(configs, max_images)
+        self._detector = detector
+        return detector.run(dict(zip(self.weight_names, self.weights())))
 
 
 def is_bad_loss(error: Exception) -> bool:

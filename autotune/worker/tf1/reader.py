@@ -1,6 +1,6 @@
 """Runs the input reader and queues of `legacy/train.py` in a graph of their own.
 
-The batches are fed to the model's graph, so other augmentations need no new model.
+The batches are fed to the model's graph, so the augmentations can change without a new model.
 """
 
 from __future__ import annotations
@@ -21,12 +21,12 @@ def next_record(reader_config: Any) -> Any:
 
 
 class Reader:
-    """Produces training batches. With `worst`, it lets its queues fill once, to reach its peak."""
+    """Produces training batches. Given `worst`, it lets its queues fill once, to reach peak memory."""
 
     def __init__(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
         train_config, reader_config = configs["train_config"], configs["train_input_config"]
         reader_config.num_epochs = 0
-        with tf.Graph().as_default(), tf.device("/cpu:0"), worst_case.first(worst):
+        with tf.Graph().as_default(), tf.device("/cpu:0"), worst_case.mixed_in(worst):
             self.tensors = create_input_queue(
                 train_config.batch_size,
                 lambda: next_record(reader_config),

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 
 from .. import runtime
 
-_STILL_FILLING_SECONDS = 2.0
+_STILL_FILLING_SECONDS = 2.0  # queues that do not change for this long have stopped filling
 _MAX_FILLING_SECONDS = 20.0
 
 

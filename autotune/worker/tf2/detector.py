@@ -32,7 +32,7 @@ class Detector:
         dataset = runtime.without_autograph(
             lambda _: inputs.eval_input(eval_config, reader, configs["model"], model=model)
         )
-        self._images: Iterable[Any] = runtime.quick_to_close(dataset.take(max_images))
+        self._images: Iterable[Any] = runtime.without_autotuner(dataset.take(max_images))
         features, labels = dataset.element_spec
         large = [features["image"], labels.get("groundtruth_instance_masks")]
         values = [spec.shape[1:].num_elements() for spec in large if spec is not None]

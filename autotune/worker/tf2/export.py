@@ -20,9 +20,10 @@ from .inference import Checkpoint, Records
 
 
 def export(job: messages.Export, loaded: Checkpoint) -> dict[str, Any]:
-    """Write the export to `job.path`, and return the description of its input and outputs."""
+    """Write a SavedModel or TFLite file to `job.path`. Return its input's and outputs' descriptions."""
     pipeline = config_util.create_pipeline_proto_from_configs(runtime.read_configs(job.config_path))
-    # The exporters know nothing of averaged weights, so they get a checkpoint of the loaded ones.
+    # The exporters ignore a checkpoint's moving averages. If the config uses those, `loaded.model`
+    # has them as its weights, so the exporters are given a new checkpoint of that model.
     weights, exported = (os.path.join(job.scratch, name) for name in ("weights", "exported"))
     prefix = tf.train.CheckpointManager(tf.train.Checkpoint(model=loaded.model), weights, 1).save()
     if job.form == messages.SAVED_MODEL:
@@ -46,7 +47,7 @@ def export(job: messages.Export, loaded: Checkpoint) -> dict[str, Any]:
 def _save_for_tflite(
     job: messages.Export, pipeline: Any, prefix: str, folder: str
 ) -> dict[str, Any]:
-    """Write the SavedModel that the converter reads, and describe the finished TFLite file."""
+    """Write the SavedModel that the converter reads, and return the TFLite file's description."""
     config = getattr(pipeline.model, pipeline.model.WhichOneof("model"))
     if pipeline.model.HasField("ssd"):
         limit = config.post_processing.batch_non_max_suppression.max_total_detections
@@ -102,6 +103,7 @@ def _normalisation_of(model: Any) -> tuple[list[float], list[float]]:
 
 
 def _calibration_inputs(job: messages.Export, spec: dict[str, Any]) -> Iterator[list[Any]]:
+    """Yield the images that set an int8 model's ranges. `spec` describes the model's input."""
     reader = input_reader_pb2.InputReader(num_epochs=1, shuffle=False, num_readers=1)
     reader.num_parallel_map_calls = DECODED_AT_ONCE
     reader.tf_record_input_reader.input_path.append(job.calibration_path)

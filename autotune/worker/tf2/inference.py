@@ -16,9 +16,9 @@ class Records:
     """A reader's records, decoded by the Object Detection API. They can be iterated repeatedly."""
 
     def __init__(self, reader: Any) -> None:
-        self.reader = reader
+        self.reader = reader  # the config's InputReader message
         dataset = runtime.without_autograph(lambda _: dataset_builder.build(reader))
-        self._dataset = runtime.quick_to_close(dataset)
+        self._dataset = runtime.without_autotuner(dataset)
 
     def __iter__(self) -> Iterator[Arrays]:
         return map(arrays, self._dataset)

@@ -31,12 +31,12 @@ _stopped: list[_Stop] = []
 
 
 def _steps_per_call(steps: int, at_most: int) -> int:
-    """Return the most steps per call that divide `steps`. With any other, the loop overshoots."""
+    """Return the largest divisor of `steps` up to `at_most`. `train_loop` overshoots with others."""
     return next(size for size in range(at_most, 0, -1) if steps % size == 0)
 
 
 class _Observer:
-    """Sees each loss when the loop writes its summary, which is before it saves a checkpoint."""
+    """Replaces `train_loop`'s summary and checkpoint functions, to see each loss before any save."""
 
     def __init__(
         self, watch: LoopWatch, steps_per_call: int, supervisor: Supervisor | None
@@ -46,7 +46,7 @@ class _Observer:
         # Steps are counted here, because a "full" fine-tuning checkpoint changes the loop's count.
         self._steps = itertools.count(watch.first_step + steps_per_call, steps_per_call)
         self._summary_every = steps_per_call * -(-_LIBRARY_SUMMARY_EVERY_STEPS // steps_per_call)
-        # A confirmation is short, and has to see the memory that summaries take at its first step.
+        # A run without a supervisor measures memory, so it writes summaries at its very first step.
         self._first_summary = watch.first_step % (
             steps_per_call if supervisor else self._summary_every
         )
@@ -108,7 +108,7 @@ def train(job: messages.Train, emit: messages.Emit) -> messages.Done:
     scalars = mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar)
     manager = mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager)
     summaries = mock.patch.object(_LOOPS_TF.summary, "record_if", observer.record_if)
-    worst = worst_case.first(job.worst_case)
+    worst = worst_case.mixed_in(job.worst_case)
     with tf.distribute.MirroredStrategy().scope(), scalars, manager, summaries, worst:
         with contextlib.suppress(_Stop):
             model_lib_v2.train_loop(
@@ -172,7 +172,7 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
     batch = "batch_size: 1" if job.one_at_a_time else ""
     once = mock.patch.object(model_lib_v2, "eager_eval_loop", evaluate_and_stop)
     quick = mock.patch.object(
-        inputs, "eval_input", lambda **kwargs: runtime.quick_to_close(eval_input(**kwargs))
+        inputs, "eval_input", lambda **kwargs: runtime.without_autotuner(eval_input(**kwargs))
     )
     prefix = job.checkpoint or tf.train.latest_checkpoint(job.model_dir)
     chosen = mock.patch.object(model_lib_v2.tf.train, "checkpoints_iterator", return_value=[prefix])
@@ -187,4 +187,4 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
             checkpoint_dir=job.model_dir,
             timeout=0,
         )
-    return runtime.scored(metrics)
+    return runtime.done_with_aps(metrics)

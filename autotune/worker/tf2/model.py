@@ -30,7 +30,6 @@ class Model(WarmModel):
         self._datasets: dict[bytes, Any] = {}
         self._input_key = b""
         self._batches: Any = None
-        self._detector: Detector | None = None
         self._forward: Any = None  # the traced forward pass, which only scoring needs
         self._averager: Any = None  # the optimizer's wrapper that keeps moving averages
         random.seed(seed)
@@ -96,7 +95,7 @@ class Model(WarmModel):
         config = type(self._configs["train_config"].optimizer)()
         config.CopyFrom(self._configs["train_config"].optimizer)
         if config.HasField("rms_prop_optimizer"):
-            config.rms_prop_optimizer.decay = 0.0  # the caller folds it into the learning rate
+            config.rms_prop_optimizer.decay = 0.0  # a job's learning rates already include it
         optimizer, _ = optimizer_builder.build(config, global_step=self._step_count)
         self._averager = optimizer if config.use_moving_average else None
         if self._averager:  # Averages never feed back into training, so only checkpoints have them.
@@ -156,7 +155,7 @@ class Model(WarmModel):
                 model=self._model,
                 input_context=context,
             )
-            return runtime.quick_to_close(batches.repeat())
+            return runtime.without_autotuner(batches.repeat())
 
         def distributed(_autograph: bool) -> Any:
             if self._strategy.num_replicas_in_sync == 1:
@@ -165,15 +164,15 @@ class Model(WarmModel):
 
         self._batches = None
         if key not in self._datasets:
-            with worst_case.first(worst):
+            with worst_case.mixed_in(worst):
                 self._datasets[key] = runtime.without_autograph(distributed)
         self._batches, self._input_key = iter(self._datasets[key]), key
 
     def next_batch(self) -> Batch:
         return next(self._batches)
 
-    def step(self, batch: Batch, rate: float, epsilon: float | None) -> float:
-        self._learning_rate.assign(rate)
+    def step(self, batch: Batch, learning_rate: float, epsilon: float | None) -> float:
+        self._learning_rate.assign(learning_rate)
         if epsilon is not None:
             self._epsilon.assign(epsilon)
         return float(self._traced_step(batch))
@@ -193,7 +192,7 @@ class Model(WarmModel):
             variable.assign(value)
 
     def checkpoint_name(self, step: int) -> str:
-        return "ckpt-0"  # the loop numbers its own checkpoints from 1
+        return "ckpt-0"  # `train_loop` numbers its own checkpoints from 1
 
     def _checkpoint(self, with_optimizer: bool) -> Any:
         optimizer = {"optimizer": self._averager or self._optimizer} if with_optimizer else {}
@@ -203,16 +202,13 @@ class Model(WarmModel):
         for weight in self._model.trainable_variables if self._averager else ():
             self._averager.get_slot(weight, "average").assign(weight)
         checkpoint = self._checkpoint(resumable or bool(self._averager))
-        checkpoint.save_counter.assign(0)  # Reading it creates it, and the exporters require it.
+        checkpoint.save_counter.assign(0)  # This creates the counter, which the exporters need.
         checkpoint.write(prefix)
 
     def load(self, prefix: str) -> None:
         self._checkpoint(with_optimizer=True).restore(prefix).expect_partial()
 
     def detect(self, configs: dict[str, Any], max_images: int) -> Iterable[ImageDetections]:
-        self._detector = self._detector or Detector(self._model, configs, max_images)
-        return self._detector
-
-    def detect_again(self, image: ImageDetections) -> None:
-        assert self._detector is not None
-        self._detector.detect(image.features["image"], image.features["true_image_shape"])
+        detector: Detector = self._detector or Detector(self._model, configs, max_images)
+        self._detector = detector
+        return detector

@@ -13,15 +13,15 @@ _MIN_SECONDS_BETWEEN_EVENTS = 0.25
 
 
 class LoopWatch:
-    """Sends a loop's losses to the driver, times its calls, and says when it should stop."""
+    """Sends a training loop's losses to the driver, and sets `finished` when the loop should stop."""
 
     def __init__(self, job: messages.Train, first_step: int, emit: messages.Emit) -> None:
         self.first_step = first_step
         self.finished = first_step >= job.steps
         self.divergence: str | None = None
-        self.start_seconds = 0.0  # until the end of the loop's first call
+        self.start_seconds = 0.0  # until the first call of the loop's step function has ended
         self.call_seconds = 0.0  # the duration of the latest call after the first
-        self.step_seconds = 0.0  # the mean since the first call
+        self.step_seconds = 0.0  # the mean for one step since then. A call may run several steps
         self._job = job
         self._emit = emit
         self._losses = LossWatch(job.explosion_factor, first_step=first_step)

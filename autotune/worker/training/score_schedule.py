@@ -4,8 +4,8 @@ from __future__ import annotations
 
 _TIME_SHARE = 0.1
 _MAX_SCORES = 20
-# These estimate the first score's cost; later ones are measured. Tracing inference took about half
-# of the loop's start-up, and a forward pass is about a third of a training step.
+# These estimate the first score's time, with a margin; later ones are measured. Tracing inference
+# took about half of the training's start-up, and a forward pass about a third of a training step.
 _SETUP_SHARE_OF_START = 0.6
 _BATCH_SHARE_OF_STEP = 0.5
 
@@ -28,9 +28,9 @@ class ScoreSchedule:
         self._score_seconds: float | None = None
 
     def is_due(self, step: int, start_seconds: float, step_seconds: float) -> bool:
-        """Return whether to score this step. The driver scores the last step separately."""
+        """Return whether to score this step, given the training's start-up and mean step times."""
         before, self._seen_step = self._seen_step, step
-        if self._every == 0 or step >= self._last_step:
+        if self._every == 0 or step >= self._last_step:  # the driver scores the last step itself
             return False
         if step // self._interval == before // self._interval:
             return False

@@ -75,7 +75,7 @@ class Supervisor:
         self._emit(messages.Scoring(step))
         try:
             setup_seconds = self._thread.submit(self._detect, prefix).result()
-        except Exception as error:  # The driver resumes, and scores in a separate worker.
+        except Exception as error:  # The driver then trains and scores in separate workers.
             traceback.print_exc()
             self._watch.finished = True
             message = str(error).strip().partition("\n")[0][:200]
