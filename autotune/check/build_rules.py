@@ -1,4 +1,4 @@
-"""Plans a trial build of a config by the trainer, and turns the build's errors into findings."""
+"""Plans a test build of a config's model and input pipeline, and turns its errors into findings."""
 
 import copy
 import re
@@ -35,12 +35,12 @@ _ENVIRONMENT_ERRORS = (
 class Plan:
     """Holds everything that a build depends on, apart from the trainer.
 
-    Settings that cannot change the outcome are removed from `config`, so that a cached result stays
-    valid when they change. Its paths are bare file names.
+    Settings that cannot change the outcome get fixed values in `config`, so that a cached result
+    stays valid when the user changes them. The config's paths are bare file names.
     """
 
-    config: Any
-    files: dict[str, bytes]
+    config: Any  # a TrainEvalPipelineConfig message
+    files: dict[str, bytes]  # the contents of the label maps and of one record, by file name
     checkpoint_files: dict[str, Path]  # by the name of the link that will point to each
     with_model: bool  # If false, the model, its input and its checkpoint are not tried.
 
@@ -66,7 +66,7 @@ class Refusal:
     error_type: str
     message: str
     choices: Sequence[str] = ()  # values that would be accepted
-    feature_maps: int | None = None
+    feature_maps: int | None = None  # how many the feature extractor gave, if that is known
 
     @property
     def of_the_trainer(self) -> bool:
@@ -172,7 +172,7 @@ def _known_error(config: Document, refusal: Refusal, summary: str) -> tuple[Fiel
 
 
 def _by_named_fields(config: Document, block: FieldPath, summary: str) -> tuple[FieldPath, str]:
-    """Find the fields that a message names, and add their values, which it usually omits."""
+    """Return the field that an error's message names, and a fix that quotes the field's value."""
     fields = [
         (*path, field.name)
         for path, inner in blocks_in(config.get(block), block)

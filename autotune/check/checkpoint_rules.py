@@ -30,7 +30,7 @@ def type_of(config: Document) -> str:
 
 
 def fitted_to(config: Document, saved: Checkpoint) -> Document:
-    """Set the checkpoint version and type that can load this checkpoint."""
+    """Return the config with a fine_tune_checkpoint_version and _type that can load `saved`."""
     if saved.object_based:
         config = config.set(VERSION, Symbol("V2"))
     if saved.type and not _type_fits(config, saved):
@@ -52,7 +52,7 @@ def forgotten_checkpoint(config: Document, context: Context) -> Iterator[Finding
     commented_out = re.search(r"#.*fine_tune_checkpoint\s*:", config.text)
     intended = commented_out or any(map(config.has, (CHECKPOINT, TYPE, VERSION, _FROM_DETECTOR)))
     if intended and context.is_small and not config.get(CHECKPOINT):
-        message = f"the config was written for fine-tuning, but it names no fine_tune_checkpoint, so training starts from scratch with random weights. A model learns little that way from {counted(context.records or 0, 'image')}. Name a checkpoint, or pass --no-checkpoint if you mean this"
+        message = f"the config was written for fine-tuning, but it names no fine_tune_checkpoint, so training starts from scratch with random weights. A model learns little that way from {counted(context.records or 0, 'image')}. Name a checkpoint, or pass --no-checkpoint to train from scratch"
         yield config.warning(CHECKPOINT, message)
 
 

@@ -33,16 +33,14 @@ _ZOO_BATCHES = {
     (0.9, 0.3): 1024,
     (4.0, 0.02667): 1024,
 }
-_MIN_BATCH_RATIO = 8
+_MIN_BATCH_RATIO = 8  # The zoo's batch must be this many times the user's to be reported.
 _SMALL_DATA_RECORDS = 10_000  # On larger sets long runs are normal: the zoo has 3,500 epochs.
 _ENOUGH_EPOCHS, _ENOUGH_STEPS = 300, 2000
 _TOO_LONG = 2.5  # A run is too long at this multiple of `enough_steps`.
-_MAX_WARMUP_SHARE, _WARMUP_SHARE = 0.2, 0.1
+_MAX_WARMUP_SHARE, _WARMUP_SHARE = 0.2, 0.1  # of num_steps: the limit, and what the fix sets
 _COMPLETE_SHARE = 0.8  # At this point of a cosine, a tenth of the learning rate is left.
 _MAX_IDLE_SHARE = 0.05  # This share of the steps may have a learning rate of 0.
-_LAST_BOUNDARY_SHARE = (
-    0.9  # The fix moves a manual schedule's last drop to this share of the steps.
-)
+_LAST_BOUNDARY_SHARE = 0.9  # of num_steps: where the fix puts a manual schedule's last drop
 _EPOCHS_WORTH_A_DECAY = 5  # The zoo's TF1 Faster R-CNNs stop after two epochs, with no decay.
 # The share of batch norm's initial statistics that may remain after training. With FPNLite on three
 # data sets, 0.25% did no harm, and 5% cost nine tenths of the AP.
@@ -51,7 +49,7 @@ _MAX_INITIAL_SHARE, _TARGET_INITIAL_SHARE = 0.003, 0.001
 
 @dataclass(frozen=True)
 class Context:
-    """Holds the config's generation, and the number of training records if it is known."""
+    """Holds whether the config is for TF1 or TF2, and its number of training records if known."""
 
     generation: Generation
     records: int | None
@@ -75,7 +73,7 @@ class Contradiction:
 
     def finding(self, config: Document) -> Finding:
         fix = f"Set {self.setting} to {_formatted(self.edits[self.place])}"
-        others = ", and the others to match" if len(self.edits) > 1 else ""
+        others = ", and change the related values to match" if len(self.edits) > 1 else ""
         return config.warning(self.place, f"{self.problem}. {fix}{others}")
 
 
@@ -201,12 +199,13 @@ def slow_moving_average(config: Document, context: Context) -> Contradiction | N
     kept = config.get(schedule.OPTIMIZER).use_moving_average
     used = kept and config.message.eval_config.use_moving_averages
     paths = [schedule.AVERAGE_DECAY] if used and not context.generation.average_warms_up else []
-    return _slow_average(config, paths, "moving_average_decay", "weights in the model that is used")
+    return _slow_average(config, paths, "moving_average_decay", "weights in the averaged model")
 
 
 def _slow_average(
     config: Document, decays: Iterable[FieldPath], setting: str, what: str
 ) -> Contradiction | None:
+    """Find the decays that leave too much of the initial value. `what` names that value."""
     steps = config.get(NUM_STEPS)
     left = {path: config.get(path) ** steps for path in decays if 0 < config.get(path) < 1}
     slow = sorted((p for p in left if left[p] > _MAX_INITIAL_SHARE), key=lambda p: -left[p])

@@ -12,7 +12,7 @@ from autotune.data import example as ex
 from autotune.pipeline import family, paths
 from autotune.pipeline.document import Document, FieldPath
 
-# A problem in this share of a set's boxes or records is a warning, or makes the set unusable.
+# A problem is a warning at the first share of a set's boxes or records, and worse above the second.
 _WARNING_SHARE = 0.25
 _UNUSABLE_SHARE = 0.5
 _MIN_REPEATED_IMAGES = 4
@@ -28,7 +28,7 @@ _NOT_SCORED = {
 
 
 def findings(config: Document, reader: Reader) -> Iterator[Finding]:
-    """Check the records of one reader."""
+    """Check one reader's records as a whole, and note if only some of them were read."""
     scanned, summary = reader.scanned, reader.scanned.summary
     if not scanned.whole:
         message = f"{counted(summary.records, 'record')} were checked, which is {format_size(summary.record_bytes)} of {format_size(summary.total_bytes)} in {counted(summary.files, 'file')}. `autotune check` reads local files to their end"
@@ -47,18 +47,18 @@ def findings(config: Document, reader: Reader) -> Iterator[Finding]:
 
 def _useless_boxes(config: Document, reader: Reader) -> Iterator[Finding]:
     labels, summary = reader.scanned.labels, reader.scanned.summary
-    counts = {  # by the words that complete "N of the boxes ..."
-        "have zero size, so there is nothing in them to find. Look for an integer division in the script that wrote them": labels.zero_size,
-        "are tiny, under a pixel wide or high. Were they normalized twice? Divide pixels by the image's size once": labels.under_a_pixel,
+    counts = {  # Each key completes the sentence "N of the M boxes ...".
+        "have zero size, so there is nothing in them to find. Look for an integer division in the script that wrote them": labels.zero_size_boxes,
+        "are tiny, under a pixel wide or high. Were they normalized twice? Divide pixels by the image's size once": labels.subpixel_boxes,
     }
     if reader.for_evaluation:
         for start, flag in _NOT_SCORED.items():
             if any(metric.startswith(start) for metric in metrics_of(config)):
                 what = f"are marked `{flag}`, which the evaluation does not score. Write 0 there for ordinary objects"
-                counts[what] = labels.flagged[flag]
+                counts[what] = labels.flagged_boxes[flag]
     else:
         what = f"have an `{ex.WEIGHT}` of 0, and add nothing to the loss. Write 1.0, or leave the feature out"
-        counts[what] = labels.weightless
+        counts[what] = labels.zero_weight_boxes
     for what, count in counts.items():
         if count >= summary.boxes * _WARNING_SHARE:
             report = config.error if count > summary.boxes * _UNUSABLE_SHARE else config.warning
@@ -66,7 +66,7 @@ def _useless_boxes(config: Document, reader: Reader) -> Iterator[Finding]:
     height, width = family.size_of(config)
     if height and width and min(height, width) > 0 and not reader.for_evaluation:
         small = summary.tiny_boxes(height * width, _MIN_SIDE_PIXELS)
-        if small - labels.zero_size - labels.under_a_pixel > summary.boxes * _UNUSABLE_SHARE:
+        if small - labels.zero_size_boxes - labels.subpixel_boxes > summary.boxes * _UNUSABLE_SHARE:
             message = f"{small:,} of the {summary.boxes:,} boxes are tiny at the model's input of {height}x{width}: under {_MIN_SIDE_PIXELS}x{_MIN_SIDE_PIXELS} pixels, which is too small to find. Raise the input size, or cut the images into tiles"
             yield config.warning(reader.records_field, message)
 
@@ -76,7 +76,7 @@ def _blank_annotations(config: Document, reader: Reader) -> Iterator[Finding]:
     if labels.blank_mask_records == labels.decoded_mask_records > 0:
         message = f"every mask is blank in the {counted(labels.decoded_mask_records, 'record')} whose masks were decoded. Write a value above 0 where the object is"
         yield config.error(reader.records_field, message)
-    if labels.keypoints and not labels.visible_keypoints:
+    if labels.keypoints and not labels.labelled_keypoints:
         message = f"none of the {labels.keypoints:,} keypoints is labelled. Write 1 or 2 in `{ex.KEYPOINT_VISIBILITY}` for those that are"
         yield config.error(reader.records_field, message)
 
@@ -98,7 +98,7 @@ def _first_few(names: list[str], separator: str = ", ") -> str:
 
 
 def leaked_images(config: Document, train: Reader, validation: Reader) -> Iterator[Finding]:
-    """Warn of images that are in both sets. Too many of them make the validation set unusable."""
+    """Warn of validation images that are also trained on. Too many make that set unusable."""
     trained_on, images = train.scanned.labels.images, validation.scanned.labels.images
     if shared := [key for key in images if key in trained_on]:
         leaked = sum(images[key].records for key in shared)
@@ -124,7 +124,7 @@ def compare_readers(inspection: Inspection) -> Iterator[Finding]:
     if not field or not label_maps:
         return
     classes, highest = config.get(field), label_maps[0].highest_id
-    if classes > 0 and classes != highest:
+    if classes > 0 and classes != highest:  # It is an error if a box has an id above num_classes.
         checked = (r.scanned.summary for r in readers if r.expected.num_classes)
         used = max((n for summary in checked for n in summary.boxes_per_class), default=0)
         message = f"num_classes is {classes}, and the label map's ids go up to {highest}. Set `num_classes: {highest}`"
@@ -135,7 +135,7 @@ def _untrained_classes(
     config: Document, train: Reader, validation: Reader | None
 ) -> Iterator[Finding]:
     label_map, scanned = train.expected.label_map, train.scanned
-    # A record that was not read, or that was refused, may hold the class.
+    # A class may have boxes in a record that was not read, or that has an error.
     complete = scanned.whole and not scanned.file_problems and not scanned.has_bad_records
     remapped = "remap_labels" in family.augmentation_names(config)
     if not label_map or not complete or not scanned.summary.boxes or remapped:

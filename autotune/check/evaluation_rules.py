@@ -25,7 +25,7 @@ def metrics_of(config: Document) -> Sequence[str]:
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
-    """Check the evaluation's settings and num_epochs. No error here stops `autotune train`."""
+    """Check eval_config and num_epochs. These errors stop the API's scripts, but not autotune."""
     config = inspection.config
     yield from _too_few_epochs(inspection)
     averages = ("eval_config", "use_moving_averages")

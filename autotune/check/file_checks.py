@@ -1,4 +1,4 @@
-"""Finds and reads the files that a config names, and compares them with it and with each other."""
+"""Finds and reads the files that a config names, and checks them against it and one another."""
 
 import filecmp
 from collections.abc import Iterable, Iterator
@@ -40,7 +40,7 @@ class FileChecks:
     library: Library
     folders: tuple[Path, ...]  # where relative paths are looked for
     progress: Progress
-    read_moved_files: bool
+    read_moved_files: bool  # For a missing path, read the local file that it probably means.
     _copies: dict[Path, RemoteCopy] = field(default_factory=dict)  # by their local paths
 
     def run(self, max_scan_seconds: float) -> None:
@@ -64,7 +64,7 @@ class FileChecks:
         self._add(dataset_rules.compare_readers(self.result))
 
     def _add(self, findings: Iterable[Finding], unusable_reader: FieldPath = ()) -> None:
-        """Record findings. `unusable_reader` is the reader that they make unusable, if any."""
+        """Add findings to the result. They make `unusable_reader` unusable, if one is given."""
         for finding in findings:
             if copy := self._copies.get(Path(finding.file or "")):
                 finding = replace(finding, file=copy.remote)

@@ -12,7 +12,7 @@ from autotune.pipeline import family
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.knobs import TRAIN_READER
 
-# Each entry is a pair of opposite words.
+# These strings list pairs of opposite words, with a space between pairs.
 _HORIZONTAL = "left/right l/r lh/rh west/east links/rechts gauche/droite izquierda/derecha esquerda/direita sinistra/destra kiri/kanan 左/右"
 _VERTICAL = "down/up top/bottom north/south 上/下"
 _TURNING = "counterclockwise/clockwise anticlockwise/clockwise ccw/cw"

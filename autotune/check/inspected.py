@@ -24,7 +24,7 @@ class RemoteCopy:
     whole: bool
 
 
-Fetch = Callable[[str], list[RemoteCopy]]
+Fetch = Callable[[str], list[RemoteCopy]]  # copies the files that match a remote path
 # The names of the feature extractors, by generation ("tf1" or "tf2") and then by model family.
 Extractors = Mapping[str, Mapping[str, Sequence[str]]]
 
@@ -35,7 +35,7 @@ class Library:
 
     schema: Schema
     extractors: Extractors
-    fetch: Fetch | None  # copies the files at a remote path; None leaves remote files unread
+    fetch: Fetch | None  # None leaves remote files unread.
     generation: Generation = TF2  # of the trainer's TensorFlow
 
 
@@ -43,7 +43,7 @@ class Library:
 class Reader:
     """An input reader of the config, with the result of scanning its record files."""
 
-    path: FieldPath
+    path: FieldPath  # of the reader's block in the config
     files: tuple[Path, ...]
     expected: Expectations
     scanned: Scan
@@ -63,7 +63,7 @@ class Inspection:
 
     config: Document
     generation: Generation
-    inputs: list[Input] = field(default_factory=list)
+    inputs: list[Input] = field(default_factory=list)  # every path that the config names
     label_maps: dict[FieldPath, LabelMap] = field(default_factory=dict)  # by reader
     readers: list[Reader] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

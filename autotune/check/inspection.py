@@ -37,8 +37,8 @@ def inspect(
 ) -> Inspection:
     """Check a config and its files. Only a config that does not parse raises InputError.
 
-    With `read_moved_files`, a missing path's likely local file is checked in its place. That is
-    a guess, so commands that go on to use the data leave it off.
+    With `read_moved_files`, a path that leads nowhere is checked as the local file that it probably
+    means. That is a guess, so commands that go on to use the data leave it off.
     """
     source = encoding.read_text(path, encoding.MAX_CONFIG_BYTES)
     folders = (Path.cwd(), path.parent)
@@ -84,7 +84,7 @@ def inspect(
 def findings_after_edit(
     findings: list[Finding], inspection: Inspection, edited: Document
 ) -> list[Finding]:
-    """Update findings for an edited config: drop those that it fixes, and add any that it causes."""
+    """Return `findings` without those that an edit of the config fixes, and with any it causes."""
 
     def without_line(finding: Finding) -> Finding:  # An edit may move the lines.
         return replace(finding, file=None, line=None)

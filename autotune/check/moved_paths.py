@@ -12,10 +12,10 @@ from autotune.pipeline.paths import Input
 
 
 def find(config: Document, missing: Input, folders: tuple[Path, ...]) -> Input | None:
-    """Find the longest tail of a missing path that exists under one of `folders`.
+    """Return the input at the longest tail of its path that exists under `folders`, or None.
 
     The path is read as Windows would: either slash separates names, and case does not matter.
-    In the result, `written` is a path that works from the first folder, the working directory.
+    The result's `written` is the path to suggest. It works from `folders[0]`, the working directory.
     """
     path = missing.written
     if not path.isprintable():  # In "D:\tf\a", protobuf took the separators for escapes.

@@ -28,7 +28,7 @@ class Overrides:
     train_records: tuple[str, ...] = ()
     eval_records: tuple[str, ...] = ()
     label_map: str | None = None
-    checkpoint: str | None = None  # An empty string removes the checkpoint.
+    checkpoint: str | None = None  # An empty string removes fine_tune_checkpoint.
     train_steps: int | None = None  # Like --num_train_steps, it leaves the schedule unchanged.
 
     @property
@@ -44,9 +44,9 @@ def apply(
     folders: tuple[Path, ...],
     fetch: Fetch | None = None,
 ) -> Document:
-    """Write the overrides into a config. Relative paths are looked for in each of `folders`."""
+    """Return the config with the overrides. Relative paths are looked for in each of `folders`."""
     for path in overrides.paths:
-        paths.storable(path)
+        paths.storable(path)  # This raises InputError if the path is not UTF-8.
     if overrides.train_steps:
         config = config.set(NUM_STEPS, overrides.train_steps)
     if overrides.train_records:
@@ -61,7 +61,7 @@ def apply(
         classes = family.model_field(config, "num_classes")
         _, files = paths.resolve(overrides.label_map, Role.LABEL_MAP, folders)
         if classes and files:
-            with contextlib.suppress(InputError):  # The file checks report it later.
+            with contextlib.suppress(InputError):  # file_checks.py reports a faulty label map.
                 config = config.set(classes, read_label_map(files[0], schema).highest_id)
     if overrides.checkpoint is not None:
         config = _with_checkpoint(config, overrides.checkpoint, folders, fetch)
@@ -84,19 +84,19 @@ def with_eval_records(config: Document, records: tuple[str, ...]) -> Document:
 
 
 def _with_checkpoint(
-    config: Document, written: str, folders: tuple[Path, ...], fetch: Fetch | None
+    config: Document, given: str, folders: tuple[Path, ...], fetch: Fetch | None
 ) -> Document:
-    """Set the checkpoint, its version and its type. `written` may be a prefix, file or folder."""
-    written = checkpoint.prefix_of(written)
-    if paths.is_remote(written) and fetch:
-        with contextlib.suppress(OSError):  # The file checks report it later.
-            for index in fetch(written + ".index"):
-                saved = checkpoint.read_index(index.local, written)
+    """Set the checkpoint, its version and its type. The user gives a prefix, file or folder."""
+    prefix = checkpoint.prefix_of(given)
+    if paths.is_remote(prefix) and fetch:
+        with contextlib.suppress(OSError):  # file_checks.py reports an unreadable checkpoint.
+            for index in fetch(prefix + ".index"):
+                saved = checkpoint.read_index(index.local, prefix)
                 config = checkpoint_rules.fitted_to(config, saved)
-    prefix, files = paths.resolve(written, Role.CHECKPOINT, folders)
-    if written and not files:
-        places = (folder.absolute() / paths.expanded(written) for folder in folders)
+    absolute_prefix, files = paths.resolve(prefix, Role.CHECKPOINT, folders)
+    if prefix and not files:  # If it is a folder, take the newest checkpoint in it.
+        places = (folder.absolute() / paths.expanded(prefix) for folder in folders)
         latest = (checkpoint.latest_under(place) for place in places if os.path.isdir(place))
-        written = prefix = next(filter(None, latest), written)
-    config = config.set(CHECKPOINT, paths.storable(written))
-    return checkpoint_rules.fitted_to(config, checkpoint.read_checkpoint(prefix))
+        prefix = absolute_prefix = next(filter(None, latest), prefix)
+    config = config.set(CHECKPOINT, paths.storable(prefix))
+    return checkpoint_rules.fitted_to(config, checkpoint.read_checkpoint(absolute_prefix))

@@ -35,7 +35,7 @@ def reader_findings(config: Document, reader: FieldPath) -> Iterator[Finding]:
 def nonstandard_paths(
     config: Document, inputs: list[Input], from_options: Collection[str]
 ) -> Iterator[Finding]:
-    """Warn, once for the config, of paths that autotune can follow and TensorFlow cannot."""
+    """Warn of the first path that only autotune can follow, unless a command option gave it."""
     for named in inputs:
         standard = expanded(named.portable)
         if standard != named.written and named.files and named.written not in from_options:
@@ -87,7 +87,7 @@ def _missing_folder(named: Input, folders: tuple[Path, ...]) -> Path:
 def _cause_and_fix(
     config: Document, named: Input, folders: tuple[Path, ...], in_use: set[str]
 ) -> tuple[str, str]:
-    """Explain why nothing is at a path, as far as the path itself shows."""
+    """Return why nothing is at a path, as far as the path itself shows, and how to fix that."""
     path, noun, source = expanded(named.written), named.role.value, config.source_of(named.field)
     option = {
         Role.RECORDS: "--eval-records" if named.for_evaluation else "--train-records",
@@ -136,7 +136,7 @@ def _latest_checkpoint(places: list[str]) -> str | None:
 
 
 def _similar_file(path: str, folders: tuple[Path, ...], in_use: set[str]) -> str | None:
-    """Suggest a file with a similar name. Records that are `in_use` are another set or shard."""
+    """Suggest a file with a similar name, other than the records that the config has `in_use`."""
     parent, name = os.path.split(path)
     for folder in (os.path.abspath(start / parent) for start in folders):
         others = set(glob.glob("*", root_dir=folder)) - {name}

@@ -1,4 +1,4 @@
-"""Turns the problems that a scan of record files found into findings, one for each repeated problem."""
+"""Turns the problems in scanned record files into findings. A repeated problem gets one finding."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from autotune.core.finding import Finding, FindingKind, Severity
 from autotune.core.units import counted
 from autotune.data.file_kinds import FileKind, mistaken_for
-from autotune.data.record_problems import DROP_HINT, Expectations, Kind
-from autotune.data.scan import OTHER_SUBJECTS, FileProblem, Occurrence, Scan
+from autotune.data.record_problems import DROP_HINT, Expectations, Kind, Problem
+from autotune.data.scan import OTHER_SUBJECTS, FileProblem, Scan
 from autotune.pipeline.conformance import did_you_mean
 
 HOW_RECORDS_ARE_MADE = "Make them from the photos and their labels, with `autotune init`, the Object Detection API's dataset_tools/create_pascal_tf_record.py or a labelling tool's TFRecord export"
@@ -69,37 +69,41 @@ def _file_message(problem: FileProblem) -> str:
 def _group_finding(kind: Kind, subject: str, scanned: Scan, expected: Expectations) -> Finding:
     group = scanned.groups[kind, subject]
     first, *others = group.first
-    message = describe(first, expected, scanned.summary.by_boxes.highest)
+    message = describe(first.problem, first.image_name, expected, scanned.summary.by_boxes.highest)
     if 2 * scanned.unusable_records > scanned.summary.records:  # Dropping would leave too few.
         message = message.removesuffix(DROP_HINT)
     if others:
-        opening = "This or others not named are" if subject == OTHER_SUBJECTS else "Also"
+        opening = "This or other values are" if subject == OTHER_SUBJECTS else "Also"
         places = [
-            str(f.index) if f.file == first.frame.file else f"{f.index} of {f.file.name}"
-            for f in (other.frame for other in others)
+            str(at.index) if at.file == first.location.file else f"{at.index} of {at.file.name}"
+            for at in (other.location for other in others)
         ]
         message += _also_in(opening, group.records - 1, "record", places)
-    if_accepted = Severity.NOTE if kind is Kind.ZERO_SIZE else Severity.WARNING
+    mild_severity = Severity.NOTE if kind is Kind.ZERO_SIZE else Severity.WARNING
     return Finding(
-        Severity.ERROR if kind.refused else if_accepted,
+        Severity.ERROR if kind.is_error else mild_severity,
         message,
-        str(first.frame.file),
-        record=first.frame.index,
+        str(first.location.file),
+        record=first.location.index,
         # With the wrong mask_type, the records are fine and the config is not.
         kind=FindingKind.OTHER if kind is Kind.MASK_TYPE else FindingKind.BAD_RECORD,
     )
 
 
 def describe(
-    occurrence: Occurrence, expected: Expectations, most_boxes: int = 0, with_fix: bool = True
+    problem: Problem,
+    image: str | None,
+    expected: Expectations,
+    most_boxes: int = 0,
+    with_fix: bool = True,
 ) -> str:
-    """Describe one problem in a record, naming the image if the record has a name for it."""
-    problem, hint = occurrence.problem, ""
+    """Return a problem's message, which names the `image`. `most_boxes` is over the whole set."""
+    hint = ""
     if problem.kind is Kind.UNKNOWN_TEXT and expected.label_map:
         hint = did_you_mean(problem.subject, (text.decode() for text in expected.label_map.ids))
     template = problem.kind.value if with_fix else problem.kind.value.partition(". ")[0]
     message = template.format(**vars(problem), **vars(expected), hint=hint, most_boxes=most_boxes)
-    return f"in {occurrence.image}, {message}" if occurrence.image else message
+    return f"in {image}, {message}" if image else message
 
 
 def _also_in(opening: str, count: int, noun: str, places: list[str]) -> str:

@@ -20,7 +20,7 @@ def findings(config: Document, label_maps: Mapping[FieldPath, LabelMap]) -> Iter
         path = (*family.AUGMENTATIONS, index, name)
         order = getattr(config.get(path), "keypoint_flip_permutation", None) if name else None
         if keypoints and order is not None and len(order) != keypoints:
-            message = f"{name} needs to know which keypoint each one becomes. List all {keypoints} in keypoint_flip_permutation"
+            message = f"{name} needs the mirror image of each keypoint, such as the right eye for the left. List all {keypoints} in keypoint_flip_permutation"
             yield config.error(path, message)
     if (field := paths.keypoint_label_map(config)) and (label_map := label_maps.get(field[:-1])):
         yield from _keypoint_classes(config, label_map, keypoints)
@@ -36,7 +36,7 @@ def unloaded_labels(config: Document, reader: FieldPath) -> Iterator[Finding]:
     # If the training reader loads no keypoints, only it is reported.
     is_wrong = loaded != trained if trained else reader == TRAIN_READER
     if "keypoints" in tasks and is_wrong:
-        message = f"the model predicts keypoints, and {reader[0]} loads {loaded} for each box. Set num_keypoints there to {trained or 'their number'}"
+        message = f"the model predicts keypoints, and {reader[0]} loads {loaded} for each box. Set num_keypoints there to {trained or 'the number of keypoints in each box'}"
         yield config.error((*reader, "num_keypoints"), message)
 
 
@@ -46,7 +46,7 @@ def _keypoint_classes(config: Document, label_map: LabelMap, loaded: int) -> Ite
         name, file = task.keypoint_class_name, label_map.path.name
         if not (ids := label_map.keypoints.get(name)):
             cause = "is not in" if ids is None else "has no keypoints in"
-            fix = "Give its item a `keypoints { id: 0 label: 'nose' }` for each"
+            fix = "Give its item a block such as `keypoints { id: 0 label: 'nose' }` for each keypoint"
             if with_keypoints:
                 fix = f"Name a class that has them, such as {with_keypoints[0]!r}.{did_you_mean(name, with_keypoints)}"
             message = f"keypoint_class_name {name!r} {cause} {file}. {fix}"

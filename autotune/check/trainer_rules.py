@@ -7,18 +7,20 @@ from autotune.core.generation import TF1, TF2, Generation, of_tensorflow
 from autotune.pipeline import family
 from autotune.pipeline.document import Document, FieldPath
 
-_USE_TF1 = "Name an environment that has TensorFlow 1.15 with --python, or do without it"
+_USE_TF1 = (
+    "Name an environment that has TensorFlow 1.15 with --python, or remove it from the config"
+)
 
 
 def findings(config: Document, generation: Generation, version: str) -> Iterator[Finding]:
-    """Check a config of the given generation against the trainer's TensorFlow `version`."""
+    """Check a config for TF1 or TF2, as `generation` says, against the trainer's TF `version`."""
     if of_tensorflow(version) is TF2:
-        fix = _USE_TF1 if generation is TF1 else "Do without it"
+        fix = _USE_TF1 if generation is TF1 else "Remove it from the config"
         for path, what in _uses_of_contrib(config, generation):
             message = f"{what} needs tf.contrib, which TensorFlow {version} lacks. {fix}"
             yield config.error(path, message)
     elif generation is TF2:
-        message = f"{family.extractor_type(config)} is a TF2 feature extractor, and this trainer has TensorFlow {version}. Name a TF2 environment with --python, or leave this environment to use the built-in trainer"
+        message = f"{family.extractor_type(config)} is a TF2 feature extractor, and this trainer has TensorFlow {version}. Name a TF2 environment with --python, or omit --python and deactivate this environment to use the built-in trainer"
         yield config.error(("model",), message)
     context = family.model_field(config, "context_config")
     if generation is TF1 and context and config.has(context):

@@ -46,11 +46,11 @@ Header, Entry = _MESSAGES["Header"], _MESSAGES["Entry"]
 class Checkpoint:
     """Describes a checkpoint, without loading its weights."""
 
-    intact: bool  # the index can be read
-    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    intact: bool  # whether the index can be read
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by variable name
     data_bytes: Mapping[Path, int] = field(default_factory=dict)  # each data file's full size
     object_based: bool = False  # written by TF2
-    single_file: bool = False  # the oldest format, whose names are not read
+    single_file: bool = False  # TF1's V1 format, in which the variables are not read here
 
     @property
     def missing_files(self) -> list[Path]:
@@ -133,7 +133,7 @@ def prefix_of(path: str) -> str:
 
 
 def latest_in(folder: Path) -> str | None:
-    """Return the prefix of a folder's newest checkpoint.
+    """Return the prefix of a folder's newest checkpoint, or None if it has none.
 
     The one named in the file `checkpoint` is preferred, because TensorFlow names a checkpoint there
     only once it is complete.

@@ -12,7 +12,7 @@ _BLOCK_BYTES = 64 * 1024
 
 
 def digest_files(paths: Iterable[Path], prefix: bytes = b"") -> str:
-    """Hash `prefix` and the files' sizes and contents. Results are stored, so keep them stable."""
+    """Hash `prefix` and the files' sizes and contents. Runs store the hash: never change it."""
     digest, sizes = hashlib.sha256(prefix), [(path, path.stat().st_size) for path in paths]
     total = sum(size for _, size in sizes)
     stride = _BLOCK_BYTES * (1 + total // _MAX_READ_BYTES)

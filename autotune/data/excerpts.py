@@ -26,7 +26,7 @@ _MAX_VALIDATION_RECORDS = 500
 
 
 def sample(files: Sequence[Path], at_least: int = 0) -> list[Frame]:
-    """Return the records in an order in which every prefix represents the whole data set.
+    """Return the records' locations, ordered so that every prefix is a stratified sample.
 
     The list starts with one record for each class. After those, each class has its share of any
     prefix. The same files always give the same order. Unreadable records are left out, and so are
@@ -88,14 +88,14 @@ def _read(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bytes]]:
 
 
 def copy_frames(frames: Iterable[Frame], path: Path) -> None:
-    """Write these records, in this order, to a new TFRecord file."""
+    """Copy the records at these locations, in this order, to a new TFRecord file."""
     with replacing(path) as copy:
         for _, data in _read(frames):
             tfrecord.write(copy, data)
 
 
 def hold_out(files: Sequence[Path], train_path: Path, validation_path: Path) -> tuple[int, int]:
-    """Split the records into a training file and a validation file, and return both counts."""
+    """Split `sample(files)` into a training file and a validation file, and return both counts."""
     frames = sample(files)
     count = min(round(len(frames) * _VALIDATION_SHARE), _MAX_VALIDATION_RECORDS)
     copy_frames(frames[:count], validation_path)

@@ -29,7 +29,7 @@ class Undecodable(Exception):
 
 
 def dimensions(data: bytes) -> tuple[int, int]:
-    """Return the stored height and width, ignoring EXIF rotation as the trainer does."""
+    """Return the height and width, or raise Undecodable. Like the trainer, ignore EXIF rotation."""
     if data.startswith(b"\xff\xd8\xff"):
         size = _well_formed_jpeg(data) or _decoded(data)
     elif data.startswith(_PNG_MAGIC):
@@ -42,7 +42,7 @@ def dimensions(data: bytes) -> tuple[int, int]:
 
 
 def is_blank(data: bytes) -> bool:
-    """Tell whether an image is entirely black. One that cannot be decoded is not."""
+    """Tell whether an image is entirely black. Returns False if it cannot be decoded."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as image:
             return image.convert("RGB").getbbox() is None

@@ -23,10 +23,10 @@ class LabelMap:
     """Holds a label map's classes, and any warnings about them."""
 
     path: Path
-    source: encoding.Decoded
+    source: encoding.Decoded  # the file's text, and its encoding
     ids: dict[bytes, int]  # by a record's class text, which may be a `name` or a `display_name`
-    names: dict[int, str]
-    keypoints: dict[str, list[int]]  # their ids, by the item's `name`
+    names: dict[int, str]  # each id's `display_name`, or else its `name`
+    keypoints: dict[str, list[int]]  # each class's keypoint ids, by its `name`
     findings: tuple[Finding, ...]
 
     @property
@@ -85,7 +85,7 @@ def _item_problems(items: Any) -> Iterator[tuple[Severity, int, str]]:
             message = f"{item.name!r} is listed twice, and only this id counts. Keep one"
             yield Severity.WARNING, index, message
         elif names.get(item.id, name) != name:
-            message = f"{name!r} shares id {item.id} with {names[item.id]!r}, so they train as one class. Give it its own id unless you mean that"
+            message = f"{name!r} shares id {item.id} with {names[item.id]!r}, so they train as one class. If they are different classes, give each its own id"
             yield Severity.WARNING, index, message
         ids[item.name] = item.id
         names.setdefault(item.id, name)

@@ -13,9 +13,9 @@ from autotune.data.label_map import LabelMap
 
 # The Object Detection API asserts that coordinates are under 1.1, and clips smaller overhangs.
 _TOLERATED_OVERHANG = 0.1
-_ROUNDING = 1e-4
-_LOOKS_LIKE_PIXELS = 2.0
-_ASPECT_TOLERANCE = 0.05  # between a mask and its image
+_ROUNDING = 1e-4  # A smaller overhang is not reported.
+_LOOKS_LIKE_PIXELS = 2.0  # A larger coordinate was probably never normalized.
+_ASPECT_TOLERANCE = 0.05  # between the aspect ratios of a mask and its image
 
 # These give the type of list that the trainer reads each feature as.
 _PER_RECORD = {
@@ -42,7 +42,7 @@ class Kind(Enum):
     """Lists what can be wrong with a record, in the order in which it is reported.
 
     Each value is a message, which check/record_rules.py fills in from a Problem and Expectations.
-    Its first sentence states the problem, and the rest gives the fix.
+    Its first sentence states the problem, and the rest gives the fix. Sizes are height x width.
     """
 
     CHECKSUM = (
@@ -66,16 +66,16 @@ class Kind(Enum):
     OUT_OF_RANGE = f"box {{box}} is out of range, far outside the image ({{detail}}). Check for a swapped width and height, and clip to between 0 and 1{DROP_HINT}"
     UNKNOWN_TEXT = "the class text '{subject}' is not in the label map, so its boxes would train as background. Add it there, or spell both alike.{hint}"
     ID_OUT_OF_RANGE = "class id {subject} is outside 1 to num_classes ({num_classes}), so its boxes have no class. Number the classes from 1, and set num_classes to the highest id"
-    # The trainer accepts the kinds from here on.
+    # The kinds above are errors. Those from here on do not stop or spoil a training.
     OVERHANG = "box {box} is slightly out of range ({detail}). The trainer accepts that; clip it to between 0 and 1 to be exact"
     ZERO_SIZE = "box {box} has zero size ({detail}). The trainer accepts that"
     TOO_MANY_BOXES = "there are {detail} boxes, and the reader's max_number_of_boxes cuts them off at {max_boxes}. Set `max_number_of_boxes: {most_boxes}` in that input reader"
-    ID_DISAGREES = "the class '{subject}' has {detail}. The trainer goes by the label map; check that it is the one that the records were made with"
+    ID_DISAGREES = "the class '{subject}' has {detail}. The trainer goes by the label map; check that the records were made with this label map"
     UNLISTED_ID = (
         "class id {subject} is not in the label map, so evaluation leaves it out. Add it there"
     )
-    STATED_SIZE = "the image {detail}. If it was labelled with its EXIF rotation applied, its boxes are wrong, as the trainer ignores EXIF. Store it upright, with its true size"
-    MASK_SCALE = "the masks are of another size than the image {detail}. The trainer stretches them, but cannot crop them with it. Store them at the image's size"
+    STATED_SIZE = "{detail}. If the image was labelled with its EXIF rotation applied, its boxes are wrong, as the trainer ignores EXIF. Store it upright, with its true size"
+    MASK_SCALE = "the masks are of another size than the image {detail}. The trainer stretches them to fit, but an augmentation that crops or pads would misalign them. Store them at the image's size"
     KEYPOINT_OUTSIDE = "a labelled keypoint of box {box} is far outside the image ({detail}). Check for a swapped width and height, or give it a visibility of 0"
 
     @property
@@ -83,7 +83,7 @@ class Kind(Enum):
         return list(Kind).index(self)
 
     @property
-    def refused(self) -> bool:
+    def is_error(self) -> bool:
         """Whether this problem stops or spoils a training."""
         return self.rank < Kind.OVERHANG.rank
 
@@ -93,9 +93,9 @@ class Problem:
     """Describes one problem. Those with the same kind and subject are reported together."""
 
     kind: Kind
-    detail: str = ""
-    subject: str = ""
-    box: int | None = None  # None if it concerns the whole record
+    detail: str = ""  # the part of the message that differs between records, such as coordinates
+    subject: str = ""  # the part that they share, such as the name of a feature or class
+    box: int | None = None  # the box's index, or None if the problem is with the whole record
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Expectations:
     num_classes: int | None = None
     max_boxes: int | None = None
     masks: str | None = None  # the kind of list that masks are stored in, if they are loaded
-    keypoints: int = 0  # for each box
+    keypoints: int = 0  # the number in each box, or 0 if they are not checked
     cuts_images: bool = False  # An augmentation crops or pads, so masks must be the image's size.
 
 
@@ -114,14 +114,14 @@ class Expectations:
 class Examined:
     """Holds what was read from one record, and its problems."""
 
-    example: Any = None
+    example: Any = None  # the tf.train.Example, if the record parses
     features: dict[str, list[Any]] = field(default_factory=dict)
-    size: tuple[int, int] | None = None
+    size: tuple[int, int] | None = None  # the image's height and width, if it can be decoded
     boxes: list[tuple[float, float, float, float]] = field(default_factory=list)
     class_ids: list[int] = field(default_factory=list)
     masks: list[Any] = field(default_factory=list)  # as stored, if they are loaded
-    keypoints: int = 0
-    visible_keypoints: int = 0
+    keypoints: int = 0  # single points, over all boxes
+    labelled_keypoints: int = 0
     problems: list[Problem] = field(default_factory=list)
 
     def values(self, key: str) -> list[Any]:
@@ -136,14 +136,14 @@ class Examined:
 
     @property
     def unusable(self) -> bool:
-        """Whether the whole record must be left out: its image is bad, or all of its boxes are."""
+        """Whether the record must be left out: it has an error as a whole, or in every box."""
         # With all its boxes removed, a record would teach that its objects are background.
-        refused = {problem.box for problem in self.problems if problem.kind.refused}
-        return None in refused or 0 < len(refused) == len(self.boxes)
+        bad_boxes = {problem.box for problem in self.problems if problem.kind.is_error}
+        return None in bad_boxes or 0 < len(bad_boxes) == len(self.boxes)
 
 
 def examine(record: bytes | None, expected: Expectations) -> Examined:
-    """Decode and check a record. None stands for one that failed its checksum."""
+    """Decode and check a record. Pass None for a record that failed its checksum."""
     if record is None:
         return Examined(problems=[Problem(Kind.CHECKSUM)])
     try:
@@ -188,12 +188,14 @@ def _examine_image(found: Examined) -> None:
         return
     stated = (*found.values(ex.HEIGHT), *found.values(ex.WIDTH))
     if len(stated) == 2 and stated != found.size:
-        found.add(Kind.STATED_SIZE, "states {}x{} and is {}x{}".format(*stated, *found.size))
+        detail = "the record gives a height and width of {}x{}, but its image is {}x{}"
+        found.add(Kind.STATED_SIZE, detail.format(*stated, *found.size))
 
 
 def _lengths_agree(found: Examined, expected: Expectations) -> bool:
-    """Check that each per-box feature has a value for every box. Optional ones may be absent."""
-    # With neither ids nor a label map, the missing label map is reported separately.
+    """Tell whether each per-box feature has a value for every box, and add a problem if not."""
+    # The trainer takes the classes from the text if it has a label map, and else from the ids.
+    # Text with no ids and no label map passes here: dataset_rules.py asks for a label map.
     by_text = found.values(ex.CLASS_TEXT) if expected.label_map else not found.values(ex.CLASS_ID)
     required = (*ex.BOX_SIDES, ex.CLASS_TEXT if by_text else ex.CLASS_ID)
     boxes = max(len(found.values(side)) for side in ex.BOX_SIDES)
@@ -234,7 +236,7 @@ def _box_problem(box: tuple[float, float, float, float]) -> Kind | None:
 
 
 def _examine_classes(found: Examined, expected: Expectations) -> None:
-    """Check the classes. If a record has class text, the trainer uses it and ignores the ids."""
+    """Set and check `found.class_ids`. With a label map, class text overrides the stored ids."""
     texts, stored_ids = found.values(ex.CLASS_TEXT), found.values(ex.CLASS_ID)
     label_map = expected.label_map
     by_text = bool(texts and label_map)
@@ -254,7 +256,7 @@ def _examine_classes(found: Examined, expected: Expectations) -> None:
 
 
 def _mask_problem(found: Examined, expected: Expectations) -> Problem | None:
-    """Return what is wrong with the masks. If they can be read, keep them in `found`."""
+    """Return the masks' problem, if any. Masks that can be read are kept in `found.masks`."""
     assert expected.masks
     if expected.masks == ex.FLOATS and ex.values(found.example, ex.MASK, ex.BYTES):
         return Problem(Kind.MASK_TYPE, "images", "PNG_MASKS")
@@ -307,7 +309,7 @@ def _examine_keypoints(found: Examined, per_box: int) -> None:
     for index, (y, x) in enumerate(zip(ys, xs, strict=True)):
         if (visibility and visibility[index] not in (1, 2)) or math.isnan(y + x):
             continue
-        found.visible_keypoints += 1
+        found.labelled_keypoints += 1
         detail, box = f"y {y:.4g}, x {x:.4g}", index // per_box
         if max(y, x) > _LOOKS_LIKE_PIXELS:
             found.add(Kind.KEYPOINT_PIXELS, detail, box=box)

@@ -15,20 +15,20 @@ from autotune.data.tfrecord import Frame
 
 OTHER_SUBJECTS = "\0others"  # groups the problems whose subjects exceed `_SUBJECTS_PER_KIND`
 
-_PLACES_KEPT = 4
+_OCCURRENCES_KEPT = 4
 _SUBJECTS_PER_KIND = 10
 # Records are read in full for this share of a file's time. After that only their headers are read,
 # which is much faster, and still counts the records and finds the unusually large ones.
 _READING_SHARE = 0.7
-_UNUSUALLY_LARGE = 1.5
+_UNUSUALLY_LARGE = 1.5  # times the size of the largest record so far
 
 
 @dataclass(frozen=True)
 class Occurrence:
     """Locates a problem in a record, and gives the image's name if the record has one."""
 
-    frame: Frame
-    image: str | None
+    location: Frame
+    image_name: str | None
     problem: Problem
 
 
@@ -45,7 +45,7 @@ class FileProblem:
     """Describes why a file cannot be read from some record on."""
 
     file: Path
-    record: int | None
+    record: int | None  # the record's index, or None if the system cannot read the file
     message: str
     actual_kind: FileKind | None = None  # what the file is, if it is of another kind
 
@@ -64,11 +64,11 @@ class Scan:
 
     @property
     def has_bad_records(self) -> bool:
-        return any(kind.refused for kind, _ in self.groups)
+        return any(kind.is_error for kind, _ in self.groups)
 
-    def add(self, frame: Frame, found: Examined) -> None:
-        self.summary.add(frame, found)
-        self.labels.add(frame, found)
+    def add(self, location: Frame, found: Examined) -> None:
+        self.summary.add(location, found)
+        self.labels.add(location, found)
         self.unusable_records += found.unusable
         counted = set()  # A record counts once in a group, however many of its boxes are bad.
         for problem in found.problems:
@@ -77,8 +77,8 @@ class Scan:
                 counted.add(key)
                 group = self.groups.setdefault(key, ProblemGroup())
                 group.records += 1
-                if len(group.first) < _PLACES_KEPT:
-                    group.first.append(Occurrence(frame, found.image_name, problem))
+                if len(group.first) < _OCCURRENCES_KEPT:
+                    group.first.append(Occurrence(location, found.image_name, problem))
 
     def _group_key(self, problem: Problem) -> tuple[Kind, str]:
         """Group by kind and subject, up to a limit that keeps memory and the report small."""
@@ -96,8 +96,8 @@ def scan(
 ) -> Scan:
     """Scan the files, sharing `max_seconds` among them by size.
 
-    With `partial_copies`, the files are the first bytes of remote files, and may end inside a
-    record.
+    `on_progress` gets the bytes done and their total. With `partial_copies`, the files are the
+    first bytes of remote files, and may end inside a record.
     """
     result = Scan(Summary(is_sample=partial_copies), whole=not partial_copies)
     summary = result.summary

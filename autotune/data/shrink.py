@@ -23,7 +23,7 @@ _DENSEPOSE = "image/object/densepose/"
 
 
 def shrunk_size(size: tuple[int, int], config: Document, scale: float) -> tuple[int, int]:
-    """Scale a height and width down, as far as still covers `scale` times the model's input."""
+    """Return an image's height and width, scaled down to just cover `scale` times the input size."""
     height, width = family.size_of(config)
     if not height or not width:
         return size
@@ -35,7 +35,7 @@ def shrunk_size(size: tuple[int, int], config: Document, scale: float) -> tuple[
 
 
 def resize(example: Any, old: tuple[int, int], new: tuple[int, int]) -> None:
-    """Resize a record's image and masks in place. Raises OSError if one cannot be decoded."""
+    """Resize the image and masks in place to a `new` height and width. Raises OSError on bad data."""
     image = _resized_image(ex.values(example, ex.IMAGE, ex.BYTES)[0], new, "RGB")
     ex.put(example, ex.IMAGE, [image])
     dependent: dict[str, list[Any]] = {
@@ -93,7 +93,7 @@ def _encoded(image: Image.Image, kind: str | None, **options: Any) -> bytes:
 
 
 def drop_boxes(example: Any, count: int, dropped: Collection[int]) -> None:
-    """Remove the `dropped` boxes from every per-object feature of a record with `count` boxes."""
+    """Remove the boxes at the `dropped` indices, in place, from a record with `count` boxes."""
     points = ex.values(example, _DENSEPOSE + "num", ex.INTEGERS)
     for key, feature in example.features.feature.items():
         kind = feature.WhichOneof("kind")

@@ -18,65 +18,64 @@ _MASKED_RECORDS_DECODED = 8
 class SeenImage:
     """Remembers the first record that held an image, and how many records hold it."""
 
-    frame: Frame
+    location: Frame  # the record's file, and its index there
     name: str | None
     boxes_hash: int
     records: int = 0
 
     def __str__(self) -> str:
-        place = f"record {self.frame.index} of {self.frame.file.name}"
+        place = f"record {self.location.index} of {self.location.file.name}"
         return f"{self.name} ({place})" if self.name else place
 
 
 @dataclass
 class LabelStatistics:
-    """Collects the counts. They are counts of boxes unless the name says otherwise."""
+    """Collects the counts for one input reader's records."""
 
-    zero_size: int = 0
-    under_a_pixel: int = 0  # in height or width, and not of zero size
-    weightless: int = 0  # with a loss weight of 0
-    flagged: Counter[str] = field(default_factory=Counter)  # by feature, such as is_crowd
-    most_of_one_class: int = 0  # in an image
-    keypoints: int = 0
-    visible_keypoints: int = 0
+    zero_size_boxes: int = 0
+    subpixel_boxes: int = 0  # under a pixel high or wide, but not of zero size
+    zero_weight_boxes: int = 0
+    flagged_boxes: Counter[str] = field(default_factory=Counter)  # by feature, such as is_crowd
+    most_of_one_class: int = 0  # the most boxes of one class in one image
+    keypoints: int = 0  # single points, over all boxes
+    labelled_keypoints: int = 0  # those that are not NaN, and whose visibility is not 0
     decoded_mask_records: int = 0
-    blank_mask_records: int = 0
-    repeated_id_records: int = 0
+    blank_mask_records: int = 0  # the decoded records in which every mask is blank
+    repeated_id_records: int = 0  # those with the image/source_id of an earlier record
     first_repeated_id: str = ""
     relabelled_records: int = 0  # those that repeat an earlier image with other boxes
     images: dict[int, SeenImage] = field(default_factory=dict)  # by the image's size and CRC
-    _source_ids: set[int] = field(default_factory=set)
+    _source_ids: set[int] = field(default_factory=set)  # as hashes
 
-    def add(self, frame: Frame, found: Examined) -> None:
+    def add(self, location: Frame, found: Examined) -> None:
+        """Count one record's labels, unless its image is unreadable."""
         if found.size is None:
             return
         height, width = found.size
         for ymin, xmin, ymax, xmax in found.boxes:
             if (ymax - ymin) * height < 1 or (xmax - xmin) * width < 1:
-                self.zero_size += ymin == ymax or xmin == xmax
-                self.under_a_pixel += ymin < ymax and xmin < xmax
+                self.zero_size_boxes += ymin == ymax or xmin == xmax
+                self.subpixel_boxes += ymin < ymax and xmin < xmax
         if found.boxes:
-            self.weightless += sum(weight <= 0 for weight in found.values(ex.WEIGHT))
+            self.zero_weight_boxes += sum(weight <= 0 for weight in found.values(ex.WEIGHT))
             for flag in ex.FLAGS:
-                self.flagged[flag] += sum(map(bool, found.values(flag)))
-        if len(found.class_ids) > self.most_of_one_class:
-            most = max(Counter(found.class_ids).values())
-            self.most_of_one_class = max(most, self.most_of_one_class)
+                self.flagged_boxes[flag] += sum(map(bool, found.values(flag)))
+        self.most_of_one_class = max([self.most_of_one_class, *Counter(found.class_ids).values()])
         self.keypoints += found.keypoints
-        self.visible_keypoints += found.visible_keypoints
+        self.labelled_keypoints += found.labelled_keypoints
         if found.masks and self.decoded_mask_records < _MASKED_RECORDS_DECODED:
             self.decoded_mask_records += 1
             encoded = isinstance(found.masks[0], bytes)
             blank = all(map(images.is_blank, found.masks)) if encoded else not any(found.masks)
             self.blank_mask_records += blank
         if len(self._source_ids) + len(self.images) < 2 * _MAX_REMEMBERED:
-            self._remember(frame, found)
+            self._remember(location, found)
 
-    def _remember(self, frame: Frame, found: Examined) -> None:
+    def _remember(self, location: Frame, found: Examined) -> None:
         image = found.features[ex.IMAGE][0]
         key = len(image) << 32 | google_crc32c.value(image)
         boxes_hash = hash(tuple(found.boxes))
-        seen = self.images.setdefault(key, SeenImage(frame, found.image_name, boxes_hash))
+        seen = self.images.setdefault(key, SeenImage(location, found.image_name, boxes_hash))
         seen.records += 1
         self.relabelled_records += seen.boxes_hash != boxes_hash
         for source_id in filter(None, found.values(ex.SOURCE_ID)):

@@ -11,7 +11,7 @@ from autotune.data.tfrecord import Frame
 
 TINY_SIDE_PIXELS = 16  # a box with less area than a square of this side is tiny (as in AI-TOD)
 
-_MORE_TINY_BOXES = 0.05  # as a fraction of the average class, chosen by judgement
+_MORE_TINY_BOXES = 0.05  # the share of a class's boxes, averaged over classes; not measured
 _SIDE_BINS = 4096  # for the square root of a box's area, as a fraction of the image
 _BINS_PER_OCTAVE = 6  # of a box's height or width
 _MAX_CLASSES = 50_000
@@ -28,8 +28,8 @@ class Extremes:
     def __init__(self) -> None:
         self._kept: list[tuple[int, Frame]] = []
 
-    def offer(self, value: int, frame: Frame) -> None:
-        bisect.insort(self._kept, (value, frame), key=lambda item: -item[0])
+    def offer(self, value: int, location: Frame) -> None:
+        bisect.insort(self._kept, (value, location), key=lambda item: -item[0])
         del self._kept[_EXTREMES_KEPT:]
 
     @property
@@ -38,7 +38,7 @@ class Extremes:
 
     @property
     def frames(self) -> list[Frame]:
-        return [frame for _, frame in self._kept]
+        return [location for _, location in self._kept]
 
 
 @dataclass
@@ -53,26 +53,26 @@ class Summary:
     records: int = 0
     record_bytes: int = 0
     boxes: int = 0
-    without_objects: int = 0  # records
+    without_objects: int = 0  # records that have no box
     pixels: int = 0  # of all images together
-    smallest_image: tuple[int, int] | None = None
+    smallest_image: tuple[int, int] | None = None  # height and width
     largest_image: tuple[int, int] | None = None
     sizes_differ: bool = False
     boxes_per_class: Counter[int] = field(default_factory=Counter)
     by_pixels: Extremes = field(default_factory=Extremes)
     by_bytes: Extremes = field(default_factory=Extremes)
     by_boxes: Extremes = field(default_factory=Extremes)
-    _box_sides: Counter[int] = field(default_factory=Counter)
+    _box_sides: Counter[int] = field(default_factory=Counter)  # boxes, by bin of `_SIDE_BINS`
     _box_shapes: Counter[tuple[int, int, int]] = field(default_factory=Counter)  # class, size bins
     _pixel_octaves: Counter[int] = field(default_factory=Counter)  # images, by log2 of pixels
 
-    def add(self, frame: Frame, found: Examined) -> None:
+    def add(self, location: Frame, found: Examined) -> None:
         self.records += 1
-        self.record_bytes += frame.size
+        self.record_bytes += location.size
         self.boxes += len(found.boxes)
         self.without_objects += not (found.boxes or found.unusable)
-        self.by_bytes.offer(frame.size, frame)
-        self.by_boxes.offer(len(found.boxes), frame)
+        self.by_bytes.offer(location.size, location)
+        self.by_boxes.offer(len(found.boxes), location)
         if len(self.boxes_per_class) < _MAX_CLASSES:
             self.boxes_per_class.update(found.class_ids)
             labelled = zip(found.class_ids, found.boxes, strict=False)
@@ -92,7 +92,7 @@ class Summary:
                 self.largest_image = found.size
             if not self.smallest_image or pixels < math.prod(self.smallest_image):
                 self.smallest_image = found.size
-            self.by_pixels.offer(pixels, frame)
+            self.by_pixels.offer(pixels, location)
 
     @property
     def total_records(self) -> int:

@@ -39,7 +39,7 @@ class Truncated(FramingError):
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """Locates a record in its file. `offset` and `size` are those of its data."""
+    """Locates a record in a file: its index from 0, and its data's offset and size in bytes."""
 
     file: Path
     index: int

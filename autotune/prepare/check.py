@@ -25,20 +25,20 @@ _DEFAULT_SIDE = 512  # This stands in for the input size if the resizer has none
 
 @dataclass(frozen=True)
 class DataSummary:
-    """Summarises one reader's records. Sizes are height and width; `tiny_boxes` is by input size."""
+    """Summarises one input reader's records. Image sizes are height and width."""
 
     reader: str
     files: int
     records: int
     records_without_objects: int
     boxes: int
-    most_boxes: int
+    most_boxes: int  # in one image
     boxes_per_class: dict[str, int]
     smallest_image: tuple[int, int] | None
     largest_image: tuple[int, int] | None
     mean_record_bytes: int
     largest_record_bytes: int
-    tiny_boxes: dict[str, int]
+    tiny_boxes: dict[str, int]  # boxes under 16x16 pixels, by input size such as "320x320"
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from autotune.runtime.trainer import Trainer, find_trainer
 
 @dataclass(frozen=True)
 class Source:
-    """Names a config, the trainer that will read it, and the values that replace its own."""
+    """Names a config, the Python that trains it, and the options that override its fields."""
 
     pipeline: Path
     python: str | None = None

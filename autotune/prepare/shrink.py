@@ -12,7 +12,6 @@ from autotune.core.finding import Finding, FindingKind, Severity, errors
 from autotune.core.progress import Progress
 from autotune.data import shrink, tfrecord
 from autotune.data.record_problems import Examined, Kind, Problem, examine
-from autotune.data.scan import Occurrence
 from autotune.data.tfrecord import Frame
 from autotune.pipeline import family, paths
 from autotune.pipeline.document import Document, FieldPath
@@ -54,7 +53,7 @@ class Shrunk:
 
 
 def shrink_records(request: ShrinkRequest, progress: Progress) -> Shrunk:
-    """Write the copies and their config.
+    """Write the smaller records and their config to `request.out`, and return what was done.
 
     The copies stay in a hidden folder until all are complete, so a killed run can be repeated.
     """
@@ -114,7 +113,7 @@ def _warnings(inspection: Inspection, request: ShrinkRequest) -> list[Finding]:
         message = "this config's resizer has no size, so the images are copied as they are"
         findings.append(Finding(Severity.WARNING, message))
     for name in _AUGMENTATIONS_IN_PIXELS.intersection(family.augmentation_names(config)):
-        message = f"{name} is set in pixels of the stored image, so it acts more strongly on the copies. Scale its values"
+        message = f"{name} is set in pixels of the stored image, so it acts more strongly on the smaller copies. Scale its pixel values down as the images were"
         findings.append(Finding(Severity.WARNING, message))
     return [finding.as_warning() for finding in findings]
 
@@ -148,33 +147,36 @@ class _Copier:
         size = source.stat().st_size
         with source.open("rb") as file, replacing(target, clean_folder=False) as copy:
             try:
-                for frame in tfrecord.frames(source, file):
-                    if record := self._shrink(frame, tfrecord.read(file, frame)):
+                for location in tfrecord.frames(source, file):
+                    if record := self._shrink(location, tfrecord.read(file, location)):
                         tfrecord.write(copy, record)
                         self.result.records += 1
-                    self.progress.advance(frame.offset, size)
+                    self.progress.advance(location.offset, size)
             except tfrecord.FramingError as error:
                 if not error.index:
                     raise InputError.of(str(error), source) from error
-                self._drop(f"left out with all that follows it: {error}", source, error.index)
+                self._drop(
+                    f"left out this record and the rest of the file: {error}", source, error.index
+                )
         self.result.bytes_before += size
         self.result.bytes_after += target.stat().st_size
 
     def _drop(self, message: str, file: Path, record: int) -> None:
         self.dropped.append(Finding(Severity.NOTE, message, str(file), record=record))
 
-    def _shrink(self, frame: Frame, record: bytes | None) -> bytes | None:
+    def _shrink(self, location: Frame, record: bytes | None) -> bytes | None:
         """Return the record to write, or None if it must be left out."""
-        found = examine(record, self.reader.expected)
-        resized = not found.unusable and self._resize(frame, found)
-        refused = [problem for problem in found.problems if problem.kind.refused]
-        for problem in refused:
+        expected = self.reader.expected
+        found = examine(record, expected)
+        resized = not found.unusable and self._resize(location, found)
+        serious = [problem for problem in found.problems if problem.kind.is_error]
+        for problem in serious:
             what = "the record" if found.unusable else f"box {problem.box}"
-            cause = self._describe(frame, found, problem, with_fix=False)
-            self._drop(f"left out {what}: {cause}", frame.file, frame.index)
+            cause = record_rules.describe(problem, found.image_name, expected, with_fix=False)
+            self._drop(f"left out {what}: {cause}", location.file, location.index)
         if found.unusable:
             return None
-        if boxes := {problem.box for problem in refused if problem.box is not None}:
+        if boxes := {problem.box for problem in serious if problem.box is not None}:
             shrink.drop_boxes(found.example, len(found.boxes), boxes)
         self.kept_records += 1
         self.kept_boxes += len(found.boxes) - len(boxes)
@@ -182,8 +184,8 @@ class _Copier:
         changed = boxes or resized
         return bytes(found.example.SerializeToString(deterministic=True)) if changed else record
 
-    def _resize(self, frame: Frame, found: Examined) -> bool:
-        """Resize the record's image if it is larger than needed, and tell whether it was."""
+    def _resize(self, location: Frame, found: Examined) -> bool:
+        """Resize the image in `found` if it is larger than needed, and return whether it was."""
         assert found.size  # A record whose image cannot be read is unusable.
         size = shrink.shrunk_size(found.size, self.config, self.request.scale)
         try:
@@ -192,11 +194,11 @@ class _Copier:
         except OSError as error:
             found.problems = [Problem(Kind.IMAGE, subject=f"or a mask cannot be decoded ({error})")]
             if not self.request.drop_bad:
-                message = self._describe(frame, found, found.problems[0], with_fix=True)
-                finding = Finding(Severity.ERROR, message, str(frame.file), record=frame.index)
+                message = record_rules.describe(
+                    found.problems[0], found.image_name, self.reader.expected
+                )
+                finding = Finding(
+                    Severity.ERROR, message, str(location.file), record=location.index
+                )
                 raise InputError([finding]) from error
         return size != found.size
-
-    def _describe(self, frame: Frame, found: Examined, problem: Problem, with_fix: bool) -> str:
-        occurrence = Occurrence(frame, found.image_name, problem)
-        return record_rules.describe(occurrence, self.reader.expected, with_fix=with_fix)
