@@ -9,11 +9,15 @@ from autotune.search.view import View
 from autotune.space.lengths import keeping_images
 
 _CLOSING_SECONDS, _CLOSING_SHARE = 8.0, 0.004  # for writing the model folder, files and plots
-_PATIENCE, _GRACE_SECONDS = 3.0, 30.0  # A trial that takes so much longer than expected has hung.
+_HUNG_FACTOR, _GRACE_SECONDS = (
+    3.0,
+    30.0,
+)  # A trial that takes so much longer than expected has hung.
 FIT_SECONDS, _FIT_STEPS = 5.0, 24
 _FIRST_FIT_SECONDS = 80.0  # Nothing is known yet, and a large model starts slowly.
-# A confirmation trains for the longer of this share of the budget and these seconds, plus these steps.
-_CONFIRMING_SHARE, _CONFIRMING_SECONDS, CONFIRMING_STEPS = 0.02, 10.0, 4
+CONFIRMING_STEPS = 4  # of the shortest confirmation
+# Beyond those steps it trains for a share of the budget, and for at least 10 seconds.
+_CONFIRMING_SHARE, _CONFIRMING_SECONDS = 0.02, 10.0
 _TIGHT_LOAD = 0.85  # A candidate this near the memory limit may need a second confirmation.
 _EVALUATING_SHARE = 0.05  # of the budget. A slower evaluation runs only if time is left over.
 
@@ -69,7 +73,7 @@ class Budget:
             or self.evaluation_seconds(candidate.shape) <= most_seconds
         )
 
-    def kept_after_confirming(self, candidate: Candidate) -> float:
+    def seconds_after_confirming(self, candidate: Candidate) -> float:
         """Return the time for a second confirmation, or else for an evaluation that follows it."""
         if self.view.memory.load(candidate.shape, candidate.buffers) > _TIGHT_LOAD:
             return self.shortest_confirmation(candidate.shape)
@@ -85,7 +89,7 @@ class Budget:
             self.seconds_left
             - shortest
             - self.confirming_seconds
-            - self.kept_after_confirming(winner)
+            - self.seconds_after_confirming(winner)
         )
 
     def suggestion(
@@ -99,7 +103,8 @@ class Budget:
     ) -> Suggestion:
         """Return a trial that is killed if it hangs, or at the latest after `max_seconds`."""
         view, replicas = self.view, self.view.problem.replicas
-        # One GPU alone has to hold the whole batch, and shows nothing of a replica's peak.
+        # A probe on one GPU holds the whole batch. So it needs them all if that would not fit, or
+        # if its purpose is to measure what each of them will hold.
         gpu_load = view.setup.limits.gpu_load(
             (view.memory.gpu_bytes(candidate.shape) or 0) * replicas
         )
@@ -109,7 +114,7 @@ class Budget:
             stage,
             view.setup.seed,
             length,
-            max_seconds=min(_PATIENCE * expected_seconds + _GRACE_SECONDS, max_seconds),
+            max_seconds=min(_HUNG_FACTOR * expected_seconds + _GRACE_SECONDS, max_seconds),
             expected_end=view.snapshot.elapsed_seconds + expected_seconds,
             exclusive=needs_every_gpu or stage is Stage.CONFIRM or view.parallel_probes == 1,
             **fields,

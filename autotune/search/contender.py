@@ -12,7 +12,7 @@ from autotune.core.trial import Score, Stage, TrainingLength, Trial
 class Role(IntEnum):
     """Says who wins when a difference is within the noise: the contender with the higher role."""
 
-    FAULTY_CONFIG = -1  # the user's config, if it contradicts itself
+    FOR_COMPARISON = -1  # the user's config as written, if a rule or a limit has to change it
     CHALLENGER = 0
     INCUMBENT = 1  # a nightly study's previous best, or else the user's config
 
@@ -66,6 +66,9 @@ class Contender:
 
     def step_at(self, rung: float) -> int:
         return min(math.ceil(rung * self.length.allowed_steps), self.length.last_step)
+
+    def step_of(self, score: Score) -> int:
+        return score.images // self.candidate.batch_size
 
     def seconds_to(self, rung: float) -> float:
         return self.overhead_seconds + (self.step_at(rung) - self.saved_step) * self.step_seconds

@@ -53,7 +53,7 @@ class Halving:
         """Yield the contenders that are worth training to their next rung, the most useful first."""
         standings = self.standings()
         unfinished = [contender for contender in standings if not contender.finished]
-        leader = unfinished[:1]
+        leader = unfinished[:1]  # A finished leader leaves its place to the next in line.
         while_exploring, in_spare_time = itertools.tee(untried)
         # The first contender is trained before anything is compared with it.
         yield from (first for first in leader if not first.scores)
@@ -72,32 +72,37 @@ class Halving:
         rest = (one for one in self.contenders if not one.obstacle and one not in scored)
         return [
             *sorted(scored, key=lambda one: (self._is_too_late(one), self._place(one))),
-            *sorted(rest, key=lambda one: one.role is Role.FAULTY_CONFIG),
+            *sorted(rest, key=lambda one: one.role is Role.FOR_COMPARISON),
         ]
 
     @cached_property
     def _competing(self) -> list[Contender]:
-        """A config that contradicts itself is trained only for comparison.
+        """The contenders that may lead, which a config that is trained only for comparison may not.
 
         Early scores are of averaged weights and fresh batch-norm statistics. They hide faults such
         as a learning rate that never decays, so a lead in them would not last.
         """
         eligible = (contender for contender in self.contenders if not contender.obstacle)
-        return [contender for contender in eligible if contender.role is not Role.FAULTY_CONFIG]
+        return [contender for contender in eligible if contender.role is not Role.FOR_COMPARISON]
 
     def _place(self, contender: Contender) -> tuple[int, float]:
-        """Return a sort key from its place at its own last rung.
+        """Return a sort key from its place at the highest rung that it has a score for.
 
-        A contender that ranks first at its own rung goes ahead of those that have trained longer.
+        A contender that ranks first at that rung goes ahead of those that have trained longer.
         """
-        place = self._rankings[contender.rung].index(contender)
-        return place, -contender.rung if place else contender.rung
+        rung = next(rung for rung, ranking in self._rankings.items() if contender in ranking)
+        place = self._rankings[rung].index(contender)
+        return place, -rung if place else rung
 
     def _is_too_late(self, contender: Contender) -> bool:
-        """Return whether it cannot finish in time. With a clear lead, it need only reach the top rung."""
+        """Return whether it is below the top rung, and has no time to finish its training.
+
+        The incumbent, or a contender with a clear lead, only needs time to reach the top rung.
+        """
         top, rung, score = self._top_rung, contender.rung, contender.scores[-1]
         furthest = next((one for one in self._rankings[rung] if one.rung == top), contender)
-        goal = top if is_clearly_higher(score, furthest.score_at(rung) or score) else 1
+        has_lead = is_clearly_higher(score, furthest.score_at(rung) or score)
+        goal = top if has_lead or contender.role is Role.INCUMBENT else 1
         return rung < top and contender.seconds_to(goal) > self.seconds_left
 
     @cached_property
@@ -120,18 +125,22 @@ class Halving:
             yield from (one for one in best if one.rung == rung and not one.finished)
 
     def _references(self) -> Iterator[Contender]:
-        """Keep the user's config two rungs behind the leader, as its schedule may start slowly.
+        """Yield the contenders that the winner is compared with, if they have fallen behind.
 
-        An incumbent keeps level with the leader until it has lost beyond doubt.
+        An incumbent keeps up with the top rung until it has lost. After that, it and the user's
+        config stay two rungs below the top, since a schedule with a long warm-up may yet catch up.
         """
         for contender in self.contenders:
-            is_reference = contender.stage is Stage.BASELINE or contender.role is Role.INCUMBENT
-            lag = 1 if contender.role is Role.INCUMBENT and not self._has_lost(contender) else 4
-            is_behind = lag * contender.next_rung(self.first_rung) <= self._top_rung
-            if is_reference and not contender.finished and (is_behind or not contender.scores):
+            is_incumbent = contender.role is Role.INCUMBENT
+            keeps_up = is_incumbent and not self._has_lost(contender)
+            goal = self._top_rung if keeps_up else self._top_rung / 4
+            is_behind = not contender.scores or contender.next_rung(self.first_rung) <= goal
+            is_reference = is_incumbent or contender.stage is Stage.BASELINE
+            if is_reference and is_behind and not contender.finished:
                 yield contender
 
     def _has_lost(self, contender: Contender) -> bool:
+        """Return whether any rival is ahead at its rung, with 95% confidence."""
         own = contender.score_at(contender.rung)
         others = (rival.score_at(contender.rung) for rival in self.contenders)
         return any(own and s and is_clearly_higher(s, own, TWO_SIDED_95) for s in others)
@@ -147,5 +156,5 @@ def _is_close(rival: Contender, leader: Contender) -> bool:
     """Return whether a rival is at most one rung behind the leader, and not clearly worse there."""
     own, leaders = rival.score_at(rival.rung), leader.score_at(rival.rung)
     is_level = 2 * rival.progress >= leader.progress
-    can_win = is_level and rival.role is not Role.FAULTY_CONFIG  # which would need a clear lead
+    can_win = is_level and rival.role is not Role.FOR_COMPARISON
     return bool(can_win and own and leaders and not is_clearly_higher(leaders, own))

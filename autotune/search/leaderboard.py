@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from functools import cached_property
 
+from autotune.check import contradictions
 from autotune.core.candidate import Candidate
 from autotune.core.result import Obstacle
 from autotune.core.trial import Outcome, Stage, Suggestion, TrainingLength, Trial
@@ -46,7 +47,7 @@ class Leaderboard:
         return self.view.problem.allows_priors and portfolio.applies_to(self.view.problem)
 
     @cached_property
-    def users_config_is_sound(self) -> bool:
+    def starts_as_written(self) -> bool:
         """Whether the search starts from the user's config, because no rule or limit changes it."""
         view, user = self.view, self.view.space.user
         lengths = view.lengths.as_written(user), view.lengths.of(user)
@@ -54,29 +55,36 @@ class Leaderboard:
         return view.start.candidate == user and len(texts) == 1
 
     @cached_property
-    def first(self) -> tuple[Candidate, Role]:
-        """The candidate that is emitted if no score speaks against it."""
-        view, start = self.view, self.view.start.candidate
+    def default(self) -> tuple[Candidate, Role]:
+        """The candidate that is emitted if no score speaks against it.
+
+        The portfolio is the default only in place of a config that contradicts itself.
+        """
+        view, start, space = self.view, self.view.start.candidate, self.view.space
         if self.previous_best and not view.state.is_fastest:
             return self.previous_best.candidate, Role.INCUMBENT
-        if self.uses_priors and not self.users_config_is_sound:
-            members = view.setup.portfolio.candidates(view.space, start)
+        if self.uses_priors and (
+            space.fixed != space.within_bounds
+            or contradictions.findings(view.problem.config, view.problem.context)
+        ):
+            members = view.setup.portfolio.candidates(space, start)
             return next(filter(None, map(self.made_to_fit, members)), start), Role.CHALLENGER
         return start, Role.INCUMBENT
 
     @cached_property
     def contenders(self) -> list[Contender]:
-        first, user = self.first[0], self.view.space.user
-        is_baseline = self.users_config_is_sound and first.learns_like(user)
+        """The default candidate, the user's config, and then the others in the order they began."""
+        default, user = self.default[0], self.view.space.user
+        is_baseline = self.starts_as_written and default.learns_like(user)
         stage = Stage.PREVIOUS_BEST if self.previous_best else Stage.CHALLENGE
         baseline = self.contender(user, Stage.BASELINE, self.view.lengths.as_written(user))
         known = [
-            baseline if is_baseline else self.contender(first, stage),
+            baseline if is_baseline else self.contender(default, stage),
             baseline,
             *(self.contender(one, stage, length) for one, length, stage in self._begun.values()),
         ]
         known = list({key_of(one.candidate, one.length): one for one in known}.values())
-        if not any(one.role is not Role.FAULTY_CONFIG and not one.obstacle for one in known):
+        if not any(one.role is not Role.FOR_COMPARISON and not one.obstacle for one in known):
             options = (self.contender(one, Stage.RATE) for one in self._replacements(known))
             known += itertools.islice((one for one in options if not one.obstacle), 1)
         return known
@@ -85,7 +93,7 @@ class Leaderboard:
         """Yield smaller shapes and lower learning rates, for when every contender has failed."""
         problem = self.view.problem
         for contender in sorted(
-            failed, key=lambda one: (one.role is Role.FAULTY_CONFIG, -one.step)
+            failed, key=lambda one: (one.role is Role.FOR_COMPARISON, -one.step)
         ):
             candidate = contender.candidate
             if any(trial.measured.outcome is Outcome.DIVERGED for trial in contender.trials):
@@ -108,9 +116,7 @@ class Leaderboard:
         return selection.winner(eligible)
 
     def is_new(self, candidate: Candidate) -> bool:
-        known = (
-            c for c in self.contenders if self.users_config_is_sound or not c.length.as_written
-        )
+        known = (c for c in self.contenders if self.starts_as_written or not c.length.as_written)
         return not any(contender.candidate.learns_like(candidate) for contender in known)
 
     def made_to_fit(self, candidate: Candidate) -> Candidate | None:
@@ -126,8 +132,8 @@ class Leaderboard:
         is_named = any(knob.named and candidate[knob.name] != start[knob.name] for knob in knobs)
         # Measured speeds drift, so a shape that was thought affordable when it began stays so.
         begun = {other.shape for other, length, _ in self._begun.values() if not length.as_written}
-        is_settled = is_named or candidate.shape in {start.shape, *begun}
-        in_time = is_settled or view.lengths.is_affordable(candidate)
+        is_exempt = is_named or candidate.shape in {start.shape, *begun}
+        in_time = is_exempt or view.lengths.is_affordable(candidate)
         return in_time and not any(self._obstacles(candidate, []))
 
     def contender(
@@ -174,10 +180,10 @@ class Leaderboard:
         return self.view.lengths.of(candidate)
 
     def _role(self, candidate: Candidate, length: TrainingLength) -> Role:
-        if length.as_written and not self.users_config_is_sound:
-            return Role.FAULTY_CONFIG
-        first, role = self.first
-        return role if candidate.learns_like(first) else Role.CHALLENGER
+        if length.as_written and not self.starts_as_written:
+            return Role.FOR_COMPARISON
+        default, role = self.default
+        return role if candidate.learns_like(default) else Role.CHALLENGER
 
     def _obstacles(
         self, candidate: Candidate, trials: list[Trial], as_written: bool = False
@@ -194,7 +200,10 @@ class Leaderboard:
             yield Obstacle.NOT_ALLOWED, f"{shape} leaves too little memory free"
 
     def is_failure(self, trial: Trial) -> bool:
-        """Return whether a trial rules its candidate out. Smaller buffers may cure a confirmation."""
+        """Return whether a trial rules its candidate out.
+
+        A confirmation that ran out of memory does not, as it is tried again with smaller buffers.
+        """
         outcome, rate = trial.measured.outcome, trial.candidate.learning_rate
         if (
             trial.stage is Stage.STRESS_TEST

@@ -33,8 +33,9 @@ def decide(setup: Setup, snapshot: Snapshot) -> Decision:
     if state.start is None:
         return Decision(state)
     board = Leaderboard(view)
-    if not state.is_leader_late and train.leader_needs_the_machine(board):
-        return decide(setup, replace(snapshot, state=replace(state, is_leader_late=True)))
+    if (is_late := train.leader_needs_the_machine(board)) != state.is_leader_late:
+        snapshot = replace(snapshot, state=replace(state, is_leader_late=is_late))
+        board = Leaderboard(View(setup, snapshot))
     return _train_or_confirm(board)
 
 

@@ -24,8 +24,8 @@ _Proposal = tuple[Candidate, Stage]
 def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
     """Yield untried candidates.
 
-    Whole configs, learning rates and the knobs that were asked for take turns, but a learning rate
-    that took the lead is followed up at once. Other knobs follow, to be tried at a good rate.
+    Whole configs, learning rates and each `asked` knob take turns at being first, but a learning
+    rate that took the lead is followed up at once. Other knobs follow, to be tried at a good rate.
     """
     view, centre = board.view, leader.candidate
     tried = [contender.candidate for contender in board.contenders]
@@ -42,7 +42,7 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
     optimizers = view.space.knobs["optimizer"].domain
     taking_turns = [_whole_configs(board, centre), _learning_rates(board, centre)]
     taking_turns += [neighbours([knob]) for knob in knobs if knob.asked]
-    # The turns begin after the first candidate and the user's config.
+    # The default candidate and the user's config are not proposed here, so they take no turn.
     turn = 1 if leader.stage is Stage.RATE else max(0, len(tried) - 2) % len(taking_turns)
     for candidate, stage in itertools.chain(
         *taking_turns[turn:],
@@ -57,7 +57,7 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
 
 
 def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]:
-    """Yield the portfolio (if a whole detector is fine-tuned), the fixed user's config, and first guesses."""
+    """Yield the portfolio (if a whole detector is fine-tuned), the repaired config and first guesses."""
     view, start = board.view, board.view.start.candidate
     fixed = view.problem.reshaped(view.space.fixed, start.shape)
     if portfolio.fine_tunes_a_detector(view.problem):
@@ -79,13 +79,20 @@ def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]
 
 
 def _members(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
-    """Yield the portfolio. If the leader's learning rate is not the first member's, all follow it."""
+    """Yield the portfolio. Once the leader has beaten its learning rate, it gets the leader's."""
     view, problem = board.view, board.view.problem
     members = list(view.setup.portfolio.candidates(view.space, view.start.candidate))
-    step_size = problem.step_size(centre.optimizer).at_any_batch
-    is_comparable = centre.optimizer is members[0].optimizer
-    ratio = step_size(centre) / step_size(members[0]) if is_comparable else 1
-    factor = _RATE_FACTOR ** round(math.log(ratio, _RATE_FACTOR))
+    step_size = problem.step_size(members[0].optimizer).at_any_batch
+
+    def factor_of(candidate: Candidate) -> float | None:
+        """Return its learning rate as a multiple of the first member's, in whole sweep steps."""
+        if candidate.optimizer is not members[0].optimizer:
+            return None
+        ratio = step_size(candidate) / step_size(members[0])
+        return math.pow(_RATE_FACTOR, round(math.log(ratio, _RATE_FACTOR)))
+
+    was_tried = any(factor_of(one.candidate) == 1 for one in board.contenders if one.trials)
+    factor = (was_tried and factor_of(centre)) or 1
     for member in members:
         yield problem.with_rate(member, significant(factor * member.learning_rate), member.epsilon)
 
@@ -96,7 +103,7 @@ def _has_new_rate(board: Leaderboard, candidate: Candidate) -> bool:
     return not any(
         abs(math.log(rate / other.learning_rate, _RATE_FACTOR)) <= 0.5
         and other.but(learning_rate=rate).learns_like(candidate)
-        for other in (c.candidate for c in board.contenders if c.role is not Role.FAULTY_CONFIG)
+        for other in (c.candidate for c in board.contenders if c.role is not Role.FOR_COMPARISON)
     )
 
 

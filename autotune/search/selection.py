@@ -34,8 +34,8 @@ def winner(contenders: Sequence[Contender]) -> Contender | None:
     Until there are scores to compare, it is the first that does not contradict itself.
     """
     scores = {contender: contender.scores[-1] for contender in contenders if contender.scores}
-    if all(contender.role is Role.FAULTY_CONFIG for contender in scores):
-        return next((one for one in contenders if one.role is not Role.FAULTY_CONFIG), None)
+    if all(contender.role is Role.FOR_COMPARISON for contender in scores):
+        return next((one for one in contenders if one.role is not Role.FOR_COMPARISON), None)
     top = max(scores, key=lambda one: (max(scores[one].ap, LEAST_RANKABLE_AP), one.progress))
     close = [one for one in scores if not is_clearly_higher(scores[top], scores[one])]
     furthest = max(close, key=lambda one: (one.role, one.progress))

@@ -19,7 +19,8 @@ class Choice:
     def changed(self, candidate: Candidate, reason: str, shared: bool = False) -> "Choice":
         """Give each new value this reason.
 
-        Unless it is `shared`, a learning rate that changes with the batch size is explained as scaling.
+        A learning rate that changes with the batch size is explained as scaling instead, unless the
+        reason is `shared` by settings that were tried together.
         """
         before, after = self.candidate.settings(), candidate.settings()
         reasons = {name: reason for name in after if after[name] != before[name]}
@@ -42,7 +43,7 @@ class SearchState:
     users_batch_fits: bool = True
     is_fastest: bool = False  # whether `start` has the fastest batch size, if that is the objective
     first_rung: float | None = None
-    is_leader_late: bool = False  # whether it needs the whole machine, to finish or to come close
+    is_leader_late: bool = False  # If so, it gets the whole machine once the running probes end.
 
 
 @dataclass(frozen=True)

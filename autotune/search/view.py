@@ -61,19 +61,13 @@ class View:
         return Lengths(self.problem, start, fits, self.time.comparable_speed, self.time.loop_ratio)
 
     @cached_property
-    def is_reserved_for_leader(self) -> bool:
-        """Whether the leader gets the whole machine as soon as the running probes have ended."""
-        has_finished = any(t.score and t.score.fraction == 1 for t in self.snapshot.trials)
-        return self.state.is_leader_late and self.exploring_seconds < 0 and not has_finished
-
-    @cached_property
     def parallel_probes(self) -> int:
         """How many probes run at once: as many as there are slots, if that fits and saves time."""
         if self.state.first_rung is None or not self.time.sharing_pays:
             return 1
-        if self.is_reserved_for_leader and not self.snapshot.own:
+        if self.state.is_leader_late and not self.snapshot.own:
             return 1
-        # A probe that crashed after its memory had been metered may have had to make room.
+        # A probe that is stopped because the probes together ran out of memory counts as crashed.
         crashed = (t for t in self.trials if t.measured.outcome is Outcome.CRASHED and not t.alone)
         if any(trial.measured.peak_host_bytes for trial in crashed):
             return 1
@@ -86,8 +80,9 @@ class View:
     def exploring_seconds(self) -> float:
         """The time that is left for trying new candidates before the leader comes first."""
         now, deadline = self.snapshot.elapsed_seconds, self.snapshot.budget_seconds
-        scored = (t for t in self.trials if len(t.measured.scores) == 1 and not t.first_step)
-        first = [FirstScore(t.started_seconds, t.stage, t.measured.scores[0]) for t in scored]
+        scored = (t for t in self.snapshot.trials if t.measured.scores)
+        begun = (t for t in scored if t.from_run or len(t.measured.scores) == 1)
+        first = [FirstScore(t.started_seconds, t.stage, t.measured.scores[0]) for t in begun]
         return end_of_exploring(first, now, deadline, self.setup.portfolio.exploration_share) - now
 
     def of_stage(self, stage: Stage) -> list[Trial]:

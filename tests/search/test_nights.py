@@ -156,3 +156,11 @@ def test_a_night_with_no_time_to_time_anything_keeps_the_fastest_batch(search):
     second = search(world, nights=[first], budget=50, **options)
     assert not any(trial.stage is Stage.SPEED for trial in second.result.trials)
     assert second.winner.batch_size == first.winner.batch_size > 8
+
+
+def test_a_later_night_does_not_explore_for_longer_after_a_score_below_the_first_nights(search):
+    world = World(seconds_per_image=0.05, resolution_gain=0)
+    second = search(world, budget=600, nights=[search(world, budget=1200)], seed=1)
+    view = second.view
+    end = view.snapshot.elapsed_seconds + view.exploring_seconds
+    assert end == pytest.approx(600 * view.setup.portfolio.exploration_share)

@@ -9,6 +9,7 @@ from autotune.core.trial import Outcome, Stage
 from autotune.pipeline import paths, schedule
 from autotune.space import knobs, portfolio
 from autotune.space.bounds import Length, Range
+from tests.support.inputs import record, write_records
 from tests.support.simulation import PORTFOLIO, World, simulate, step_of
 
 TOO_SLOW_TO_SCORE = World(seconds_per_image=2, start_seconds=30)
@@ -60,6 +61,31 @@ def test_a_member_holds_its_learning_rate_and_then_decays_it_to_the_last_step(se
 def test_a_sound_config_is_kept_where_nothing_can_be_compared(project, search):
     project.edit("total_steps: 50000", "total_steps: 3000")
     assert not search(TOO_SLOW_TO_SCORE).changes
+
+
+def test_a_sound_config_keeps_its_settings_at_another_length(project, search):
+    project.edit("total_steps: 50000", "total_steps: 3000")
+    run = search(TOO_SLOW_TO_SCORE, length=Length(6000))
+    assert run.winner == run.space.user and run.result.plan.steps == 6000
+
+
+def test_a_sound_config_keeps_its_settings_if_only_its_buffers_must_shrink(project, search):
+    project.edit("total_steps: 50000", "total_steps: 3000")
+    write_records(project.train, [record({"padding": [bytes(3 << 20)]})] * 12)
+    run = search(TOO_SLOW_TO_SCORE, gib=4)
+    assert run.winner != run.space.user and run.winner.learns_like(run.space.user)
+
+
+@pytest.mark.parametrize("slots", [1, 2])
+def test_the_portfolio_is_tried_at_its_own_learning_rate_before_the_users(project, search, slots):
+    project.edit("total_steps: 50000", "total_steps: 3000")
+    project.edit("      momentum_optimizer_value: 0.9\n", "")
+    project.edit("momentum_optimizer", "adam_optimizer")
+    project.edit("learning_rate_base: 0.012", "learning_rate_base: 0.00001")
+    project.edit("warmup_learning_rate: 0.0004", "warmup_learning_rate: 0")
+    trials = search(World(), slots=slots, budget=400).result.trials
+    member = next(t.candidate for t in trials if t.score and t.candidate.shape.height == 160)
+    assert member.learning_rate == 0.001
 
 
 @pytest.mark.parametrize(("batch_size", "rate"), [(2, 0.00071), (16, 0.002)])

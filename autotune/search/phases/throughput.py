@@ -13,7 +13,7 @@ from autotune.search.view import View
 NOISE_SHARE = 0.05
 _TIMING_SHARE, _TIMING_SECONDS = 0.05, (5.0, 60.0)
 _LEAST_STEPS = 4
-_PATIENCE = (2, 1)  # sizes in a row without a gain: larger, then smaller
+_PATIENCE = (2, 1)  # how many larger, and smaller, batch sizes in a row may bring no gain
 
 
 def timing_of(view: View, shape: Shape) -> float | None:

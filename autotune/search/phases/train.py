@@ -16,10 +16,10 @@ from autotune.search.phases import confirm
 from autotune.search.view import View
 
 FEWEST_VALIDATION_IMAGES = 10  # With fewer, scores cannot rank candidates.
-_RECORDED_FIRST_RUNG = 1 / 16
+_RECORDED_FIRST_RUNG = 1 / 16  # as in the table of trainings that the portfolio was fitted on
 _FEWEST_STEPS = 60  # of a first rung or a stress test. The shortest recorded first rung has 44.
 _FIRST_CANDIDATES = 8  # The first rung is short enough to try about so many.
-# A candidate that crashes or hangs gets so many tries. If the next one fails too, training stops.
+# A candidate is dropped after so many crashes or hangs in a row, and the search after one more.
 _ATTEMPTS = 2
 
 
@@ -56,9 +56,11 @@ def leader_needs_the_machine(board: Leaderboard) -> bool:
     if board.view.exploring_seconds >= 0:
         return False
     halving, time = halving_of(board), board.view.time
-    if not (standings := halving.standings()):
+    leader = next(iter(halving.standings()), None)
+    if not leader or leader.finished:
         return False
-    leader = standings[0]
+    if board.view.state.is_leader_late:  # It keeps the machine, unless it has ample time to share.
+        return time.slowdown * leader.seconds_to(1) > halving.seconds_left
     if not is_available(board, leader):  # Its running probe may be about to end.
         step = leader.step_at(leader.next_rung(halving.first_rung))
         leader = replace(leader, step=step, saved_step=step)
@@ -77,7 +79,7 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
     """Yield the trials that could start now, the most useful first."""
     view, halving = board.view, halving_of(board)
     standings = halving.standings()
-    if not standings or _accidents_in_a_row(view, view.trials) > _ATTEMPTS:
+    if not standings or keeps_crashing(view):
         return
     leader, seconds = standings[0], halving.seconds_left
     more_steps = (seconds - leader.overhead_seconds) / leader.step_seconds
@@ -92,7 +94,7 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
     queue = halving.queue(proposals.untried(board, leader)) if can_rank else [leader]
     if seconds <= 0 or _should_confirm_early(board, leader, seconds):
         queue = []
-    elif view.is_reserved_for_leader and (own := view.snapshot.own):
+    elif view.state.is_leader_late and (own := view.snapshot.own):
         wait = max(trial.expected_end for trial in own) - view.snapshot.elapsed_seconds
         queue = [leader] if wait > 0 else []  # It trains while it waits for the whole machine.
         seconds = min(seconds, wait)
@@ -105,6 +107,10 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
                 yield trial
     if trial := _after_confirming(board):
         yield trial
+
+
+def keeps_crashing(view: View) -> bool:
+    return _accidents_in_a_row(view, view.trials) > _ATTEMPTS
 
 
 def _accidents_in_a_row(view: View, trials: Sequence[Trial]) -> int:
@@ -152,7 +158,7 @@ def why_no_baseline(board: Leaderboard) -> str | None:
 
 
 def _time_limit(board: Leaderboard, contender: Contender) -> float:
-    """A trial that runs late may take any time but that of the shortest confirmation."""
+    """Return when to kill a late trial: once only the time of the shortest confirmation is left."""
     budget, winner = board.budget, (board.winner or contender).candidate
     spare = budget.seconds_left - budget.shortest_confirmation(winner.shape)
     return max(spare, budget.seconds_for_probes(winner))

@@ -12,7 +12,7 @@ from autotune.core.units import MIB, counted, format_duration, format_size
 from autotune.pipeline.schedule import NUM_STEPS
 from autotune.search.contender import Contender
 from autotune.search.leaderboard import Leaderboard
-from autotune.search.phases import confirm
+from autotune.search.phases import confirm, train
 from autotune.search.view import View
 from autotune.space import portfolio
 from autotune.space.bounds import Length
@@ -39,13 +39,15 @@ def on_time_left(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
     if board.budget.seconds_left < _UNUSED_BUDGET_SHARE * snapshot.budget_seconds:
         return
     why = "that is too short for another probe and a confirmation. Add time with --resume --budget"
-    if board.view.problem.objective is Objective.THROUGHPUT:
+    if train.keeps_crashing(board.view):
+        why = "its last trials all crashed or hung. See the logs in the run's folder"
+    elif board.view.problem.objective is Objective.THROUGHPUT:
         why = "it has timed every promising batch size that the time allowed"
     elif (
         winner.finished
         and board.budget.seconds_for_probes(winner.candidate) > winner.overhead_seconds
     ):
-        why = "nothing within your bounds is left to try in that time"
+        why = "it had no more candidates to try in that time"
     left = format_duration(snapshot.budget_seconds - snapshot.elapsed_seconds)
     yield Finding(Severity.NOTE, f"the search ended with {left} left, as {why}")
 
@@ -89,8 +91,8 @@ def _config_risks(view: View, winner: Contender) -> Iterator[str]:
         yield f'with fine_tune_checkpoint_type "full", the Object Detection API restores the checkpoint\'s step count, so the schedule starts at step {inherited:,} instead of 0. Add that many steps to the schedule, or use "detection"'
     users_images = view.problem.config.get(NUM_STEPS) * space.user.batch_size
     longer = winner.length.steps * best.batch_size / (users_images or 1)
-    is_rounded = view.state.is_fastest and view.state.users_batch_fits
-    if is_rounded and view.problem.length == Length() and longer > _MAX_LENGTH_RATIO:
+    keeps_images = view.state.is_fastest and view.state.users_batch_fits
+    if keeps_images and view.problem.length == Length() and longer > _MAX_LENGTH_RATIO:
         yield f"num_steps was rounded up to the next checkpoint, so this config trains on {longer:.1f} times your images. Limit --batch-size to keep it shorter"
     if (attempt := confirm.last_attempt(winner)) and (measured := attempt.measured).ok:
         if measured.projected_bytes:

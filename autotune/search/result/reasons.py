@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 
 from autotune.core.result import NotChosen, Objective, Obstacle
 from autotune.core.trial import Outcome, Score, Stage
@@ -21,27 +20,34 @@ from autotune.space.lengths import ALLOWANCE, keeping_images
 
 @dataclass(frozen=True)
 class Comparison:
-    """Two contenders' scores at the last rung that both reached."""
+    """Two contenders' latest scores from the same point of their trainings, and the steps there.
+
+    The last score of a finished training is compared with any later one of the other's.
+    """
 
     score: Score
     other: Score
-    rung: float
+    steps: tuple[int, int]
 
     @classmethod
     def of(cls, contender: Contender, rival: Contender) -> "Comparison | None":
-        for rung in sorted({*contender.rungs, *rival.rungs}, reverse=True):
-            if (score := contender.score_at(rung)) and (other := rival.score_at(rung)):
-                return cls(score, other, rung)
+        fractions = {score.fraction or 0 for score in (*contender.scores, *rival.scores)}
+        for fraction in sorted(fractions, reverse=True):
+            if (score := contender.score_at(fraction)) and (other := rival.score_at(fraction)):
+                return cls(score, other, (contender.step_of(score), rival.step_of(other)))
         return None
 
     @property
     def is_clear_gain(self) -> bool:
         return is_clearly_higher(self.score, self.other)
 
+    @property
+    def is_clear_loss(self) -> bool:
+        return is_clearly_higher(self.other, self.score)
+
     def __str__(self) -> str:
-        when = f"after {Fraction(self.rung)} of the allowed training time"
-        when = when if self.rung < 1 else "when trained to the end"
-        return f"AP {self.score.ap:.3f} against {self.other.ap:.3f} {when}"
+        own, others = (f" at step {step:,}" for step in self.steps)
+        return f"AP {self.score.ap:.3f}{own * (own != others)} against {self.other.ap:.3f}{others}"
 
 
 def emitted(board: Leaderboard, is_over: bool) -> Contender | None:
@@ -70,7 +76,7 @@ def choice_of(board: Leaderboard, winner: Contender) -> Choice:
         if winner.length.steps != kept.steps:
             priors += [LENGTH] if priors else []
             reasons[LENGTH] = (
-                f"these steps fit in {ALLOWANCE:g} times your config's training time, which every candidate was allowed. Use --train-steps to set the length yourself"
+                f"these steps fit in {ALLOWANCE:g} times your config's training time, which is the most that a candidate may take. Use --train-steps to set the length yourself"
             )
         choice = Choice(changed.candidate, reasons, tuple(priors))
     failed = [t for t in winner.trials if t.measured.outcome.out_of_memory]
@@ -101,17 +107,19 @@ def _priors(board: Leaderboard, winner: Contender, names: list[str]) -> list[str
 
 def _from_other_data(board: Leaderboard, winner: Contender) -> str:
     data_sets = counted(len(board.view.setup.portfolio.data_sets), "other data set")
-    here = "there was no time to compare them with your config"
+    here = "your config had no score to compare them with"
     if comparison := Comparison.of(winner, board.baseline):
         here = f"they did not clearly beat your config, with {comparison}"
-    return f"together, these settings were among the best in trainings on {data_sets}. Here, {here}"
+    return f"together, these settings were among the best in trainings on {data_sets}. In the search that chose them, {here}"
 
 
 def _measured(board: Leaderboard, winner: Contender) -> str:
     """Return what this search measured in favour of the winner's settings."""
     first, rivals = board.contenders[0], {board.baseline: "your config"}
     if first not in (winner, board.baseline):
-        rivals[first] = "the previous best" if board.previous_best else "the first candidate"
+        rivals[first] = (
+            "the previous best" if board.previous_best else "the first candidate that was tried"
+        )
     doubt = ""
     for rival, name in rivals.items():
         if comparison := Comparison.of(winner, rival):
@@ -121,7 +129,7 @@ def _measured(board: Leaderboard, winner: Contender) -> str:
     if first.obstacle:
         return _why_ruled_out(board, first)
     scored = sum(bool(contender.scores) for contender in board.contenders)
-    return f"together, these settings had the highest AP of {counted(scored, 'candidate')}{doubt}"
+    return f"together, these settings ranked first among {counted(scored, 'candidate')}{doubt}"
 
 
 def _why_ruled_out(board: Leaderboard, first: Contender) -> str:
@@ -158,9 +166,9 @@ def not_chosen(board: Leaderboard, winner: Contender) -> Iterator[NotChosen]:
         )
         if board.winner is not winner and lead > margin:
             reason = Obstacle.NOT_CONFIRMED, "the time ran out before it was confirmed"
-        elif other.role is Role.FAULTY_CONFIG and not winner.scores:
+        elif other.role is Role.FOR_COMPARISON and not winner.scores:
             reason = (
                 Obstacle.NOT_CONFIRMED,
-                "it contradicts itself, and no other candidate was scored",
+                "a rule or a limit had to change it, and no other candidate was scored",
             )
         yield NotChosen(other.trials[-1].number, *(other.obstacle or reason))

@@ -124,7 +124,7 @@ def _succession(board: Leaderboard, winner: Contender) -> Succession:
         reasons.Comparison.of(winner, first),
     )
     if best.candidate.learns_like(winner.candidate):
-        reason = f"{subject} stays, as nothing beat it by more than noise."
+        reason = f"{subject} stays, as no other candidate reached a clearly higher AP."
         return Succession(HistoryOutcome.KEPT, reason, carried)
     if edited := previous_best.edited_settings(best, view.space.user):
         why = f"was replaced, as you have since edited {', '.join(edited)} in your config"

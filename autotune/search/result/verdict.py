@@ -42,7 +42,7 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
         return f"this config is sized to fit{stable}{also}; accuracy unresolved, as {why}"
 
     score, total = winner.scores[-1], winner.length.steps
-    step = score.images // winner.candidate.batch_size
+    step = winner.step_of(score)
     when = f"at step {step:,} of {total:,}" if step < total else f"after {counted(step, 'step')}"
     reached = f"reached a validation AP of {score.ap:.3f} {when}"
     if is_yours:
@@ -53,7 +53,7 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
     relation = "is within the noise of yours"
     if comparison.is_clear_gain:
         relation = "beats yours" if gain.low > 0 else "is likely ahead of yours"
-    elif gain.high < 0:
+    elif comparison.is_clear_loss:
         relation = "started more slowly than yours"
     interval = f"{gain.ap:+.3f}, 95% interval {gain.low:+.3f} to {gain.high:+.3f}"
     return f"the tuned config {reached}. It {relation}, with {comparison} ({interval})"
@@ -75,7 +75,8 @@ def _baseline_outcome(board: Leaderboard, baseline: Trial | None) -> str:
         return f"yours was not run, as {why_no_baseline(board) or 'there was no time for it'}"
     measured = baseline.measured
     if not measured.ok:
-        return f"yours {_FAILED.get(measured.outcome, 'failed')} ({measured.reason})"
+        test = " in a short test of its peak learning rate" * (baseline.stage is Stage.STRESS_TEST)
+        return f"yours {_FAILED.get(measured.outcome, 'failed')}{test} ({measured.reason})"
     if not baseline.score:
         return "yours was not scored"
     return f"yours reached {baseline.ap:.3f} at step {measured.steps:,}"
@@ -86,7 +87,7 @@ def _users_config_won(board: Leaderboard, result: Result, reached: str) -> str:
     others = [c for c in board.contenders if c.trials and c is not board.baseline]
     if not others:
         return f"your config fits and {reached}; no other candidate was scored"
-    unbeaten = f"none of {counted(len(others), 'other candidate')} beat it by more than noise"
+    unbeaten = f"none of {counted(len(others), 'other candidate')} reached a clearly higher AP"
     if result.status is Status.INTERRUPTED:
         return f"your config {reached}, and {unbeaten} before the search was interrupted"
     if not board.baseline.finished:

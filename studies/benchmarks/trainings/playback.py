@@ -65,7 +65,7 @@ def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
     if plan.TUTORIAL in known and not case.given:
         # The tutorial's config contradicts itself, so it is trained only for comparison.
         known[plan.TUTORIAL] = replace(
-            known[plan.TUTORIAL], stage=Stage.BASELINE, role=Role.FAULTY_CONFIG
+            known[plan.TUTORIAL], stage=Stage.BASELINE, role=Role.FOR_COMPARISON
         )
         begun.append(plan.TUTORIAL)
     elapsed, firsts = 0.0, list[FirstScore]()

@@ -1,0 +1,44 @@
+"""Which contender leads, on contenders that are written out by hand."""
+
+from autotune.core.candidate import Candidate
+from autotune.core.trial import Score, TrainingLength
+from autotune.search.contender import Contender, Role
+from autotune.search.halving import Halving
+from autotune.search.result.reasons import Comparison
+from tests.support.simulation import PORTFOLIO
+
+
+def trained(aps, steps=1600, role=Role.CHALLENGER):
+    """`aps` has the AP at each step that was scored. A step takes a second, and 1,600 are allowed."""
+    scores = tuple(Score(4 * step, ap, ap, fraction=step / 1600) for step, ap in aps.items())
+    length, step = TrainingLength(steps, 1600), max(aps)
+    fields = {"role": role, "scores": scores, "step": step, "saved_step": step, "step_seconds": 1}
+    return Contender(Candidate(batch_size=4), length, **fields)
+
+
+def leader(contenders, seconds_left):
+    return Halving(contenders, PORTFOLIO, 1 / 16, -1, seconds_left).standings()[0]
+
+
+def test_a_short_training_that_has_finished_loses_the_lead_to_a_better_long_one():
+    users = trained({400: 0.4, 800: 0.5}, steps=800, role=Role.INCUMBENT)
+    better = trained({400: 0.4, 800: 0.48, 1600: 0.65})
+    assert leader([users, better], seconds_left=5000) is better
+
+
+def test_an_incumbent_that_is_ahead_at_its_rung_catches_up_though_it_cannot_finish():
+    users = trained({100: 0.1, 200: 0.37}, role=Role.INCUMBENT)
+    further = trained({100: 0.2, 200: 0.35, 400: 0.55})
+    assert leader([users, further], seconds_left=500) is users
+    assert leader([users, further], seconds_left=100) is further
+
+
+def test_a_score_between_two_rungs_is_compared_with_a_finished_training():
+    users = trained({400: 0.4, 800: 0.5}, steps=800, role=Role.INCUMBENT)
+    cut_short = trained({400: 0.4, 800: 0.48, 1300: 0.65})
+    assert (
+        str(Comparison.of(cut_short, users)) == "AP 0.650 at step 1,300 against 0.500 at step 800"
+    )
+    assert (
+        str(Comparison.of(cut_short, trained({400: 0.3}))) == "AP 0.400 against 0.300 at step 400"
+    )
