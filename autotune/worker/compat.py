@@ -79,25 +79,23 @@ def _keras_resnet() -> None:
         applications.resnet = importlib.import_module("tf_keras.src.applications.resnet")
 
 
-class _Absent(types.ModuleType):
-    """Stands in for an optional module. It can be imported, but using a member raises ImportError."""
+class _AbsentMember(type):
+    """Stands in for any member of an absent module. It is a class, so that it can be subclassed."""
 
-    needed_for = ""
-
-    def __getattr__(self, name: str) -> type:
+    def __getattr__(cls, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        message = f"this trainer lacks `{self.__name__}`, which is needed for {self.needed_for}"
+        return cls
 
-        def refuse(*_args: object, **_kwargs: object) -> None:
-            raise ImportError(message)
-
-        return type(name, (), {"__init__": refuse})
+    def __call__(cls, *_args: object, **_kwargs: object) -> Any:
+        raise ImportError(cls.message)
 
 
 def absent_module(name: str, needed_for: str) -> None:
-    module = sys.modules[name] = _Absent(name)
-    module.needed_for = needed_for
+    """Let an optional module be imported. Calling anything in it, at any depth, raises ImportError."""
+    message = f"this trainer lacks `{name}`, which is needed for {needed_for}"
+    module = sys.modules[name] = types.ModuleType(name)
+    vars(module)["__getattr__"] = _AbsentMember("Absent", (), {"message": message}).__getattr__
     parent, _, last = name.rpartition(".")
     if parent:
         setattr(importlib.import_module(parent), last, module)
