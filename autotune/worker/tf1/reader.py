@@ -5,6 +5,7 @@ The batches are fed to the model's graph, so the augmentations can change withou
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -24,7 +25,8 @@ class Reader:
     """Produces training batches. Given `worst`, it lets its queues fill once, to reach peak memory."""
 
     def __init__(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
-        train_config, reader_config = configs["train_config"], configs["train_input_config"]
+        train_config = configs["train_config"]
+        reader_config = copy.deepcopy(configs["train_input_config"])  # `input_key` must not change
         reader_config.num_epochs = 0
         with tf.Graph().as_default(), tf.device("/cpu:0"), worst_case.mixed_in(worst):
             self.tensors = create_input_queue(
