@@ -69,7 +69,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
                 env=_environment(launch),
                 start_new_session=True,  # so that only the driver receives Ctrl-C
             )
-        self.pid = self._process.pid
+        self.pid = self._process.pid  # from Ready on, that of the process that runs TensorFlow
         host.offer_to_oom_killer(self.pid)
         threading.Thread(target=self._read_events, daemon=True).start()
 
@@ -82,10 +82,18 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
             for event in filter(None, map(messages.decode, lines)):
                 if isinstance(event, messages.Ready):
                     self._ready = time.monotonic()
+                    pids = [self.pid, *(child.pid for child in self._children())]
+                    self.pid = max(pids, key=lambda pid: host.held_by(pid).bytes)
                 self._events.put(event)
                 self._news.set()
         self._events.put(None)
         self._news.set()
+
+    def _children(self) -> list[psutil.Process]:
+        """Return the process's descendants. If it is a wrapper script, the real Python is one."""
+        with contextlib.suppress(psutil.Error):
+            return list(psutil.Process(self._process.pid).children(recursive=True))
+        return []
 
     @property
     def importing_seconds(self) -> float:
@@ -126,14 +134,13 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         return self._process.poll()
 
     def kill(self) -> None:
-        """Kill the process and its children, because the interpreter may be a wrapper script."""
+        """Kill the process and its descendants, and wait for its end."""
         gets_signals = threading.current_thread() is threading.main_thread()
         with interrupts.deferred() if gets_signals else contextlib.nullcontext():
             if self._process.poll() is None:
-                with contextlib.suppress(psutil.Error):
-                    for child in psutil.Process(self.pid).children(recursive=True):
-                        with contextlib.suppress(psutil.Error):  # It may have ended meanwhile.
-                            child.kill()
+                for child in self._children():
+                    with contextlib.suppress(psutil.Error):  # It may have ended meanwhile.
+                        child.kill()
                 self._process.kill()
                 self._process.wait()
             assert self._process.stdin

@@ -92,6 +92,15 @@ def test_a_worker_that_passes_the_limit_is_killed_and_the_next_one_runs(start):
     assert run(start()).ok
 
 
+def test_the_limit_holds_for_a_python_that_a_wrapper_script_starts(start, monkeypatch, tmp_path):
+    wrapper = tmp_path / "python.sh"
+    wrapper.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(wrapper))
+    assert 80 * MIB < run(start(mib=80)).peak_host_bytes < 150 * MIB
+    assert run(start(Limits(200 * MIB), mib=600)).outcome is Outcome.HOST_OOM
+
+
 def test_the_limit_holds_while_the_driver_is_too_busy_to_poll(start):
     recording = Recording(batch_size=8)
     running = start(Limits(300 * MIB), mib=1500).start("a", JOB, recording)
