@@ -1,7 +1,6 @@
 """Asks the trainer to build a config's model for `check`, and caches the errors that it finds."""
 
 import contextlib
-import dataclasses
 import hashlib
 import json
 import os
@@ -41,7 +40,7 @@ def refusals(
         config.write_bytes(plan.config_text(f"{folder}{os.sep}").encode())
         job = messages.Build(str(config), plan.with_model)
         events = trainers.ask(launch, job, time.monotonic() + _BUILD_SECONDS)
-    entries = [dataclasses.asdict(event) for event in events]
+    entries = [vars(event) for event in events]
     found = [_refusal(entry) for entry in entries]
     if not any(refusal.of_the_trainer for refusal in found):  # an install may fix such an error
         cache.save(cached, entries, progress)

@@ -66,11 +66,10 @@ def held_by(pid: int, proc: Path = _PROC) -> Held:
 
 def reset_peak(pid: int) -> bool:
     """Reset a process's high-water mark. Returns whether the system allowed it."""
-    try:
+    with contextlib.suppress(OSError):
         (_PROC / str(pid) / "clear_refs").write_text("5")
-    except OSError:
-        return False
-    return True
+        return True
+    return False
 
 
 def offer_to_oom_killer(pid: int) -> None:

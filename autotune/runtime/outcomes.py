@@ -1,13 +1,11 @@
 """Turns a worker's exception or death into a trial's outcome and a one-line reason."""
 
-import os
 import re
 import signal
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from autotune.core.files import FULL_DISK
 from autotune.core.trial import EXPLOSION_FACTOR, Outcome
 from autotune.diagnosis.explain import explain
 from autotune.pipeline import family
@@ -67,12 +65,6 @@ class ExhaustionWatch:
 def explosion_factor(config: Document, usual: float = EXPLOSION_FACTOR) -> float:
     """Return how many times its starting value a loss must reach to count as exploded."""
     return _UNNORMALISED_FACTOR if family.starts_unnormalised(config) else usual
-
-
-def raise_if_disk_is_full(failed: messages.Failed, folder: Path) -> None:
-    """Raise OSError for a full disk, which must stop the command and not count against a trial."""
-    if failed.cause is Cause.DISK_FULL:
-        raise OSError(FULL_DISK[0], os.strerror(FULL_DISK[0]), str(folder))
 
 
 def of_exception(

@@ -1,6 +1,8 @@
 """Runs one job on a worker, under the memory limits and a deadline, and records what it shows."""
 
+import errno
 import math
+import os
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -192,7 +194,8 @@ class RunningJob:
             return (Outcome.DIVERGED if event.divergence else Outcome.OK), event.divergence
         event = event or self._exhaustion.failure()
         if isinstance(event, messages.Failed):
-            outcomes.raise_if_disk_is_full(event, worker.log_path.parent)
+            if event.cause is messages.Cause.DISK_FULL:  # This stops the command, not just a trial.
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.log_path.parent))
             return outcomes.of_exception(event, bool(self._gpus), worker.log_tail())
         if worker.ended:
             kills = host.oom_kills()
