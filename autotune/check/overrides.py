@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,8 +18,8 @@ from autotune.pipeline.paths import CHECKPOINT, EVAL_READER, EVAL_READERS, LABEL
 from autotune.pipeline.schedule import NUM_STEPS
 from autotune.pipeline.schema import Schema
 
-# These reader fields describe the records, as do those whose names start with load_.
-_RECORD_FORMAT = ("mask_type", "num_keypoints", "num_additional_channels", "use_display_name")
+# These fields of an input reader say how to decode a record, so they hold for validation too.
+_DECODING_FIELDS = r"(load|use|expand)_\w+|(input|mask)_type|num_(keypoints|additional_channels)"
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,10 @@ def apply(
             config = config.set(keypoints, overrides.label_map)
         classes = family.model_field(config, "num_classes")
         _, files = paths.resolve(overrides.label_map, Role.LABEL_MAP, folders)
-        if classes and files:
-            with contextlib.suppress(InputError):  # file_checks.py reports a faulty label map.
+        with contextlib.suppress(InputError, OSError):  # file_checks.py reports a faulty label map.
+            if fetch and paths.is_remote(overrides.label_map):
+                files = tuple(copy.local for copy in fetch(overrides.label_map))
+            if classes and files:
                 config = config.set(classes, read_label_map(files[0], schema).highest_id)
     if overrides.checkpoint is not None:
         config = _with_checkpoint(config, overrides.checkpoint, folders, fetch)
@@ -74,7 +77,9 @@ def with_eval_records(config: Document, records: tuple[str, ...]) -> Document:
     if not config.get(EVAL_READERS):
         config = config.set((*EVAL_READER, "shuffle"), False).set((*EVAL_READER, "num_epochs"), 1)
         for field, value in train_reader.ListFields():
-            if field.name.startswith("load_") or field.name in _RECORD_FORMAT:
+            # A higher limit on boxes is copied so that the ground truth is not cut off.
+            is_higher_limit = field.name == "max_number_of_boxes" and value > field.default_value
+            if is_higher_limit or re.fullmatch(_DECODING_FIELDS, field.name):
                 if field.enum_type:
                     value = Symbol(field.enum_type.values_by_number[value].name)
                 config = config.set((*EVAL_READER, field.name), value)

@@ -1,10 +1,12 @@
 """Tests the checks on a config's settings and paths."""
 
+from dataclasses import replace
+
 import pytest
 
 from autotune.check.inspected import Library, RemoteCopy
 from autotune.check.inspection import inspect
-from autotune.check.overrides import Overrides
+from autotune.check.overrides import Overrides, with_eval_records
 from autotune.core.errors import InputError
 from autotune.core.progress import Progress
 from autotune.pipeline import paths
@@ -175,6 +177,28 @@ def test_overrides_make_a_zoo_config_run(project, library):
     inspection = inspect(project.config, library, overrides, Progress())
     assert inspection.findings == []
     assert inspection.config.message.model.ssd.num_classes == 3
+
+
+def test_a_remote_label_map_sets_num_classes(project, library):
+    project.edit("num_classes: 3", "num_classes: 90")
+    remote = replace(library, fetch=lambda path: [RemoteCopy(path, project.label_map, whole=True)])
+    inspection = inspect(project.config, remote, Overrides(label_map="gs://b/map"), Progress())
+    assert inspection.config.message.model.ssd.num_classes == 3
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [
+        ("input_type: TF_SEQUENCE_EXAMPLE", 2),
+        ("use_keypoint_label_map: true", True),
+        ("expand_labels_hierarchy: true", True),
+        ("max_number_of_boxes: 500", 500),
+        ("max_number_of_boxes: 10", 100),
+    ],
+)
+def test_an_added_evaluation_reader_reads_all_the_labels(parse, setting, expected):
+    config = with_eval_records(parse(f"train_input_reader {{ {setting} }}"), ("val.record",))
+    assert config.get((*paths.EVAL_READER, setting.partition(":")[0])) == expected
 
 
 @pytest.mark.parametrize(
