@@ -138,7 +138,7 @@ def latest_in(folder: Path) -> str | None:
     The one named in the file `checkpoint` is preferred, because TensorFlow names a checkpoint there
     only once it is complete.
     """
-    prefixes = [prefix_of(str(index)) for index in folder.glob("*.index")]
+    prefixes = [prefix_of(str(index)) for index in folder.glob("[!.]*.index")]  # not macOS's ._*
     with contextlib.suppress(OSError):
         state = (folder / "checkpoint").read_text("utf-8", errors="replace")
         listed = re.match(r'model_checkpoint_path: "(?:.*/)?(.*)"', state)

@@ -152,6 +152,12 @@ def test_a_zoo_download_needs_nothing_but_the_options(shared, project, library, 
     assert 'fine_tune_checkpoint_type: "detection"' in inspection.config.text
 
 
+def test_the_hidden_files_that_macos_adds_are_not_checkpoints(tmp_path):
+    write_checkpoint(tmp_path / "ckpt-0")
+    (tmp_path / "._ckpt-0.index").write_bytes(b"\0\5\x16\7")
+    assert checkpoint.latest_in(tmp_path) == str(tmp_path / "ckpt-0")
+
+
 def test_the_latest_checkpoint_is_the_last_whole_one(tmp_path):
     for number in (9, 10):
         write_checkpoint(tmp_path / f"ckpt-{number}")
