@@ -45,7 +45,8 @@ def _opposite_classes(label_map: LabelMap, opposites: str) -> tuple[str, str] | 
                 in_alphabet = _with_letter(words, word, "k") in names
                 other = None if in_alphabet else names.get(_with_letter(words, word, opposite))
             else:
-                other = by_letters.get(words.replace(" ", "").replace(word, opposite))
+                letters = words.replace(" ", "")
+                other = by_letters.get(letters.replace(word, opposite)) if word in letters else None
             if other and label_map.ids[other] != label_map.ids[text]:
                 return text.decode(), other.decode()
     return None

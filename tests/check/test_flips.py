@@ -35,6 +35,7 @@ def name_classes(project, names):
         ("bright light,leftovers,right whale", HORIZONTAL, False),
         ("letter_K,letter_L,letter_R", HORIZONTAL, False),
         ("lock,rock,paper", HORIZONTAL, False),
+        ("no-mask,nomask,face", HORIZONTAL, False),
     ],
 )
 def test_a_flip_that_swaps_two_classes_is_a_warning(project, findings, names, augmentation, warned):
