@@ -18,13 +18,8 @@ _UNUSABLE_SHARE = 0.5
 _MIN_REPEATED_IMAGES = 4
 _MIN_SIDE_PIXELS = 4  # the finest stride of any model in the Object Detection API
 _MAX_NAMED = 5
-# The flag of the boxes that a metric leaves out, by the start of the metric's name.
-_NOT_SCORED = {
-    "coco": ex.IS_CROWD,
-    "pascal": ex.DIFFICULT,
-    "weighted_pascal": ex.DIFFICULT,
-    "oid_V2": ex.GROUP_OF,
-}
+# The flag of the boxes that a metric leaves out, by the protocol in the metric's name.
+_NOT_SCORED = {"coco": ex.IS_CROWD, "pascal": ex.DIFFICULT, "oid_V2": ex.GROUP_OF}
 
 
 def findings(config: Document, reader: Reader) -> Iterator[Finding]:
@@ -52,8 +47,8 @@ def _useless_boxes(config: Document, reader: Reader) -> Iterator[Finding]:
         "are tiny, under a pixel wide or high. Were they normalized twice? Divide pixels by the image's size once": labels.subpixel_boxes,
     }
     if reader.for_evaluation:
-        for start, flag in _NOT_SCORED.items():
-            if any(metric.startswith(start) for metric in metrics_of(config)):
+        for protocol, flag in _NOT_SCORED.items():
+            if any(protocol in metric for metric in metrics_of(config)):
                 what = f"are marked `{flag}`, which the evaluation does not score. Write 0 there for ordinary objects"
                 counts[what] = labels.flagged_boxes[flag]
     else:
@@ -88,7 +83,7 @@ def _repeated_records(config: Document, reader: Reader) -> Iterator[Finding]:
         message = f"records share an `{ex.SOURCE_ID}`, such as '{labels.first_repeated_id}'. The evaluation takes each id once, and so scores {records - lost:,} of the {records:,} images. Give each its own, or leave the feature out"
         yield report(reader.records_field, message)
     if labels.relabelled_records >= max(_MIN_REPEATED_IMAGES, records * _WARNING_SHARE):
-        message = f"{labels.relabelled_records:,} of the {records:,} records repeat an earlier image with other boxes, so each copy teaches the model that the objects labelled in the others are background. Write one record for each image, with all its boxes"
+        message = f"{labels.relabelled_records:,} of the {records:,} records repeat an earlier image with other boxes or classes, so each copy teaches the model that the objects labelled in the others are background. Write one record for each image, with all its boxes"
         yield config.warning(reader.records_field, message)
 
 

@@ -12,12 +12,7 @@ from autotune.core.generation import TF1, TF2, Generation
 from autotune.pipeline import family, schedule
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.knobs import BATCH_SIZE, QUEUES, TRAIN_READER
-from autotune.pipeline.schedule import (
-    CHECKPOINT_EVERY_STEPS,
-    NUM_STEPS,
-    STEPS_PER_ITERATION,
-    Schedule,
-)
+from autotune.pipeline.schedule import CHECKPOINT_EVERY_STEPS, NUM_STEPS, STEPS_PER_ITERATION
 from autotune.pipeline.syntax import MAX_PROBLEMS
 
 BATCH_OF_ONE = "at batch_size 1, batch norm learns from single images and evaluates badly. Prefer a larger batch at a lower resolution, or `freeze_batchnorm: true` with a checkpoint"
@@ -90,7 +85,7 @@ def _overwritten_fields(config: Document) -> Iterator[Finding]:
         yield Finding(Severity.WARNING, f"{lost.name} {problem}. {fix}", config.file, lost.line)
 
 
-def _learning_rates(config: Document, rates: Schedule) -> Iterator[Finding]:
+def _learning_rates(config: Document, rates: schedule.Schedule) -> Iterator[Finding]:
     values = [config.get(path) for path in rates.rates]
     if not all(0 <= value < math.inf for value in values) or not schedule.peak_rate(config, rates):
         message = "the learning rate is not a positive number, so the model cannot learn. Set one such as 0.004"

@@ -77,9 +77,7 @@ def _item_problems(items: Any) -> Iterator[tuple[Severity, int, str]]:
     for index, item in enumerate(items):
         name = item.display_name or item.name
         if item.id < 0 or (item.id == 0 and "background" not in (item.name, item.display_name)):
-            message = (
-                f"class {name!r} has id {item.id}. Number the classes from 1; 0 is the background"
-            )
+            message = f"class {name!r} has id {item.id}. Number the classes from 1, as id 0 is reserved for the background"
             yield Severity.ERROR, index, message
         elif item.name and ids.get(item.name, item.id) != item.id:
             message = f"{item.name!r} is listed twice, and only this id counts. Keep one"

@@ -53,11 +53,10 @@ class Kind(Enum):
     )
     FEATURE_TYPE = "the feature `{subject}` {detail}. Fix the script that wrote the records"
     IMAGE = f"the image {{subject}}. Store it as a JPEG or PNG{DROP_HINT}"
-    RAGGED = (
-        f"the lists are ragged: `{{subject}}` {{detail}}. Write one value for each box{DROP_HINT}"
-    )
+    RAGGED = f"the per-box features are ragged: `{{subject}}` {{detail}}. Write one value for each box{DROP_HINT}"
     MASK_TYPE = "the masks are stored as {detail}, which is not what the reader's mask_type reads. Set `mask_type: {subject}` in that input reader"
-    MASK = f"the masks {{subject}} {{detail}}. Store one PNG of the image's own size for each box, in `{ex.MASK}`{DROP_HINT}"
+    PNG_MASK = f"the masks {{subject}} {{detail}}. Store one PNG of the image's own size for each box, in `{ex.MASK}`{DROP_HINT}"
+    FLOAT_MASK = f"the masks {{subject}} {{detail}}. For each box, store a float for each pixel of the image in `{ex.MASK}`, or store a PNG and set `mask_type: PNG_MASKS`{DROP_HINT}"
     KEYPOINT_COUNT = "num_keypoints is {keypoints}, and `{subject}` has {detail}. Write that many keypoints for every box, with a visibility of 0 for those that it lacks, or fix num_keypoints"
     KEYPOINT_PIXELS = "a keypoint of box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height"
     NOT_FINITE = f"box {{box}} is not finite ({{detail}}), so its object would train as background. Look for a division by a size of zero{DROP_HINT}"
@@ -71,9 +70,7 @@ class Kind(Enum):
     ZERO_SIZE = "box {box} has zero size ({detail}). The trainer accepts that"
     TOO_MANY_BOXES = "there are {detail} boxes, and the reader's max_number_of_boxes cuts them off at {max_boxes}. Set `max_number_of_boxes: {most_boxes}` in that input reader"
     ID_DISAGREES = "the class '{subject}' has {detail}. The trainer goes by the label map; check that the records were made with this label map"
-    UNLISTED_ID = (
-        "class id {subject} is not in the label map, so evaluation leaves it out. Add it there"
-    )
+    UNLISTED_ID = "class id {subject} is not in the label map, so evaluation leaves it out. Add an item with that id to the label map"
     STATED_SIZE = "{detail}. If the image was labelled with its EXIF rotation applied, its boxes are wrong, as the trainer ignores EXIF. Store it upright, with its true size"
     MASK_SCALE = "the masks are of another size than the image {detail}. The trainer stretches them to fit, but an augmentation that crops or pads would misalign them. Store them at the image's size"
     KEYPOINT_OUTSIDE = "a labelled keypoint of box {box} is far outside the image ({detail}). Check for a swapped width and height, or give it a visibility of 0"
@@ -265,17 +262,17 @@ def _mask_problem(found: Examined, expected: Expectations) -> Problem | None:
     masks, boxes = ex.values(found.example, ex.MASK, expected.masks), len(found.boxes)
     if not found.size or not (masks or boxes):
         return None
+    kind = Kind.FLOAT_MASK if expected.masks == ex.FLOATS else Kind.PNG_MASK
     if not masks:
-        return Problem(Kind.MASK, f"for its {boxes} boxes", "are missing")
+        return Problem(kind, f"for the record's {boxes} boxes", "are missing")
     image = "{}x{}".format(*found.size)
     if expected.masks == ex.FLOATS:
         if len(masks) != boxes * math.prod(found.size):
             detail = f"{len(masks)} values for {boxes} boxes in an image of {image}"
-            return Problem(Kind.MASK, f"({detail})", "are not of the image's size")
-        stated = (*found.values(ex.HEIGHT), *found.values(ex.WIDTH))
-        if stated != found.size:
+            return Problem(kind, f"({detail})", "are not of the image's size")
+        if (*found.values(ex.HEIGHT), *found.values(ex.WIDTH)) != found.size:
             detail = f"unless `{ex.HEIGHT}` and `{ex.WIDTH}` state {image}"
-            return Problem(Kind.MASK, detail, "cannot be given their shape")
+            return Problem(kind, detail, "cannot be given their shape")
         found.masks = masks
         return None
     if len(masks) != boxes:
@@ -283,7 +280,7 @@ def _mask_problem(found: Examined, expected: Expectations) -> Problem | None:
     try:
         sizes = set(map(images.dimensions, masks))
     except images.Undecodable:
-        return Problem(Kind.MASK, "(raw pixels, or cut off)", "are not PNG files")
+        return Problem(kind, "(raw pixels, or cut off)", "are not PNG files")
     found.masks = masks
     if not (others := sorted(sizes - {found.size})):
         return None
@@ -292,7 +289,7 @@ def _mask_problem(found: Examined, expected: Expectations) -> Problem | None:
     alike = math.isclose(height * found.size[1], width * found.size[0], rel_tol=_ASPECT_TOLERANCE)
     if len(sizes) == 1 and alike and not expected.cuts_images:
         return Problem(Kind.MASK_SCALE, detail)
-    return Problem(Kind.MASK, detail, "are not of the image's size")
+    return Problem(kind, detail, "are not of the image's size")
 
 
 def _examine_keypoints(found: Examined, per_box: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import google_crc32c
 
@@ -20,7 +21,7 @@ class SeenImage:
 
     location: Frame  # the record's file, and its index there
     name: str | None
-    boxes_hash: int
+    labels_hash: int  # of its boxes and their classes, in any order
     records: int = 0
 
     def __str__(self) -> str:
@@ -43,7 +44,7 @@ class LabelStatistics:
     blank_mask_records: int = 0  # the decoded records in which every mask is blank
     repeated_id_records: int = 0  # those with the image/source_id of an earlier record
     first_repeated_id: str = ""
-    relabelled_records: int = 0  # those that repeat an earlier image with other boxes
+    relabelled_records: int = 0  # those that repeat an earlier image with other boxes or classes
     images: dict[int, SeenImage] = field(default_factory=dict)  # by the image's size and CRC
     _source_ids: set[int] = field(default_factory=set)  # as hashes
 
@@ -74,10 +75,10 @@ class LabelStatistics:
     def _remember(self, location: Frame, found: Examined) -> None:
         image = found.features[ex.IMAGE][0]
         key = len(image) << 32 | google_crc32c.value(image)
-        boxes_hash = hash(tuple(found.boxes))
-        seen = self.images.setdefault(key, SeenImage(location, found.image_name, boxes_hash))
+        labels_hash = hash(frozenset(zip_longest(found.boxes, found.class_ids)))
+        seen = self.images.setdefault(key, SeenImage(location, found.image_name, labels_hash))
         seen.records += 1
-        self.relabelled_records += seen.boxes_hash != boxes_hash
+        self.relabelled_records += seen.labels_hash != labels_hash
         for source_id in filter(None, found.values(ex.SOURCE_ID)):
             if hash(source_id) in self._source_ids:
                 self.repeated_id_records += 1

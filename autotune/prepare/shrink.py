@@ -155,9 +155,7 @@ class _Copier:
             except tfrecord.FramingError as error:
                 if not error.index:
                     raise InputError.of(str(error), source) from error
-                self._drop(
-                    f"left out this record and the rest of the file: {error}", source, error.index
-                )
+                self._drop(f"left out the file from this record on: {error}", source, error.index)
         self.result.bytes_before += size
         self.result.bytes_after += target.stat().st_size
 
@@ -192,13 +190,10 @@ class _Copier:
             if size != found.size:
                 shrink.resize(found.example, found.size, size)
         except OSError as error:
-            found.problems = [Problem(Kind.IMAGE, subject=f"or a mask cannot be decoded ({error})")]
+            problem = Problem(Kind.IMAGE, subject=f"or a mask cannot be decoded ({error})")
+            found.problems = [problem]
             if not self.request.drop_bad:
-                message = record_rules.describe(
-                    found.problems[0], found.image_name, self.reader.expected
-                )
-                finding = Finding(
-                    Severity.ERROR, message, str(location.file), record=location.index
-                )
+                text = record_rules.describe(problem, found.image_name, self.reader.expected)
+                finding = Finding(Severity.ERROR, text, str(location.file), record=location.index)
                 raise InputError([finding]) from error
         return size != found.size

@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from itertools import permutations
 
 import pytest
 from PIL import Image
@@ -112,6 +113,18 @@ def test_a_record_for_each_box(project, findings):
     assert_one(findings(), "warning", "5 of the 7 records repeat an earlier image")
 
 
+def test_an_image_repeated_with_its_boxes_in_another_order_is_not_relabelled(project, findings):
+    boxes = [(0.1, 0.1, 0.5, n / 10) for n in (3, 5, 7)]
+    write_records(project.train, [*(record(boxes=p) for p in permutations(boxes)), OTHER_CLASSES])
+    assert findings() == []
+
+
+def test_an_image_repeated_with_other_classes_is_relabelled(project, findings):
+    square = record({ex.CLASS_TEXT: [b"square"], ex.CLASS_ID: [2]})
+    write_records(project.train, [record(), *[square] * 4, OTHER_CLASSES])
+    assert_one(findings(), "warning", "4 of the 6 records repeat an earlier image")
+
+
 @pytest.mark.parametrize(
     ("model", "words"),
     [
@@ -142,6 +155,8 @@ def test_fewer_detections_than_objects(project, findings, model, words):
         ("NUMERICAL", {ex.MASK: [1.0] * 6144, ex.HEIGHT: [48], ex.WIDTH: [64]}, None, ""),
         ("NUMERICAL", {ex.MASK: [1.0] * 6144}, "error", "image/height"),
         ("NUMERICAL", {ex.MASK: [1.0] * 6145}, "error", "6145 values"),
+        ("NUMERICAL", {ex.MASK: [1.0] * 6145}, "error", "a float for each pixel"),
+        ("NUMERICAL", {}, "error", "mask_type: PNG_MASKS"),
     ],
 )  # fmt: skip
 def test_masks(project, findings, mask_type, features, severity, words):
