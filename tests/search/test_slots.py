@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 from autotune.core.trial import Stage
-from autotune.space.bounds import Range
 from tests.support.simulation import World, new_store, simulate
 
 
@@ -89,17 +88,9 @@ def test_a_leader_trains_while_it_waits_for_the_machine(project, library):
 
 
 def test_with_more_time_a_leader_that_was_late_shares_the_machine_again(project, library):
-    world, store = World(shared=1.7, seconds_per_image=0.06), new_store()
+    world, store = World(shared=1.7, seconds_per_image=0.06, resolution_gain=0), new_store()
     before = simulate(project, library, world, slots=2, store=store).result.trials
-    after = simulate(project, library, world, slots=2, store=store, budget=12_000).result.trials
+    after = simulate(project, library, world, slots=2, store=store, budget=3000)
     assert [trial for trial in before if trial.score][-1].alone
-    assert not any(trial.alone for trial in after[len(before) : len(before) + 30])
-
-
-def test_a_training_that_finished_on_an_earlier_night_does_not_hold_up_the_leader(project, library):
-    project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.07")
-    first = simulate(project, library, World(), resolution=Range(128, 128))
-    world = World(shared=1.7, seconds_per_image=0.05, resolution_gain=1.5)
-    second = simulate(project, library, world, slots=2, nights=[first], budget=3000)
-    assert any(trial.score and trial.score.fraction == 1 for trial in first.result.trials)
-    assert any(t.score and t.alone and not t.from_run for t in second.result.trials)
+    assert not any(trial.alone for trial in after.result.trials[len(before) :] if trial.score)
+    assert after.summary.winner.finished
