@@ -10,8 +10,8 @@ from typing import NamedTuple
 from autotune.core.errors import InputError
 from autotune.data import tfrecord
 
-# These are the tags that model_main_tf2.py, model_main.py and legacy/train.py write. A figure that
-# logs have too is named as in log_figures.FIGURES.
+# These patterns match the tags that model_main_tf2.py, model_main.py and legacy/train.py write.
+# A value that logs also print has the same key here as in log_figures.FIGURES.
 TAGS = {
     "steps_per_second": r"steps_per_sec|global_step/sec",
     "regularization_loss": r"(Loss|Losses)/regularization_loss(_\d)?",
@@ -47,7 +47,7 @@ class History:
     steps: dict[int, Report] = field(default_factory=dict)  # the training's values, by step
     evaluations: dict[int, Report] = field(default_factory=dict)  # the APs, by step
     runs: int = 0  # how often the training was started
-    cut_off: list[Path] = field(default_factory=list)
+    cut_off: list[Path] = field(default_factory=list)  # the files that are truncated or damaged
 
 
 def is_event_file(path: Path) -> bool:
@@ -62,9 +62,8 @@ def is_event_file(path: Path) -> bool:
 def files_in(folder: Path) -> list[Path]:
     """Return a model folder's event files: the training's, and those of its first validation set."""
 
-    def files_of(directory: Path) -> list[Path]:
-        found = sorted(directory.glob("*tfevents*"))
-        return [path for path in found if path.is_file() and not path.name.startswith("._")]
+    def files_of(directory: Path) -> list[Path]:  # This skips the hidden ._ files that macOS adds.
+        return sorted(filter(Path.is_file, directory.glob("[!.]*tfevents*")))
 
     candidates = [*sorted(folder.glob("eval*")), *sorted(folder.glob("eval/*"))]
     evaluations = (files_of(path) for path in candidates if "on_train" not in path.name)
@@ -96,7 +95,7 @@ def read_history(files: Sequence[Path], folder: Path) -> History:
 
 
 def _scalars(path: Path, history: History) -> Iterator[Scalar]:
-    """Yield a file's known scalars. Where it is damaged, stop and note that in `history`."""
+    """Yield the scalars that match TAGS. At any damage, stop and add the file to `history.cut_off`."""
     # These imports are slow, and a log does not need them. TensorBoard's own reader is not used,
     # because it imports TensorFlow, or else computes its checksums in pure Python.
     from google.protobuf.message import DecodeError

@@ -45,7 +45,7 @@ def explain_log(stream: io.BufferedReader) -> Explanation:
 
 
 def explain_run(run: Run) -> Explanation:
-    """Name the cause of one run's failure, and add what else its numbers show."""
+    """Return the cause of one run's failure, with notes on its speed, learning rate and AP."""
     found = _diagnose(run)
     observed = list(run.figures.observations(run.may_have_ended, found.finished))
     if found.cause is Cause.UNKNOWN and observed and not run.error:
@@ -57,7 +57,7 @@ def explain_run(run: Run) -> Explanation:
 
 
 def _explain_scan(scan: Scan) -> Explanation:
-    """Explain the last run. If that only evaluates, prefer to explain the training before it."""
+    """Explain the log's last run, or the training before it if the last run is only an evaluation."""
     run, found = scan.run, explain_run(scan.run)
     if training := scan.evaluated_training:
         earlier = explain_run(training)
@@ -70,7 +70,7 @@ def _explain_scan(scan: Scan) -> Explanation:
 
 
 def _diagnose(run: Run) -> Explanation:
-    """Choose the cause. The cases are in order of how well they explain a failure."""
+    """Return the run's most likely cause of failure. The strongest evidence is checked first."""
 
     def verdict(cause: Cause, symptom: Symptom, fix: str | None = None) -> Explanation:
         fix = DEFAULT_FIXES[cause] if fix is None else fix
@@ -82,8 +82,8 @@ def _diagnose(run: Run) -> Explanation:
         proven_at = run.matches[rule].lines[0] if rule and weight is Weight.PROOF else None
         if not proven_at or diverged.lines[-1][0] < proven_at[0]:
             return verdict(Cause.DIVERGED, diverged)
-    if not run.error and weight <= Weight.HINT and (symptom := figures.lack_of_learning()):
-        return verdict(Cause.NOT_LEARNING, symptom)
+    if not run.error and weight <= Weight.HINT and (signs := list(figures.signs_of_no_learning())):
+        return verdict(Cause.NOT_LEARNING, signs[0])
     if run.exit_line and run.is_before_first_step and weight is Weight.STALL:
         return verdict(Cause.BAD_CHECKPOINT, Symptom(phases.NOTHING_TO_TRAIN, (run.exit_line,)), "")
     if rule:
@@ -132,7 +132,7 @@ def _applies(rule: Rule, run: Run) -> bool:
 
 
 def _symptom_of(rule: Rule, run: Run) -> Symptom:
-    """Describe a rule's match. Its own lines come before those of rules with the same cause."""
+    """Return the rule's meaning and its lines, followed by those of other rules with its cause."""
     lines = list(run.matches[rule].lines)
     for other, matches in run.matches.items():
         if other.cause is rule.cause and other.weight > Weight.STALL:

@@ -36,11 +36,11 @@ class Explanation:
     """Says what happened to the last run in a log, a notebook or a model folder."""
 
     cause: Cause
-    meaning: str
+    meaning: str  # what happened, in whole sentences
     evidence: tuple[Evidence, ...] = ()
     fix: str = ""
     finished: bool = False  # whether the run is known to have reached its last step
-    runs: int = 1
+    runs: int = 1  # how many runs the input holds, or 0 if it is not a log
     notes: tuple[str, ...] = ()
     best_step: int | None = None
     best_ap: float | None = None
@@ -64,4 +64,4 @@ def evidence_of(*lines: Line) -> tuple[Evidence, ...]:
 
 def quotable(text: str) -> str:
     """Shorten a piece of a log, and remove the characters that could disturb a terminal."""
-    return "".join(filter(str.isprintable, text.strip()[:_MAX_EVIDENCE_CHARACTERS]))
+    return "".join(filter(str.isprintable, text.strip().expandtabs(1)[:_MAX_EVIDENCE_CHARACTERS]))

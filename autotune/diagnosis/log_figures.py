@@ -11,9 +11,9 @@ from autotune.diagnosis.trends import METRICS, LearningRates, Score, Scores, Spe
 _CLEARLY_EXPLODED = 1e9  # The highest healthy starting loss that was measured is 1e8.
 # The other thresholds are judgements. They were not fitted to data.
 _ZERO_LEARNING_RATE = 1e-8
-_ZERO_AP, _USELESS_AP = 0.0005, 0.01  # COCO's table prints the first as 0.000.
+_ZERO_AP, _USELESS_AP = 0.0005, 0.01  # COCO's table prints an AP below _ZERO_AP as 0.000.
 _EARLY_STEPS, _SETTLED_STEPS = 100, 1000
-# A loss is flat if, after this many reports, it is above this share of its start and this value.
+# A loss is flat if, after 10 reports, it is still at least 1 and at least 95% of its early value.
 _FLAT_REPORTS, _FLAT_SHARE, _MIN_FLAT_LOSS = 10, 0.95, 1.0
 _SMOOTHING = 0.2  # the weight of each new loss in the moving average
 _HUGE_LOSS, _HUGE_REPORTS = 100.0, 6
@@ -45,7 +45,7 @@ FIGURES = {
 
 
 class _Zeros:
-    """Counts how many of a figure's latest reports were 0. `meaning` has a {} for that number."""
+    """Counts how many times in a row a value was logged as 0. The {} in `meaning` says how often."""
 
     def __init__(self, min_reports: int, meaning: str) -> None:
         self._min_reports, self._meaning = min_reports, meaning
@@ -63,7 +63,7 @@ class _Zeros:
         self._zeros = self._zeros + 1 if is_zero else 0
 
     def symptoms(self, min_share: float = 0.5) -> Iterator[Symptom]:
-        """Report the zeros if they make up at least this share of the reports."""
+        """Yield a symptom if the latest zeros are numerous, and at least `min_share` of all reports."""
         always = self._zeros == self._reports
         needed = max(2 * self._min_reports, min_share * self._reports)
         if self._zeros >= (self._min_reports if always else needed):
@@ -109,7 +109,7 @@ class Figures:
         return bool(self.step_line or self._first_loss or self.scored)
 
     def add(self, name: str, value: float, line: Line) -> None:
-        """Take in one number. `name` is a key of FIGURES."""
+        """Update the summary with one logged number. `name` is a key of FIGURES."""
         match name:
             case "step":
                 if self.step_line is None:
@@ -166,7 +166,7 @@ class Figures:
             self._smoothed_loss += _SMOOTHING * (loss - self._smoothed_loss)
 
     def divergence(self) -> Symptom | None:
-        """Say how the run diverged, if it did. That can happen before its first report."""
+        """Return how the run diverged, or None. A run may diverge before it logs its first loss."""
         (loss, loss_line), (regularization, line) = self._latest_loss, self._regularization
         if self._exploded and self._first_loss:
             what = "exploded" if self._explosion_is_finite else "became NaN or infinite"
@@ -179,12 +179,8 @@ class Figures:
             return Symptom(meaning, (loss_line,))
         return None
 
-    def lack_of_learning(self) -> Symptom | None:
-        """Return the clearest sign that the run learns nothing, if there is one."""
-        return next(self._signs_of_no_learning(), None)
-
     def observations(self, may_have_ended: bool, finished: bool) -> Iterator[Symptom]:
-        """Yield what is worth telling the user, though it is not a failure."""
+        """Yield problems that are not failures: a falling AP, slow steps or an ill-fitting schedule."""
         if self.progressed:
             yield from self.scores.observations()
         yield from self.speed.observations()
@@ -193,7 +189,8 @@ class Figures:
         if finished or may_have_ended:
             yield from self._learning_rates.observations(finished)
 
-    def _signs_of_no_learning(self) -> Iterator[Symptom]:
+    def signs_of_no_learning(self) -> Iterator[Symptom]:
+        """Yield the signs that the run learns nothing, the clearest first."""
         yield from self._zero_learning_rates.symptoms()
         score = self.scores.latest if self.progressed else None
         if score and score.ap >= _USELESS_AP:

@@ -44,7 +44,7 @@ class LogReader:
 
     def texts(self) -> Iterator[str]:
         """Yield the text in pieces, with its line endings made \\n."""
-        # A log that was emptied while open has a run of zeros. The head may end inside a character.
+        # NULs from truncating an open log, or a character cut in two, would mislead `codec_of`.
         sample = re.sub(rb"\0{8,}", b"", self.head)
         codec = encoding.codec_of(sample if b"\0" in sample else sample.rpartition(b"\n")[0])
         decoder = codecs.getincrementaldecoder(codec)("replace")

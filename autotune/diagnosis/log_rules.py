@@ -33,7 +33,7 @@ class Weight(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """Describes one kind of line. In log_signs/, each is a table that is named after its weight."""
+    """Maps one kind of log line to a cause. In log_signs/, a rule is a table such as [[proof]]."""
 
     cause: Cause
     weight: Weight
@@ -45,7 +45,7 @@ class Rule:
     within: str = ""  # a pattern that the innermost frame must match
     after: str = ""  # a pattern that must match an earlier line on which a rule fired
     on_cpu: bool = False  # The line shows a fallback to the CPU. It counts even if steps follow.
-    at_any_step: bool = False  # This stall counts after the first step too.
+    at_any_step: bool = False  # A rule of weight STALL then counts after the first step too.
     colab_only: bool = False  # Outside Colab, the line means that the user stopped the run.
 
 

@@ -24,7 +24,7 @@ _STEPS_AFTER_A_CRASH = 20  # Other replicas log a few more steps after one has d
 _ROUND_STEPS = 500  # Users ask for a round number of steps, and a kill can come at any.
 _ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 
-# These match the lines that give a log its structure. They can match digits only with \d.
+# A mark is a line that gives a log its structure. These patterns can match digits only with \d.
 _MARKS = {
     name: line_pattern(pattern)
     for name, pattern in {
@@ -54,7 +54,7 @@ _INDENTED = line_pattern(r"^\s")
 
 
 class _Parsed(NamedTuple):
-    """Holds what the patterns found in a template."""
+    """Holds what the patterns found in a template, which is a line with every digit made 0."""
 
     marks: frozenset[str]  # keys of _MARKS
     rules: tuple[Rule, ...]  # the rules that a line with this template may match
@@ -143,7 +143,8 @@ class Run:
 
     @property
     def user_pressed_stop(self) -> bool:
-        """Whether a ^C came from the user, not from Colab. Users end an idle evaluation with it."""
+        """Whether a ^C means that the user stopped the run. Colab also prints ^C when it kills one."""
+        # An evaluation waits for new checkpoints until the user stops it.
         is_idle = self.only_evaluates and (self.figures.scored or "evaluating" not in self.marks)
         return "outside_colab" in self.marks or is_idle
 

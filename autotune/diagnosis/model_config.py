@@ -1,7 +1,7 @@
 """Reads a few settings from the config in a model folder.
 
-The config is parsed without its schema, because that comes from a trainer, and `explain` must work
-where none is installed. So a setting that the file leaves at its default is not known.
+`explain` must work where the Object Detection API is not installed, so the config is parsed without
+the API's protobuf schema. A setting that the file leaves at its default is therefore not known.
 """
 
 import contextlib
@@ -33,14 +33,14 @@ class ModelConfig:
 
     @property
     def optimizer(self) -> str:
-        """The optimizer's name as `train` spells it, or "" if the config names none."""
+        """The optimizer's name ("rmsprop", "momentum" or "adam"), or "" if the config names none."""
         names = (name for path in self.values for name in path.split("."))
         name = next((name for name in names if name.endswith("_optimizer")), "")
         return name.removesuffix("_optimizer").replace("_", "")
 
     @property
     def settings(self) -> str:
-        """The feature extractor, image size, batch size and optimizer, in one line."""
+        """A summary such as "ssd_mobilenet_v2_keras, 300x300, batch 4, rmsprop 0.004"."""
         extractors = (v for path, v in self.values.items() if path.endswith("extractor.type"))
         height = self.number("fixed_shape_resizer.height", "min_dimension")
         width = self.number("fixed_shape_resizer.width", "max_dimension")
@@ -58,9 +58,9 @@ class ModelConfig:
 def config_in(folder: Path) -> ModelConfig:
     """Read the folder's pipeline.config, or else its only *.config file.
 
-    The event files are enough by themselves, so a config that cannot be read counts as absent.
+    `explain` can do without a config, so a missing or unreadable one gives an empty ModelConfig.
     """
-    found = [path for path in folder.glob("*.config") if not path.name.startswith("._")]
+    found = list(folder.glob("[!.]*.config"))  # This skips the hidden ._ files that macOS adds.
     path = found[0] if len(found) == 1 else folder / "pipeline.config"
     try:
         text = encoding.read_text(path, encoding.MAX_CONFIG_BYTES).text

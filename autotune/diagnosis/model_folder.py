@@ -80,7 +80,7 @@ def explain_recorded(recorded: RecordedRun, training: Training | None = None) ->
 
 
 def _run_of(recorded: RecordedRun, training: Training | None) -> Run:
-    """Build the Run that a log of the training would give. Its line numbers are steps."""
+    """Return the Run that scanning the training's log would give, with steps as line numbers."""
     history = recorded.history
     # The config's num_steps may have been overridden by --num_train_steps, which nothing records.
     run = Run(knows_its_length=bool(training or history.cut_off))

@@ -45,7 +45,7 @@ def explain_notebook(text: str, explain: Callable[[Iterable[str]], Explanation])
         fix = "Save it again after the training. In Colab, turn off `Omit code cell output` in the notebook's settings."
         return Explanation(Cause.UNKNOWN, "This notebook has no saved outputs.", fix=fix, runs=0)
     cells = [c for c in cells if c.commands or _TRAINING_OUTPUT.search(c.output)] or cells
-    # Colab keeps only the end of a long output, so the command may be the only sign of its length.
+    # Colab keeps only the end of a long output, so only the command may show --num_train_steps.
     logs = (cell.commands + cell.output.rstrip("\n") for cell in cells)
     found = explain(line for log in logs for line in re.split(r"\r\n?|\n", log))
     numbers = ", ".join(str(cell.number) for cell in cells)

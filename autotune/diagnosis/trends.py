@@ -15,7 +15,7 @@ _SLOW_STEP_SECONDS = 5.0  # On a GPU, the zoo's models take well under half of t
 _SLOWDOWN_FACTOR, _MIN_SLOWED_SECONDS = 3.0, 1.0
 _WARM_UP_STEPS = 2  # TF1 logs every step, and the first ones include its start-up.
 _RECENT_REPORTS = 5
-_DECAYED_SHARE = 0.5
+_DECAYED_SHARE = 0.5  # A learning rate below this share of its peak has decayed.
 _FALLEN_SHARE, _MIN_FALL = 0.75, 0.02  # Smaller falls of AP are common on a small validation set.
 _FRESH_START_STEP = 200  # A run whose first report comes later than this has resumed.
 
@@ -109,7 +109,7 @@ class Scores:
         self._by_metric[metric].append(score)
 
     def restart_at(self, step: float) -> None:
-        """Drop the scores that a new run makes stale: those after this step, or all if it is early."""
+        """Drop the scores after a new run's first step, or all of them if that run starts afresh."""
         kept_until = step if step > _FRESH_START_STEP else -1
         for scores in self._by_metric.values():
             scores[:] = [score for score in scores if (score.step or 0) <= kept_until]

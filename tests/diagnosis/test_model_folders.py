@@ -11,6 +11,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 import autotune
 from autotune.core.training import StepScore, Training
 from autotune.data import tfrecord
+from autotune.diagnosis.model_config import config_in
 from autotune.store.model_folder import ModelFolder
 from autotune.training import model_reports
 
@@ -106,6 +107,12 @@ def test_a_damaged_event_file_is_read_up_to_the_damage(tmp_path, ending):
     path.write_bytes(path.read_bytes()[:-5] + ending)
     advice = autotune.explain(tmp_path).advice
     assert "at step 600 of 2,000" in advice and "is cut off or damaged" in advice
+
+
+def test_a_config_that_is_cut_off_anywhere_can_be_read(tmp_path):
+    for end in range(len(text := CONFIG % 2000)):
+        (tmp_path / "pipeline.config").write_text(text[:end])
+        assert ("300x200" in config_in(tmp_path).settings) == ("width: 200" in text[:end])
 
 
 def test_the_losses_of_an_evaluation_are_not_the_trainings(tmp_path):

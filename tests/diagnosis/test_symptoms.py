@@ -5,7 +5,6 @@ import math
 
 import pytest
 
-from autotune.diagnosis.explanation import quotable
 from autotune.diagnosis.log_rules import rules
 from tests.diagnosis.test_logs import (
     NOISE,
@@ -254,7 +253,8 @@ def test_a_traceback_is_recognised_behind_a_prefix_on_every_line(prefix):
         return of_text(*(prefix + line for line in lines))
 
     crashed = explained(failure("ValueError: new to us"))
-    assert [item.text for item in crashed.evidence] == [quotable(f"{prefix}ValueError: new to us")]
+    [quoted] = crashed.evidence
+    assert quoted.text.split() == f"{prefix}ValueError: new to us".split()
     assert "without an error" not in crashed.advice
     assert "was interrupted at step 300" in explained(failure(IN_TRACING)).meaning
 
