@@ -69,7 +69,7 @@ def detect(interpreter: Any, description: dict[str, Any], photo: Image.Image) ->
 
 
 def main() -> None:
-    exports = Path(__file__).parent.glob("*.tflite")
+    exports = Path(__file__).parent.glob("[!.]*.tflite")  # macOS adds hidden ._ files.
     newest = max(exports, key=lambda path: path.stat().st_mtime, default=None)
     parser = argparse.ArgumentParser(description="Detect objects in photos with a TFLite model.")
     parser.add_argument("photos", nargs="+", type=Path, metavar="PHOTO")

@@ -37,7 +37,8 @@ def evaluate(request: ModelRequest, out: Path | None, progress: Progress) -> Eva
         outputs.claim([_RECORD, _PAGE, *report.PLOTS, *picture_names])
         with ModelWorker(model.trainer, model.generation, request.memory, progress) as worker:
             step = worker.load(model.load_job)
-            weights = file_digest(Path(f"{model.checkpoint}.index"))  # It has their checksums.
+            # The index holds a checksum of each variable, so its digest identifies the weights.
+            checkpoint_digest = file_digest(Path(f"{model.checkpoint}.index"))
             metrics, _ = worker.score(model)
             if metrics is None:
                 message = "the validation records hold no object of the label map's classes. Check them with `autotune check`"
@@ -60,7 +61,7 @@ def evaluate(request: ModelRequest, out: Path | None, progress: Progress) -> Eva
         findings=tuple(findings),
         next_command=request.command("export-model", "--out", export_folder),
     )
-    document = evaluation_json(evaluation) | {"checkpoint_digest": weights}
+    document = evaluation_json(evaluation) | {"checkpoint_digest": checkpoint_digest}
     outputs.write(_RECORD, json.dumps(document, indent=1) + "\n")
     plots = report.plots(evaluation)
     for name, plot in plots.items():
@@ -74,7 +75,7 @@ def evaluation_json(evaluation: Evaluation) -> dict[str, object]:
 
 
 def known_threshold(folder: ModelFolder, prefix: str, step: int | None) -> float | None:
-    """Return the threshold of the folder's last evaluation, if that was of this checkpoint."""
+    """Return the score threshold that `evaluate` stored for this checkpoint, or None."""
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         document = json.loads((folder.evaluation / _RECORD).read_bytes())
         weights = document.get("checkpoint_digest")  # Earlier releases stored none.

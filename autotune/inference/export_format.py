@@ -27,7 +27,7 @@ class ExportFormat:
 
     @classmethod
     def of(cls, form: str | None, quantize: str | None, input_type: str | None) -> Self:
-        """By default the export is a SavedModel, unless a TFLite option is given."""
+        """Check the options and fill in defaults: a SavedModel, unless a TFLite option is given."""
         if (quantize or input_type) and form == messages.SAVED_MODEL:
             option = option_name("quantize" if quantize else "input_type")
             message = f"{option} is for TFLite. Choose the format tflite, or leave it out"
@@ -40,7 +40,7 @@ class ExportFormat:
         return self.form == messages.TFLITE
 
     def check(self, config: Document, generation: Generation) -> list[Finding]:
-        """Raise InputError if the format cannot hold this model, and warn of what it leaves out."""
+        """Return warnings about what the format leaves out. Raise InputError if it cannot be used."""
         if not self.is_tflite:
             return []
         _require_tflite_support(config, generation)

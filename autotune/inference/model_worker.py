@@ -32,7 +32,7 @@ class ModelWorker(WorkerSession):
         self._progress = progress
 
     def load(self, job: messages.Load, name: str | None = None) -> int | None:
-        """Load a model, and return its step if it is a checkpoint. Messages call it `name`.
+        """Load a model, and return its step if it is a checkpoint. `name` is shown to the user.
 
         A new process loads it, so that nothing left from an earlier model can hide a missing file.
         """
@@ -42,7 +42,7 @@ class ModelWorker(WorkerSession):
         return self.run(job, f"loading {name}").events_of(messages.Loaded)[0].step
 
     def score(self, model: TrainedModel) -> tuple[Metrics | None, float]:
-        """Run the loaded model on the validation set. Return its metrics and seconds per image."""
+        """Return the loaded model's validation metrics (None without objects) and seconds per image."""
         expected = model.validation_set()[0].scanned.summary.records
 
         def show_progress(event: messages.Event) -> None:

@@ -34,7 +34,7 @@ from autotune.worker import messages
 
 _DETECTIONS = "detections.json"
 _PICTURE_ENDING = ".detections.jpg"
-_MAX_STEM_BYTES = 230  # A file name holds 255 bytes, including the ending and a number.
+_MAX_STEM_BYTES = 230  # This leaves room in a 255-byte file name for "-2" and _PICTURE_ENDING.
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class _Model:
     load_job: messages.Load
     trainer: Trainer
     generation: Generation
-    names: dict[int, str]
-    threshold: float | None = None
+    names: dict[int, str]  # The class names by their ids in the label map.
+    threshold: float | None = None  # The score threshold that is stored with an export.
 
 
 def predict(
@@ -115,7 +115,7 @@ def _detect(worker: ModelWorker, model: _Model, photo: Image.Image) -> messages.
 
 
 def _picture_names(inputs: Sequence[Path]) -> dict[Path, str]:
-    """Map each photo to a unique name for its picture. Pictures that `predict` drew are skipped."""
+    """Map each photo to a unique file name for its annotated copy. Earlier such copies are skipped."""
     names: dict[Path, str] = {}
     taken: set[str] = set()
     for path, relative in photos.find(inputs):
@@ -169,7 +169,7 @@ def _default_threshold(
 
 
 class _Results:
-    """Writes each photo's picture, and collects its detections in COCO's format."""
+    """Writes an annotated copy of each photo, and collects the detections in COCO's format."""
 
     def __init__(self, names: dict[int, str], threshold: float, outputs: Outputs) -> None:
         self.images: list[dict[str, Any]] = []

@@ -29,7 +29,7 @@ class Publication:
     reason: str
     ap: float | None = None
     previous_ap: float | None = None
-    images: int | None = None
+    images: int | None = None  # How many validation images the two exports were scored on.
 
 
 def publish(request: ModelRequest, export: Path, folder: Path, progress: Progress) -> Publication:
@@ -54,7 +54,7 @@ def _records(files: Iterable[Path]) -> Iterator[bytes]:
 
 
 def _keys(data: bytes) -> set[str]:
-    """Digest a record's image, which survives renaming, and its name, which survives resizing."""
+    """Return digests of a record's image and file name, to recognise it if renamed or resized."""
     record = example.Example.FromString(data)
     images = example.values(record, example.IMAGE, example.BYTES)
     names = example.values(record, example.FILENAME, example.BYTES)
@@ -69,7 +69,7 @@ def _compare(
     seen: set[str],
     progress: Progress,
 ) -> Publication:
-    """Score the new and the old export on the validation images whose keys are not in `seen`."""
+    """Decide whether `new` replaces `old`, by AP on the validation images with no key in `seen`."""
     if not export_folder.description_of(old).classes.items() & model.label_map.names.items():
         return Publication(True, "the published model has none of today's classes")
     unseen = [data for data in _records(model.validation_set()[0].files) if not _keys(data) & seen]

@@ -71,7 +71,7 @@ def _order_outputs(model: Node, graph: Node) -> None:
 def _name_tensors(graph: Node, interface: Mapping[str, Any]) -> None:
     """Give the input and output tensors the names that `interface` lists.
 
-    Widely copied scripts assume the converter's output order if a name is `StatefulPartitionedCall`.
+    Popular scripts would assume the old output order if they saw the name `StatefulPartitionedCall`.
     """
     tensors = graph.children(_GRAPH_TENSORS)
     listed = graph.content(_GRAPH_INPUTS, 4) + graph.content(_GRAPH_OUTPUTS, 4)

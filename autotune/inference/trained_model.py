@@ -7,7 +7,7 @@ from autotune.check.inspected import Inspection, Reader
 from autotune.check.overrides import Overrides
 from autotune.core.errors import InputError
 from autotune.core.files import write_text
-from autotune.core.finding import Finding, Severity, errors
+from autotune.core.finding import Finding, FindingKind, Severity, errors
 from autotune.core.generation import Generation
 from autotune.core.progress import Progress
 from autotune.data import checkpoint
@@ -32,10 +32,10 @@ LATEST = "latest"
 class ModelRequest:
     """The options that `evaluate`, `export-model` and `predict` share."""
 
-    path: Path
+    path: Path  # A model folder. For `predict`, it may also be an export.
     pipeline: Path | None
     python: str | None
-    overrides: Overrides  # Its checkpoint is the one to run: a prefix, or "latest".
+    overrides: Overrides  # Here `checkpoint` names the weights to load: a prefix, or "latest".
     memory: limits.Request
 
     def command(self, name: str, *more: str | Path) -> str:
@@ -74,9 +74,9 @@ class TrainedModel:
         return messages.Load(messages.CHECKPOINT, self.checkpoint, self.config_path)
 
     def reader(self, path: FieldPath, option: str) -> Reader:
-        """Return an input reader. If its records are unusable, raise InputError and suggest `option`."""
+        """Return the input reader at `path`, or raise InputError and suggest the flag `option`."""
         reader = next((reader for reader in self.inspection.readers if reader.path == path), None)
-        inputs = [item for item in self.inspection.inputs if item.field[: len(path)] == path]
+        inputs = [item for item in self.inspection.inputs if item.reader == path]
         records = [item for item in inputs if item.role is paths.Role.RECORDS]
         missing = [item for item in records if not item.files and not item.remote]
         if reader is None or missing or not reader.scanned.summary.records:
@@ -90,17 +90,17 @@ class TrainedModel:
         return reader
 
     def validation_set(self) -> tuple[Reader, list[Finding]]:
-        """Return the validation reader, and the warnings that affect its scores."""
-        reader, gaps = self.reader(EVAL_READER, "--eval-records"), self.inspection.evaluation_gaps
-        files = set(map(str, reader.files))
-        relevant = (f for f in self.inspection.findings if f.file in files or f in gaps)
+        """Return the validation reader, and the warnings about its records and its settings."""
+        reader = self.reader(EVAL_READER, "--eval-records")
+        files, kind = set(map(str, reader.files)), FindingKind.NO_VALIDATION_SET
+        relevant = (f for f in self.inspection.findings if f.file in files or f.kind is kind)
         return reader, [f.as_warning() for f in relevant if f.severity is not Severity.NOTE]
 
 
 def open_model(
     request: ModelRequest, scratch: Path, progress: Progress, max_scan_seconds: float = 20.0
 ) -> TrainedModel:
-    """Check a model folder and its inputs, and write a config that a worker can run to `scratch`."""
+    """Check a model folder and return its model. The worker's config is written into `scratch`."""
     if not request.path.is_dir():
         message = "there is no such folder. Give the --model-dir of a training"
         raise InputError.of(message, request.path)
@@ -139,8 +139,9 @@ def open_model(
 def _checkpoint(folder: ModelFolder, name: str | None) -> str:
     """Return the prefix of the named checkpoint, or else of the best, or else of the latest."""
     if name and name != LATEST:
-        named = checkpoint.prefix_of(paths.expanded(name))
-        places = (base / named for base in (Path.cwd(), folder.path))
+        # Every training has a ckpt-3, so the model folder's comes first, unless ./ckpt-3 is given.
+        bases = (Path.cwd(), folder.path) if name.startswith(".") else (folder.path, Path.cwd())
+        places = (base / checkpoint.prefix_of(paths.expanded(name)) for base in bases)
         prefix = next((str(place) for place in places if Path(f"{place}.index").is_file()), None)
         if prefix is None:
             message = f"--checkpoint {name} is not a checkpoint. Give a prefix such as ckpt-3, or `latest`"
@@ -161,10 +162,14 @@ def _checkpoint(folder: ModelFolder, name: str | None) -> str:
 
 
 def _config_in(folder: ModelFolder) -> Path:
-    """Find the config. A pipeline.config that autotune wrote wins, as users fix moved paths in it."""
+    """Return the path of the config that trained the folder's checkpoints.
+
+    `autotune train` saves that config as logs/as-trained.config, and as pipeline.config if that name
+    is free. Such a pipeline.config is preferred, because users correct moved paths in it.
+    """
     if folder.as_trained.is_file() and not folder.outputs.wrote(CONFIG):
         return folder.as_trained
-    found = list(folder.path.glob(CONFIG)) or list(folder.path.glob("*.config"))
+    found = list(folder.path.glob(CONFIG)) or list(folder.path.glob("[!.]*.config"))
     if len(found) == 1:
         return found[0]
     message = "the folder does not say which config trained it. Name that with --pipeline"

@@ -3,10 +3,13 @@
 import io
 import json
 import re
+import runpy
 import shutil
+import sys
 import zipfile
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas
@@ -79,6 +82,34 @@ def test_a_folder_trained_without_autotune_needs_only_its_config(model, trained,
         evaluate(own, pipeline=trained.config, eval_records="absent.record", **faked)
     evaluation = evaluate(own, pipeline=trained.config, **faked)
     assert evaluation.step == 20 and f"--pipeline {trained.config}" in evaluation.next_command
+
+
+def test_the_hidden_files_of_macos_do_not_hide_a_folders_only_config(model, faked):
+    shutil.rmtree(model / "logs")
+    (model / "pipeline.config").rename(model / "ssd.config")
+    (model / "._ssd.config").write_bytes(b"\0\5\26\7 made by macOS")
+    assert evaluate(model, **faked).step == 10
+
+
+def test_a_checkpoints_name_is_looked_up_in_the_model_folder_first(model, faked, monkeypatch):
+    monkeypatch.chdir(other := shutil.copytree(model, model.with_name("other")))
+    for name in ("ckpt-10", "best/step-10"):
+        assert evaluate("../model", checkpoint=name, **faked).checkpoint.endswith(f"model/{name}")
+    assert evaluate(model, checkpoint="./ckpt-10", **faked).checkpoint == str(other / "ckpt-10")
+    (model / "ckpt-10.index").unlink()
+    assert evaluate(model, checkpoint="ckpt-10", **faked).checkpoint == str(other / "ckpt-10")
+
+
+def test_the_shipped_script_does_not_take_a_hidden_file_for_the_model(model, faked, monkeypatch):
+    export = export_model(model, model / "out", format="tflite", **faked)
+    for name in ("._model.tflite", "._model.json"):
+        (model / "out" / name).write_bytes(b"\0\5\26\7 made by macOS")
+    runtime = SimpleNamespace(Interpreter=lambda path, **_: sys.exit(path))
+    monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", runtime)
+    monkeypatch.setattr(sys, "argv", ["detect.py", "photo.jpg"])
+    with pytest.raises(SystemExit) as stopped:
+        runpy.run_path(str(model / "out/detect.py"), run_name="__main__")
+    assert stopped.value.code == export.path
 
 
 def test_exports_share_a_folder_and_a_large_loss_of_ap_is_a_warning(model, faked, tmp_path):
