@@ -30,7 +30,7 @@ _SPLIT_NAME = re.compile(
 
 
 class Side(StrEnum):
-    """The part of the split that a photo belongs to."""
+    """The set that a photo belongs to, which this package calls its side of the split."""
 
     TRAIN = "train"
     VALIDATION = "validation"
@@ -84,7 +84,7 @@ class PhotoFolder:
         return InputError.of(message + (causes and f". Left out so far:{causes}"), self._root)
 
     def labelled_photos(self) -> list[LabelledPhoto]:
-        """Return each photo that has labels, except those of a test split that is to stay unseen."""
+        """Return each photo that has labels, except those that are kept back as a test set."""
         paired = self._pair(self._read_labels())
         if not paired:
             raise self.error(
@@ -111,7 +111,7 @@ class PhotoFolder:
         listed = self._listed_sides()
         by_folder = {photo: _side_of(*self._folders_of(photo)) for photo in paired}
         by_labels = {p: _side_of(*chain(*map(self._place_of, paired[p]))) for p in paired}
-        # Whichever names more sides comes first, so that val.json can split a folder called train.
+        # The source that names more sides is preferred, so val.json can split a folder called train.
         first, second = sorted((by_folder, by_labels), key=lambda by: -len({*by.values()} - {None}))
         sides = {photo: listed.get(photo) or first[photo] or second[photo] for photo in paired}
         if Side.VALIDATION not in sides.values():
@@ -159,10 +159,10 @@ class PhotoFolder:
         return found
 
     def _pair(self, all_labels: list[Labels]) -> dict[Path, list[Labels]]:
-        """List each photo's labels, best first: the nearest, and then those with most boxes.
+        """List each photo's labels, best first: not a model's, then the nearest, then most boxes.
 
-        A name can recur, in another folder or as a mask. If labels pass over an image for a nearer
-        one, their neighbours never take an image with its folder and suffix: their photo is gone.
+        Images can share a name, as images/a.jpg and masks/a.png do. If a.xml chooses the first,
+        then b.xml in the same folder may not take masks/b.png when images/b.jpg has been deleted.
         """
         matches = []
         passed_over: set[object] = set()
@@ -178,7 +178,7 @@ class PhotoFolder:
                 for photo in self._photos.get(_key(name), ())
             }
             passed_over.update(kind for photo, kind in kinds.items() if photo not in nearest)
-            rank = (likeness, name == names[0], len(labels.boxes))
+            rank = (not labels.is_predicted, likeness, name == names[0], len(labels.boxes))
             matches.append((rank, kinds, nearest, labels))
         paired: dict[Path, list[Labels]] = defaultdict(list)
         for _, kinds, nearest, labels in sorted(matches, key=lambda match: match[0], reverse=True):
@@ -207,7 +207,7 @@ class PhotoFolder:
     def _nearest_photos(
         self, name: str, file_name: str, place: tuple[str, ...]
     ) -> tuple[int, list[Path]]:
-        """Find the photos called `name` that share most folder names with `place`, and that count.
+        """Return how many folder names the best photos called `name` share with `place`, and those photos.
 
         A mask often has its photo's stem, so an exact match of `file_name` comes first. A tie goes
         to the photo beside the labels, and then to one under a folder such as images or JPEGImages.
@@ -223,7 +223,7 @@ class PhotoFolder:
         return rank[0], nearest
 
     def _listed_sides(self) -> dict[Path, Side | None]:
-        """Read lists of photos such as ImageSets/Main/val.txt, which overrides trainval.txt."""
+        """Return each photo's side from lists in ImageSets/Main and the like. val.txt overrides trainval.txt."""
         sides: dict[Path, Side | None] = {}
         for file in sorted(self._split_lists, key=lambda file: "trainval" not in file.name):
             for line in self._split_lists[file].splitlines():
@@ -243,7 +243,7 @@ def _closeness(path: Path, other: Path) -> tuple[int, int]:
 
 
 def _key(name: str) -> str:
-    """Return a photo's name without its extension, its case or macOS's way of storing accents."""
+    """Return a photo's name in lower case, without its extension, and with accents normalised."""
     path = PurePath(unicodedata.normalize("NFC", name).lower())
     return path.stem if path.suffix in photos.SUFFIXES else path.name
 

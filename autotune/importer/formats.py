@@ -50,6 +50,7 @@ class Labels:
     photo_name: str
     size: tuple[float, float]
     boxes: list[Box] = field(default_factory=list)
+    is_predicted: bool = False  # Whether the file has scores, as a model's detections do.
 
 
 @dataclass(frozen=True)
@@ -108,10 +109,10 @@ def read_coco(file: Path, text: str) -> list[Labels]:
             return []
         named = (category for category in document["categories"] if category["name"] is not None)
         names = {str(category["id"]): str(category["name"]) for category in named}
-        by_id = {}
+        by_id, is_predicted = {}, any("score" in entry for entry in document["annotations"])
         for image in document["images"]:
             size = _size(image.get("width"), image.get("height"))
-            by_id[str(image["id"])] = Labels(file, str(image["file_name"]), size)
+            by_id[str(image["id"])] = Labels(file, str(image["file_name"]), size, [], is_predicted)
         if len(by_id) < len(document["images"]):
             raise ValueError("several images have the same id")
         for annotation in document["annotations"]:
@@ -160,9 +161,8 @@ def read_yolo(file: Path, text: str, classes: YoloClasses | None) -> Labels:
             continue
         class_id, *values = _numbers(words, f"line {number}")
         if not class_id.is_integer() or (classes and class_id not in classes.names):
-            raise Unusable(
-                f"line {number} has class id {words[0]}, which has no name. Add it to the list of classes, which counts from 0"
-            )
+            reason = f"line {number} has class id {words[0]}, which has no name. Add it to the list of classes, which counts from 0"
+            raise Unusable(reason)
         if classes and classes.has_keypoints:
             values = values[:4]
         if len(values) in (4, 5):  # A fifth value is a confidence or a track id.
@@ -204,6 +204,5 @@ def _numbers(words: list[str], place: str) -> list[float]:
     try:
         return [float(word) for word in words]
     except ValueError:
-        raise Unusable(
-            f"{place} has {' '.join(words)[:80].strip()!r}, where numbers such as 0.25 are expected"
-        ) from None
+        shown = " ".join(words)[:80].strip()
+        raise Unusable(f"{place} has {shown!r}, where numbers such as 0.25 are expected") from None

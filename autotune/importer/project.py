@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 
-import cattrs
 from google.protobuf import text_encoding
 
 from autotune.check.inspected import Library
@@ -18,15 +17,14 @@ from autotune.core.files import scratch_folder, write_text
 from autotune.core.finding import Finding, Severity
 from autotune.core.progress import Progress
 from autotune.core.spelling import option_name
-from autotune.core.units import GIB
 from autotune.data.label_map import read_label_map
 from autotune.importer import records, split, zoo
 from autotune.importer.config import for_fine_tuning, read_config
 from autotune.importer.folder import PhotoFolder, Side, Skipped
 from autotune.importer.records import Sample
-from autotune.pipeline import encoding, paths
+from autotune.pipeline import paths
 from autotune.runtime.trainer import find_trainer
-from autotune.store.formats import refuse_if_newer
+from autotune.store import formats
 from autotune.store.outputs import Outputs
 
 _CONFIG, _STUDY, _LABEL_MAP = "pipeline.config", "nightly.toml", "label_map.pbtxt"
@@ -65,7 +63,7 @@ class Project:
 
 @dataclass
 class _State:
-    """What a rerun needs to know: the model, and each photo's side by its digest and by its name."""
+    """The contents of init.json: the model, and each photo's set, keyed by digest and by name."""
 
     format: int = 1
     model: str = ""
@@ -142,10 +140,8 @@ def _read_state(path: Path) -> _State:
     if not path.exists():
         return _State()
     try:
-        stored = json.loads(encoding.read_text(path, GIB).text)
-        refuse_if_newer(stored["format"], _State.format, path)
-        return cattrs.structure(stored, _State)
-    except (ValueError, KeyError, TypeError, cattrs.BaseValidationError) as error:
+        return formats.converter().structure(formats.read_json(path, _State.format), _State)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         message = "this file records the split, and is damaged. Restore it, or delete it to split the photos afresh"
         raise InputError.of(message, path) from error
 
@@ -153,7 +149,7 @@ def _read_state(path: Path) -> _State:
 def _choose_model(
     model: str | None, state: _State, outputs: Outputs, progress: Progress
 ) -> Path | None:
-    """Return the folder of the model to write a config for, or None if the user's config is kept."""
+    """Return the pretrained model's folder and set `state.model`, or None if an edited config is kept."""
     if model and os.path.exists(path := os.path.expanduser(model)):
         model = os.path.abspath(path)
     if outputs.may_write(_CONFIG):
@@ -184,7 +180,7 @@ def _write_data(
 
 
 def _class_ids(samples: list[Sample], outputs: Outputs, library: Library) -> dict[str, int]:
-    """Number the classes that have boxes. Those in the existing label map keep their ids."""
+    """Return the id of each class that has boxes. Those in the existing label map keep their ids."""
     path = outputs.folder / _LABEL_MAP
     known = read_label_map(path, library.schema).ids if path.exists() else {}
     names = {name for sample in samples for name in sample.classes}

@@ -55,7 +55,7 @@ def convert_all(
     scratch: Path,
     progress: Progress,
 ) -> list[Sample]:
-    """Convert each photo into `scratch`, and tell `folder` what had to be left out."""
+    """Return the usable photos, as JPEGs in `scratch`. What is left out goes to `folder.skipped`."""
     progress.stage("Converting the photos")
     samples = []
     for done, photo in enumerate(labelled):
@@ -106,9 +106,8 @@ def _checked_boxes(labels: Labels, size: tuple[int, int], orientation: int) -> l
     if labels.size != (1, 1) and not math.isclose(width / height, size[0] / size[1], rel_tol=0.02):
         flips = _FLIPS_AFTER_TRANSPOSE.get(orientation)
         if not flips or not math.isclose(height / width, size[0] / size[1], rel_tol=0.02):
-            raise Unusable(
-                f"it is {size[0]}x{size[1]}, but {labels.file.name} labels an image of {width:g}x{height:g}. Label it again"
-            )
+            reason = f"it is {size[0]}x{size[1]}, but {labels.file.name} labels an image of {width:g}x{height:g}. Label it again"
+            raise Unusable(reason)
     boxes = []
     for number, box in enumerate(labels.boxes, start=1):
         ys, xs = [y / height for y in box.sides[::2]], [x / width for x in box.sides[1::2]]
@@ -149,7 +148,7 @@ def write_records(path: Path, samples: Sequence[Sample], class_ids: Mapping[str,
 
 
 def contact_sheet(samples: Sequence[Sample], class_ids: Mapping[str, int]) -> bytes:
-    """Draw photos with their boxes as one JPEG: a row of rotated ones, one of each class, then others."""
+    """Return a JPEG grid of photos with their boxes: EXIF-rotated ones, one per class, then others."""
     mixed = sorted(samples, key=lambda sample: sample.digest)
     rotated = [sample for sample in mixed if sample.has_exif_rotation][:_SHEET_COLUMNS]
     by_class = {name: sample for sample in mixed for name in sorted(sample.classes)}

@@ -12,14 +12,14 @@ from autotune.importer.records import Sample
 
 _VALIDATION_SHARE = 0.2
 # Saving a photo again, or at another size, moves its thumbnail by a few levels out of 255.
-# This joined all of 160 photos from four data sets to their half-size copies at JPEG quality 70.
+# This tolerance matched all 160 photos of four data sets to their half-size copies at JPEG quality 70.
 _COPY_TOLERANCE = 6
 
 
 def split(
     samples: Sequence[Sample], recorded: dict[str, Side], folder: PhotoFolder
 ) -> tuple[list[Sample], list[Sample]]:
-    """Return the training and validation sets, and add each photo's side to `recorded`.
+    """Return the training and validation sets, and add each photo's set (its side) to `recorded`.
 
     A side is recorded by digest and by name, so that it survives renaming or editing the photo.
     """
@@ -72,7 +72,7 @@ def _assign_sides(samples: Sequence[Sample], earlier: Mapping[str, Side]) -> dic
 
 
 def _photos_per_class(samples: Sequence[Sample]) -> Counter[str]:
-    """Count the photos of each class, with two more classes for empty photos and for all photos."""
+    """Count the photos of each class, those without boxes as "(empty)", and all as "(all)"."""
     return Counter(name for s in samples for name in (s.classes or {"(empty)"}) | {"(all)"})
 
 

@@ -263,6 +263,17 @@ def test_a_second_label_file_is_named_and_an_empty_one_loses(folder, init):
     assert "also labelled" in reasons(project, "odd.txt")
 
 
+def test_a_models_detections_lose_to_the_labels_of_a_person(root, init):
+    """`autotune predict` writes COCO JSON, and its folder may lie among the photos."""
+    photos = some_photos(6)
+    write_each(photos, root / "images", root / "labels")
+    guesses = [Photo(photo.stem, 0, ODD.boxes * 3) for photo in photos]
+    write(root / "seen/detections.json", coco(guesses, prefix="photos/images/", score=0.4))
+    project = init()
+    assert all_boxes(project) == {photo.stem: photo.fractions() for photo in photos}
+    assert "also labelled" in reasons(project, "detections.json")
+
+
 def test_each_folder_uses_its_own_class_list(root, init):
     for day, names in {"monday": "dog\ncat", "friday": "cat\ndog"}.items():
         write_each([Photo(day, len(names) + ord(day[0]), ODD.boxes)], root / day, form=yolo)
