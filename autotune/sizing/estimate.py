@@ -1,4 +1,4 @@
-"""Run `autotune estimate`: measure a few small shapes, and extrapolate to the config's own."""
+"""Run `autotune estimate`: measure small batches and image sizes, and extrapolate to the config's."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ from autotune.sizing.probes import Probes
 from autotune.space.problem import Problem
 from autotune.space.space import Space
 
-_OVERSIZED = 8  # stored pixels per input pixel, above which `shrink` is advised. It leaves 4
+_OVERSIZED = 8  # Above this many stored pixels per input pixel, advise `shrink`, which leaves 4.
 
 
 def estimate(
@@ -98,12 +98,12 @@ def _needs(probes: Probes, wanted: Shape, validation: Reader | None) -> Needs:
 def _evaluation(
     probes: Probes, validation: Reader | None, shape: Shape, training_host: int, training_gpu: int
 ) -> Evaluation | None:
-    """Measure the evaluation at the largest size that ran, and extrapolate it to `shape`."""
+    """Return an evaluation's memory at `shape`, alone and added to the training's (in bytes)."""
     if validation is None:
         message = "the evaluation was not measured, because there is no usable validation set"
         probes.report(Severity.NOTE, message)
         return None
-    largest = max(probes.footprints, key=lambda footprint: footprint.pixels)
+    largest = max(probes.footprints, key=lambda footprint: footprint.pixels)  # It is known to fit.
     try:
         measured, reader_bytes = probes.measure_evaluation(largest.shape, validation, shape)
     except AutotuneError as error:

@@ -9,7 +9,7 @@ from autotune.core.limits import GPU_CONTEXT_BYTES, MemoryLimits, gpu_reserve_by
 from autotune.core.units import MIB
 
 _MAX_BATCH_SIZE = 1 << 16
-_MIN_PIXELS = 1 / 4  # no image size is suggested with a smaller fraction of the wanted pixels
+_MIN_PIXEL_SHARE = 1 / 4  # no image size is suggested with a smaller fraction of the wanted pixels
 # Each GPU's memory in MiB, and its major compute capability. The T4, L4, L40S and H100 report less
 # than their nominal size.
 _GPUS = {
@@ -33,20 +33,20 @@ class GpuAdvice:
 
     name: str
     memory_bytes: int
-    pool_bytes: int
+    pool_bytes: int  # the part of the memory that TensorFlow can use for tensors
     largest_batch: int
     change: str | None
 
 
 @dataclass(frozen=True)
 class GpuFit:
-    """Fits the `wanted` shape onto GPUs. `least_batch` is the fewest images that batch norm needs."""
+    """Works out whether the `wanted` batch size and image size fit on a GPU, and what else would."""
 
     wanted: Shape
-    sizes: Sequence[Size]
-    least_batch: int
-    can_batch: bool
-    tensor_bytes: Callable[[Shape], int]
+    sizes: Sequence[Size]  # the image sizes to consider, rising to the wanted one
+    least_batch: int  # the smallest batch size to suggest, which is 2 if batch norm is trained
+    can_batch: bool  # False if the resizer gives images of different sizes
+    tensor_bytes: Callable[[Shape], int]  # the peak size of a training step's tensors
 
     def common_gpus(self) -> tuple[GpuAdvice, ...]:
         return tuple(self._fit_on(name, mib * MIB, major) for name, (mib, major) in _GPUS.items())
@@ -61,13 +61,13 @@ class GpuFit:
 
     def _fit_on(self, name: str, memory: int, major: int) -> GpuAdvice:
         limits = MemoryLimits(0, memory, gpu_reserve_bytes=gpu_reserve_bytes(memory, major))
-        sizes = [size for size in self.sizes if size.pixels >= _MIN_PIXELS * self.wanted.pixels]
+        sizes = [s for s in self.sizes if s.pixels >= _MIN_PIXEL_SHARE * self.wanted.pixels]
         largest = {size: self.largest_batch(limits, size) for size in reversed(sizes)}
         pool = limits.gpu_pool_bytes or 0
         return GpuAdvice(name, memory, pool, largest[self.wanted.size], self._change(largest))
 
     def _change(self, largest: dict[Size, int]) -> str | None:
-        """Suggest a smaller batch first, and then the image size that would keep the batch."""
+        """Suggest a smaller batch, or smaller images. `largest` is each size's largest batch."""
         wanted = self.wanted
         if largest[wanted.size] >= wanted.batch_size:
             return None

@@ -25,7 +25,7 @@ class Saving:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The memory of the evaluation's own process. The `_beside` fields add the training's."""
+    """The memory of an evaluation process. The `_beside` fields include a training that runs too."""
 
     host_bytes: int
     gpu_bytes: int
@@ -37,9 +37,9 @@ class Evaluation:
 class GpuCheck:
     """A training step on a real GPU. The last two fields are None if it ran out of memory."""
 
-    card: str
+    card: str  # the GPU's name
     batch_size: int
-    projected_bytes: int
+    projected_bytes: int  # the tensors' peak, as extrapolated from the measurements on the CPU
     allocator_bytes: int | None = None
     host_bytes: int | None = None
 

@@ -1,4 +1,4 @@
-"""Measure the memory of a config at chosen shapes, each in a new worker process."""
+"""Measure a config's memory at chosen shapes (a batch size and an image size), each in a new worker."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ from autotune.worker import messages
 
 _TIMEOUT_SECONDS = 1800.0
 _EVALUATED_IMAGES = 3
-# On a CPU a step takes longer the larger its tensors are, and this is plenty to extrapolate from.
+# Larger tensors are not measured: they make a step slow on a CPU, and extrapolation does not need them.
 _ENOUGH_TENSOR_BYTES = 1.5 * GIB
 _PARALLEL_READING = ("num_parallel_batches", "num_prefetch_batches", "num_readers")
 
@@ -105,7 +105,7 @@ class Probes:
     def measure_evaluation(
         self, shape: Shape, validation: Reader, wanted: Shape
     ) -> tuple[Footprint, int]:
-        """Measure an evaluation at `shape`, and estimate the user's validation reader at `wanted`."""
+        """Return an evaluation's footprint at `shape`, and the validation reader's bytes at `wanted`."""
         data, settings = validation.scanned.summary, self.config.get(validation.path)
         config = self._config_for(shape).set(("eval_config", "use_moving_averages"), False)
         for name in _PARALLEL_READING:
@@ -144,7 +144,10 @@ class Probes:
     def _measure(
         self, what: str, config: Document, shape: Shape, reader: int, limits: Limits, every: int = 0
     ) -> Footprint:
-        """Run a few training steps, or else evaluate one in `every` validation images."""
+        """Return the footprint of a few training steps, or of evaluating one in `every` images.
+
+        `what` names the measurement in messages, and `reader` is the input reader's bytes.
+        """
         self.progress.stage(f"Measuring {what}")
         # Before TensorFlow 2.6, the allocator's statistics can only be read from its log.
         variables = {"TF_CPP_MIN_LOG_LEVEL": "0", **({} if limits.gpus else messages.POOLED_CPU)}

@@ -1,4 +1,4 @@
-"""Choose which small shapes to measure, so that a large one can be extrapolated from them."""
+"""Choose which small shapes (a batch size and an image size) to measure, to extrapolate a large one."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,7 +7,7 @@ from autotune.pipeline.sizes import SizeRule
 
 _LEAST_SIDE = 128  # below this, most of a step's memory is weights and the kernels' workspace
 _SIXTEENTHS = (1, 2, 3, 4, 6, 8, 10, 12, 14)  # the sizes to try, in sixteenths of the wanted sides
-_LEAST_GROWTH = 1.5  # in pixels, from one measured size to the next
+_LEAST_GROWTH = 1.5  # the factor by which the pixel count grows from one measured size to the next
 _MOST_SIZES = 3
 _LARGER_BATCHES = (8, 6, 4)
 
