@@ -49,7 +49,7 @@ class FieldKnob(Knob):
     def _refusal(self, path: FieldPath, others: Iterable[Knob]) -> str | None:
         """Return the reason why this field cannot be tuned, if there is one."""
         if str(path[0]).startswith("eval_"):
-            return "this changes how AP is measured, so its trials could not be compared. Set it in the config"
+            return "this field changes how AP is measured, so trials could not be compared. Set it in the config"
         if path == NUM_STEPS:
             return f"the length of the training is set by {option_name('train_steps')}. Give that instead"
         if path[-1] == "num_classes":
@@ -65,8 +65,12 @@ class FieldKnob(Knob):
             return (
                 f"this config has {path[3]} twice, and only the first can be tuned. Name the first"
             )
+        if path[:2] == OPTIMIZER and "learning_rate" in path:
+            return f"this field belongs to the learning-rate schedule. Give {option_name('learning_rate')} or {option_name('train_steps')}, or set it in the config"
+        # The field's own value changes nothing, so another is needed to see which knob reads it.
+        other = () if isinstance(self._kind, tuple) else (self._kind(not self.configured),)
         try:
-            edits = [self.write(config, value) for value in self.domain]
+            edits = [self.write(config, value) for value in (*self.domain, *other)]
         except InputError as error:
             if error.findings[0].file != config.file:
                 raise
@@ -76,6 +80,4 @@ class FieldKnob(Knob):
             if changes_knob or path in knob.also_writes(config):
                 fix = "Name that knob instead" if knob.value_type else "Set it in the config"
                 return f"this field belongs to the knob `{knob.name}`. {fix}"
-        if path[:2] == OPTIMIZER and "learning_rate" in path:
-            return f"this field belongs to the learning-rate schedule. Give {option_name('learning_rate')} or {option_name('train_steps')}, or set it in the config"
         return None

@@ -94,6 +94,8 @@ def test_a_pair_is_still_a_range_and_the_schedule_can_be_kept(space):
         ("model.ssd.loss = 2", "this is a block or text"),
         ("model.ssd.num_classes = 2", "follows the label map"),
         ("train_config.batch_size = 2", "belongs to the knob `batch_size`"),
+        ("model.ssd.freeze_batchnorm = false", "belongs to the knob `freeze_batchnorm`"),
+        ("train_input_reader.num_prefetch_batches = 2", "belongs to the knob `buffers`"),
         ("model.ssd.anchor_generator.ssd_anchor_generator.max_scale = 0.5", "`anchor_scale`"),
         ("eval_config.num_examples = 9", "how AP is measured"),
         (f'{ACTIVATION} = "tanh"', "tanh is not one of"),
@@ -111,6 +113,12 @@ def test_an_error_names_its_line_and_its_fix(space, line, words):
         space(f"batch_size = 8\n{line}")
     (finding,) = raised.value.findings
     assert words in finding.message and finding.line == 3 and finding.file.endswith("study.toml")
+
+
+def test_a_knobs_field_is_refused_even_at_the_configs_own_value(space):
+    """Otherwise the field would overwrite the batch size of every candidate."""
+    with pytest.raises(InputError, match="belongs to the knob `batch_size`"):
+        space(f"train_config.batch_size = {space().user.batch_size}")
 
 
 def test_the_second_of_two_augmentations_with_one_name_is_refused(space):
