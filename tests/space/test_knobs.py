@@ -85,6 +85,22 @@ def test_jitter_replaces_the_crop_follows_the_resolution_and_can_be_undone(demo)
     assert knob.moved(knob.moved(space.user, 0.25), 0.0) == space.user
 
 
+def test_the_portfolio_keeps_a_crop_whose_field_is_tuned(demo):
+    def crops_are_kept(**bounds):
+        space = space_of(demo, **bounds)
+        members = PORTFOLIO.candidates(space, space.start)
+        return all("random_crop_image" in member.augmentations for member in members)
+
+    field = "train_config.data_augmentation_options.random_crop_image.min_area"
+    assert crops_are_kept(**{field: (0.3, 0.6)}) and not crops_are_kept()
+
+
+def test_turning_jitter_off_leaves_one_crop(demo):
+    space = space_of(demo)
+    both = space.user.but(augmentations=(*space.user.augmentations, family.JITTER), scale_jitter=1)
+    assert space.knobs["scale_jitter"].moved(both, 0.0) == space.user
+
+
 @pytest.mark.parametrize(("box_side", "is_tried"), [(0.3, False), (0.1, True)])
 def test_smaller_anchors_are_tried_for_small_boxes(fpn, box_side, is_tried):
     """At 128 px the smallest anchor is 32 px, and these boxes are 38 and 13."""

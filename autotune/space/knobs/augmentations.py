@@ -55,11 +55,11 @@ class Augmentations(Knob):
 
     @property
     def named(self) -> bool:
-        return bool(self.given_sets) or self.problem.bounds.allow_augmentations is not None
+        return bool(self.listed_sets) or self.problem.bounds.allow_augmentations is not None
 
     @cached_property
-    def given_sets(self) -> list[Names]:
-        """Return the sets that the user listed, or else those in the study file."""
+    def listed_sets(self) -> list[Names]:
+        """Return the sets that the user listed for this knob, or else the study file's named sets."""
         bounds = self.problem.bounds
         defined = dict(bounds.augmentation_sets)
         sets = list(defined.values()) if bounds.allow_augmentations is None else []
@@ -74,13 +74,13 @@ class Augmentations(Knob):
     def domain(self) -> tuple[Names, ...]:
         """Return the sets in the order to try them. The search starts from the first."""
         known = family.known_augmentations(self.problem.config)
-        for name in chain(self.problem.bounds.allow_augmentations or (), *self.given_sets):
+        for name in chain(self.problem.bounds.allow_augmentations or (), *self.listed_sets):
             if name not in known:
                 raise InputError.of(
                     f"this trainer has no augmentation `{name}`.{did_you_mean(name, known)}"
                 )
-        sets = list(self.given_sets) or self._default_sets(known)
-        if self.given_sets and (self.configured in sets or not self.bound):
+        sets = list(self.listed_sets) or self._default_sets(known)
+        if self.listed_sets and (self.configured in sets or not self.bound):
             sets.insert(0, self.configured)
         return tuple(dict.fromkeys(sets if self.seeks_accuracy else sets[:1]))
 
@@ -111,16 +111,16 @@ class Augmentations(Knob):
         return [start, *fewer[:crops], *more, *fewer[crops:]]
 
     def allows(self, value: Names) -> bool:
-        """Allow the sets in the domain, and any mixture of them unless the user gave the sets."""
+        """Say whether this is a set in the domain or, unless the user listed the sets, a mixture."""
         sets = [set(names) for names in self.domain]
         if self.problem.bounds.get("scale_jitter") or not self.asked:  # jitter replaces crops
             uncropped = [{name for name in names if "crop" not in name} for names in sets]
             sets += [*uncropped, *(names | {JITTER, RESIZE} for names in uncropped)]
-        mixed = not self.given_sets and set.intersection(*sets) <= {*value} <= set.union(*sets)
+        mixed = not self.listed_sets and set.intersection(*sets) <= {*value} <= set.union(*sets)
         return mixed or {*value} in sets
 
     def moved(self, candidate: Candidate, value: Names) -> Candidate:
-        """Change the set, and update `scale_jitter` if the jitter is added or removed."""
+        """Return the candidate with this set, and with a `scale_jitter` that agrees with it."""
         moved = candidate.but(augmentations=value)
         if (JITTER in value) == (JITTER in candidate.augmentations):
             return moved
@@ -130,15 +130,15 @@ class Augmentations(Knob):
         return self.moved(candidate, self.domain[0]), WITHIN_BOUNDS
 
     def neighbours(self, value: Names) -> Iterator[list[Names]]:
-        """Yield `value` with each set's additions and removals, so that winning changes add up.
+        """Yield `value`, changed in the way that each set in the domain differs from the first set.
 
-        These are relative to the first set. Sets that the user gave are tried as they are written.
+        Changes that raised the AP thus add up. Sets that the user listed are tried as they are.
         """
         first = self.domain[0]
         for names in self.domain:
             kept = [name for name in value if name in names or name not in first]
             added = [n for n in names if n not in first and not ("crop" in n and JITTER in value)]
-            other = names if self.given_sets else self._in_order((*kept, *added))
+            other = names if self.listed_sets else self._in_order((*kept, *added))
             yield [other] if other != value else []
 
     def label(self, value: Names) -> str:

@@ -1,6 +1,5 @@
 """Defines the knob for scale jitter, an augmentation that replaces the config's crop."""
 
-from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from autotune.core.candidate import Candidate
@@ -15,9 +14,10 @@ from autotune.space.knobs.augmentations import Augmentations
 class ScaleJitter(Knob):
     """Tunes the jitter's strength: 0.4 gives scales from 0.6 to 1.4, and 0 turns it off."""
 
-    name, order, is_tried, rebuilds = "scale_jitter", 21, True, Rebuilds.INPUT
-    value_type = float
-    on_by_default = False
+    name, value_type = "scale_jitter", float
+    order = 21  # It is written after `augmentations`, which adds the block that holds the strength.
+    rebuilds = Rebuilds.INPUT  # A new value needs a new input pipeline, but not a new model.
+    is_tried, on_by_default = True, False  # It is searched only if the user gives values for it.
 
     @staticmethod
     def read(config: Document, generation: Generation) -> float:
@@ -25,15 +25,15 @@ class ScaleJitter(Knob):
 
     @staticmethod
     def write(config: Document, value: float) -> Document:
-        """Set the strength. The `augmentations` knob adds and removes the jitter's blocks."""
         return jitter.with_strength(config, value)
 
     @cached_property
     def domain(self) -> tuple[float, ...]:
+        """Return the user's strengths (`bound`), or else those that a starting config may use."""
         augmentations = Augmentations(self.problem)
         if not self.bound:
-            may_vary = self.seeks_accuracy and not augmentations.named
-            return self._default_values() if may_vary else (self.configured,)
+            may_vary = self.seeks_accuracy and not augmentations.named and self._may_replace_crops()
+            return (0.0, jitter.USUAL_STRENGTH) if may_vary else (self.configured,)
         values = self.bound.values(float, self.configured or jitter.USUAL_STRENGTH)
         if not all(0 <= value <= 1 for value in values):
             raise self.bound.error(
@@ -41,19 +41,18 @@ class ScaleJitter(Knob):
             )
         if any(values) and not self.configured and (obstacle := self._obstacle()):
             raise self.bound.error(f"{obstacle}. Leave it out")
-        chosen = augmentations.bound or (augmentations.given_sets and 0 not in values)
-        if chosen and any(bool(value) != bool(self.configured) for value in values):
+        must_stay = augmentations.bound or (augmentations.listed_sets and 0 not in values)
+        if must_stay and any(bool(value) != bool(self.configured) for value in values):
             raise self.bound.error(
-                "it would change the augmentations that you chose. Give only one of them"
+                "turning jitter on or off would change the augmentations that you chose. Leave out either scale_jitter or your augmentations"
             )
         return values
 
-    def _default_values(self) -> tuple[float, ...]:
-        """Offer jitter only if the config crops, which shows that objects may be cut and rescaled."""
-        if self.configured:
-            return self.configured, round(self.configured / 2, 4)
-        crops = any("crop" in name for name in family.augmentation_names(self.problem.config))
-        return (0.0, jitter.USUAL_STRENGTH) if crops and not self._obstacle() else (0.0,)
+    def _may_replace_crops(self) -> bool:
+        """Say whether jitter may replace the config's crops. A crop with a tuned field must stay."""
+        crops = {name for name in family.augmentation_names(self.problem.config) if "crop" in name}
+        is_tuned = crops & self.problem.bounds.path_parts
+        return bool(crops) and not is_tuned and not self._obstacle()
 
     def _obstacle(self) -> str | None:
         """Return the reason why jitter cannot be added to this config, if there is one."""
@@ -74,6 +73,7 @@ class ScaleJitter(Knob):
         return not self.bound or value in self.domain
 
     def moved(self, candidate: Candidate, value: float) -> Candidate:
+        """Return the candidate at this strength. Jitter replaces the crops, and 0 restores them."""
         names, in_config = candidate.augmentations, family.augmentation_names(self.problem.config)
         if bool(value) != bool(candidate[self.name]):
             blocks = (JITTER,) if JITTER in in_config else (RESIZE, JITTER)
@@ -84,8 +84,3 @@ class ScaleJitter(Knob):
                 names = (*(name for name in names if name not in blocks), *crops)
             names = family.in_written_order(self.problem.config, names)
         return candidate.but(augmentations=names, scale_jitter=value)
-
-    def neighbours(self, value: float) -> Iterator[Sequence[float]]:
-        """Yield the other strengths, unless removing the config's own jitter has already won."""
-        if value or self.bound or not self.configured:
-            yield from super().neighbours(value)
