@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from autotune.core.trial import Measurement
 from autotune.core.units import GIB, MIB
 
-HEADROOM = 0.1
+HEADROOM = 0.1  # the fraction of each limit that a tuned config must leave unused
 # These two are guesses, not measurements: the memory that the NVIDIA driver and CUDA's context take
 # before TensorFlow sizes its memory pool, and the pool's loss to fragmentation.
 GPU_CONTEXT_BYTES = 768 * MIB
 GPU_FRAGMENTATION = 1.1
-_RESERVE_MIB = {6: 500, 7: 1050, 8: 1536, 9: 1800}
+_RESERVE_MIB_BY_COMPUTE_MAJOR = {6: 500, 7: 1050, 8: 1536, 9: 1800}  # CUDA's compute capability
+_SMALL_RESERVE_BYTES = 225 * MIB
 
 
 def gpu_reserve_bytes(memory_bytes: int, compute_major: int | None) -> int:
@@ -19,17 +20,21 @@ def gpu_reserve_bytes(memory_bytes: int, compute_major: int | None) -> int:
     This is `MinSystemMemory` in its gpu_device.cc. An unknown GPU counts as the newest kind.
     """
     if memory_bytes - GPU_CONTEXT_BYTES < 2 * GIB:
-        return 225 * MIB
-    return _RESERVE_MIB[min(max(compute_major or 9, 6), 9)] * MIB
+        return _SMALL_RESERVE_BYTES
+    return _RESERVE_MIB_BY_COMPUTE_MAJOR[min(max(compute_major or 9, 6), 9)] * MIB
+
+
+def _pool_needed_for(peak_bytes: float) -> float:
+    return max(peak_bytes - GPU_CONTEXT_BYTES, 0) * GPU_FRAGMENTATION / (1 - HEADROOM)
 
 
 @dataclass(frozen=True)
 class MemoryLimits:
-    """The host limit covers all workers together. The GPU limit is for each GPU."""
+    """The memory that workers may use. Each limit is the user's cap, or else the free memory."""
 
-    host_bytes: int
-    gpu_bytes: int | None = None
-    gpu_reserve_bytes: int = field(default=0, kw_only=True)
+    host_bytes: int  # for all workers together
+    gpu_bytes: int | None = None  # for each GPU, or None if no GPU is used
+    gpu_reserve_bytes: int = field(default=0, kw_only=True)  # from the function of this name
 
     @property
     def usable_host_bytes(self) -> int:
@@ -43,17 +48,17 @@ class MemoryLimits:
         return self.gpu_bytes - GPU_CONTEXT_BYTES - self.gpu_reserve_bytes
 
     def gpu_load(self, peak_bytes: float | None) -> float:
-        """Return a peak, which includes CUDA's context, as a share of what the limit allows."""
+        """Return the fraction of the usable GPU pool that a peak (with CUDA's context) needs."""
         if not peak_bytes or not self.gpu_pool_bytes:
             return 0.0
-        tensors = max(peak_bytes - GPU_CONTEXT_BYTES, 0)
-        return tensors * GPU_FRAGMENTATION / (self.gpu_pool_bytes * (1 - HEADROOM))
+        return _pool_needed_for(peak_bytes) / self.gpu_pool_bytes
 
-    def card_bytes(self, peak_bytes: float) -> float:
-        """Return the smallest GPU limit that a peak fits, with its headroom."""
-        tensors = max(peak_bytes - GPU_CONTEXT_BYTES, 0)
-        pool = tensors * GPU_FRAGMENTATION / (1 - HEADROOM)
-        return pool + GPU_CONTEXT_BYTES + self.gpu_reserve_bytes
+    def gpu_limit_for(self, peak_bytes: float) -> float:
+        """Return a GPU limit under which a peak would fit, with its headroom."""
+        pool, reserve = _pool_needed_for(peak_bytes), self.gpu_reserve_bytes
+        if reserve == _SMALL_RESERVE_BYTES:  # A higher limit may bring a higher reserve.
+            reserve = gpu_reserve_bytes(int(pool + GPU_CONTEXT_BYTES + reserve), None)
+        return pool + GPU_CONTEXT_BYTES + reserve
 
     def load(self, measured: Measurement) -> float:
         """Return the larger of the host and GPU loads. Above 1, too little headroom is left."""

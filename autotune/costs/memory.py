@@ -1,4 +1,4 @@
-"""Work out which shapes fit in memory, and with which reader buffers, from a search's trials."""
+"""Work out which shapes (batch and input size) fit in memory, and with which reader buffers."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -40,10 +40,10 @@ class MemoryEstimate(MemoryModel):
         self._gpu_peaks: dict[Shape, float] = {}
         self._runtime_bytes = 0
         self._copied_bytes = 0  # a probe keeps a copy of its initial weights; a training does not
-        self._correction_bytes = 0.0
+        self._correction_bytes = 0.0  # how far real trainings have exceeded their predictions
         # Each shape that ran out of memory, with its reader's bytes (0 if the GPU ran out).
         self._too_large: list[tuple[Shape, int]] = []
-        self._attempts: dict[Shape, list[Trial]] = {}
+        self._attempts: dict[Shape, list[Trial]] = {}  # each shape's memory tests
         self._levels: dict[Shape, list[Buffers]] = {}
         self.fitted: dict[Shape, Buffers] = {}
         for trial in trials:
@@ -136,7 +136,7 @@ class MemoryEstimate(MemoryModel):
         return next((option for option in options if not self.known_too_large(shape, option)), None)
 
     def lacks_memory(self, shape: Shape) -> bool:
-        """Return False if a shape that is not in `fitted` failed for a reason other than memory."""
+        """Return True unless the shape's last memory test failed for another reason, such as a crash."""
         outcomes = [trial.measured.outcome for trial in self._attempts.get(shape, [])[-1:]]
         return all(outcome in _MEASURED or outcome.out_of_memory for outcome in outcomes)
 
@@ -153,12 +153,12 @@ class MemoryEstimate(MemoryModel):
         return self.need(shape, self.levels(shape)[-1])
 
     def need(self, shape: Shape, buffers: Buffers) -> str:
-        """Say how far a shape is over the limit, completing a sentence that begins with it."""
+        """Say how far a shape is over the limit, completing a sentence that begins with the shape."""
         limits, gpu, load = self._limits, self.gpu_bytes(shape), self.load(shape, buffers)
         if load > _MAX_LOAD_TO_PRINT:
             return "would need several times the memory limit"
         if gpu and limits.gpu_bytes and limits.gpu_load(gpu) >= load:
-            return f"needs an estimated {format_size(limits.card_bytes(gpu))} of GPU memory including headroom, but the limit is {format_size(limits.gpu_bytes)}"
+            return f"needs an estimated {format_size(limits.gpu_limit_for(gpu))} of GPU memory including headroom, but the limit is {format_size(limits.gpu_bytes)}"
         return f"needs an estimated {format_size(self.library_bytes(shape, buffers))}, which leaves too little headroom under the limit of {format_size(limits.host_bytes)}"
 
     def buffers_reason(self, shape: Shape) -> str:
@@ -169,7 +169,7 @@ class MemoryEstimate(MemoryModel):
         return f"with your reader settings, {shape} {self.need(shape, buffers)}"
 
     def _learn_from(self, trial: Trial) -> None:
-        """Take in a trial that ran in a new process: a memory test or a confirmation run."""
+        """Update the predictions from a memory test or a confirmation. Both ran in a new process."""
         shape, buffers, measured = trial.candidate.shape, trial.candidate.buffers, trial.measured
         is_probe = trial.stage is Stage.FIT
         if is_probe:
