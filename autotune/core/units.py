@@ -58,7 +58,7 @@ def parse_size(text: str) -> int | Share:
 
 
 def format_duration(seconds: float) -> str:
-    if 0 < seconds < 1:
+    if 0 < significant(seconds, 3) < 1:
         return f"{seconds * 1000:.3g} ms"
     if seconds < 90:
         return f"{seconds:.0f} s"

@@ -4,7 +4,7 @@ import time
 
 from autotune.core.progress import Progress
 from autotune.core.training import Training
-from autotune.core.units import format_duration, format_size
+from autotune.core.units import format_duration, format_size, significant
 from autotune.worker import messages
 
 _LINE_EVERY_STEPS = 100
@@ -74,5 +74,5 @@ class TrainingStatus:
         if self._timed_steps:
             seconds = self._timed_seconds / self._timed_steps
             left = format_duration(seconds * (self._last_step - step.step))
-            facts += [f"{seconds:.2g} s/step", f"{left} left"]
+            facts += [f"{significant(seconds):g} s/step", f"{left} left"]
         return facts

@@ -1,6 +1,6 @@
 import pytest
 
-from autotune.core.units import GIB, MIB, Share, parse_duration, parse_size
+from autotune.core.units import GIB, MIB, Share, format_duration, parse_duration, parse_size
 
 
 @pytest.mark.parametrize(
@@ -9,6 +9,11 @@ from autotune.core.units import GIB, MIB, Share, parse_duration, parse_size
 )
 def test_durations(text, seconds):
     assert parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(0, "0 s"), (0.9994, "999 ms"), (0.9996, "1 s")])
+def test_a_duration_near_one_second_has_no_exponent(seconds, text):
+    assert format_duration(seconds) == text
 
 
 @pytest.mark.parametrize("text", ["20", "1:30", "1h30", "-5m", "0s", "", "m", "20 months", "1,5h"])
