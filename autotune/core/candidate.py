@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
-
-_T = TypeVar("_T")
+from typing import Any, NamedTuple
 
 
 class Optimizer(StrEnum):
@@ -45,7 +43,7 @@ class Size(NamedTuple):
 
     @property
     def pixels(self) -> int:
-        return (self.height or 1) * (self.width or 1)
+        return (self.height or 1) * (self.width or 1)  # 1 if the size is unset
 
     def __str__(self) -> str:
         return f"{self.height}x{self.width}" if self.height else "stored size"
@@ -77,32 +75,23 @@ class Shape(NamedTuple):
         return f"batch {self.batch_size} at {self.resolution}"
 
 
-class _Typed(Generic[_T]):
-    """A descriptor that exposes one of a candidate's values as a typed attribute."""
-
-    def __set_name__(self, _owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, candidate: "Candidate", _owner: type) -> _T:
-        value: _T = candidate[self._name]
-        return value
-
-
 class Candidate(Mapping[str, Any]):
     """An immutable map from each knob's name to its value, which must be hashable and fit in JSON."""
 
-    batch_size = _Typed[int]()
-    resolution = _Typed[Size]()
-    pad_to_max_dimension = _Typed[bool]()
-    augmentations = _Typed[tuple[str, ...]]()
-    optimizer = _Typed[Optimizer]()
-    learning_rate = _Typed[float]()  # the highest value of the schedule
-    epsilon = _Typed[float | None]()
-    decay = _Typed[float]()  # RMSProp's `decay`, or 0 for other optimizers
-    buffers = _Typed[Buffers]()
+    # These knobs can also be read as attributes.
+    batch_size: int
+    resolution: Size
+    pad_to_max_dimension: bool
+    augmentations: tuple[str, ...]
+    optimizer: Optimizer
+    learning_rate: float  # the highest value of the schedule
+    epsilon: float | None
+    decay: float  # RMSProp's `decay`, or 0 for other optimizers
+    buffers: Buffers
 
     def __init__(self, **values: Any) -> None:
         self._values = values
+        vars(self).update({n: values[n] for n in Candidate.__annotations__ if n in values})
         self._hash = hash(frozenset(values.items()))
 
     def __getitem__(self, name: str) -> Any:
@@ -137,8 +126,8 @@ class Candidate(Mapping[str, Any]):
 
     @property
     def others(self) -> dict[str, Any]:
-        """The knobs that are not among the typed attributes."""
-        return {name: value for name, value in self.items() if name not in vars(Candidate)}
+        """The names and values of the knobs that have no attribute in this class."""
+        return {n: value for n, value in self.items() if n not in Candidate.__annotations__}
 
     def settings(self) -> dict[str, str]:
         """Return every value as text, with each input buffer as a setting of its own."""

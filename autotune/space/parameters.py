@@ -4,7 +4,6 @@ The learning rate is given to Optuna as a step size (see step_size.py). That has
 at every epsilon and batch size, so a trial at one of them informs the sampler about the others.
 """
 
-import contextlib
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
@@ -50,16 +49,16 @@ class Parameters:
             "step_size": space.problem.step_size(candidate.optimizer).at_any_batch(candidate),
             **({} if candidate.epsilon is None else {"epsilon": candidate.epsilon}),
         }
-        inside = {}
-        for name, value in params.items():
-            distribution = self.distributions[name]
-            with contextlib.suppress(ValueError, TypeError):
-                if distribution._contains(distribution.to_internal_repr(value)):
-                    inside[name] = value
         decay_is_fixed = (
             candidate.decay == space.fixed.decay or candidate.optimizer is not space.fixed.optimizer
         )
-        return params if decay_is_fixed and inside == params else {}
+        is_inside = all(self._is_inside(name, value) for name, value in params.items())
+        return params if decay_is_fixed and is_inside else {}
+
+    def _is_inside(self, name: str, value: Any) -> bool:
+        if isinstance(span := self.distributions[name], FloatDistribution):
+            return bool(span.low <= value <= span.high)
+        return value in self.choices[name]
 
 
 def ending(
