@@ -20,7 +20,7 @@ class FindingKind(StrEnum):
 
     OTHER = "other"
     UNSAVED_STEPS = "unsaved_steps"  # model_main_tf2.py would not save the last steps
-    NO_VALIDATION_SET = "no_validation_set"  # leaves the config without usable validation records
+    NO_VALIDATION_SET = "no_validation_set"  # the config has no usable validation records
     SCRIPT_ONLY = "script_only"  # stops the Object Detection API's scripts, but not autotune
     BAD_RECORD = "bad_record"  # `shrink --drop-bad` can leave the record or box out
 
@@ -46,12 +46,12 @@ class Finding:
 
     @property
     def stops_training(self) -> bool:
-        """Whether it keeps autotune itself, and not only the library's scripts, from training."""
+        """Whether this keeps autotune, not only the Object Detection API's scripts, from training."""
         tolerated = (FindingKind.NO_VALIDATION_SET, FindingKind.SCRIPT_ONLY)
         return self.severity is Severity.ERROR and self.kind not in tolerated
 
     def as_warning(self) -> "Finding":
-        """Turn an error into a warning, for a command that it does not stop."""
+        """Return an error as a warning, for a command that can run despite it."""
         is_error = self.severity is Severity.ERROR
         return replace(self, severity=Severity.WARNING) if is_error else self
 

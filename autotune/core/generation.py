@@ -10,14 +10,14 @@ from autotune.core.units import MIB
 class ScriptOverhead:
     """The time and memory that the training script needs beyond a probe of the same candidate.
 
-    Times are multiples of a probe's start-up time in a new worker. The memory terms are generous.
+    Times are in "starts": multiples of a probe's start-up time in a new worker. Bytes err high.
     """
 
     starts: float  # the time until the script's first step
     evaluation_starts: float  # the time until its evaluation ends
-    more_bytes: int
+    more_bytes: int  # a fixed amount of host memory
     more_bytes_per_operation: int  # for each operation that the batch adds to the step's graph
-    more_share_of_model: float  # mostly freed tensors that malloc keeps
+    more_share_of_model: float  # of the model's bytes; mostly freed tensors that malloc keeps
 
     def bytes(self, batch_operations: float, model_bytes: float) -> float:
         """Return how much more host memory the script holds than a probe."""
@@ -32,7 +32,7 @@ class Generation:
     name: str
     script: str  # the training script, whose loop a confirmation runs
     overhead: ScriptOverhead
-    buffers: type[Buffers]
+    buffers: type[Buffers]  # the input pipeline's settings that this version obeys
     object_checkpoints: bool  # checkpoints are keyed by object, not by variable name
     # RMSProp's `decay` lowers the learning rate, in place of discounting old gradients.
     decay_lowers_rate: bool
@@ -40,7 +40,7 @@ class Generation:
     saves_at_end: bool  # the script saves a checkpoint after its last step
     runs_without_num_steps: bool
     uses_every_gpu: bool
-    sync_replicas_divides_batch: bool
+    sync_replicas_divides_batch: bool  # by `replicas_to_aggregate`, even on one machine
 
     def __str__(self) -> str:
         return self.name

@@ -71,16 +71,16 @@ class Export:
     format: str
     quantize: str | None
     input_type: str = field(repr=False)
-    bytes: int
+    bytes: int  # the model's size on disk
     ap: float | None
     ap50: float | None = field(repr=False)
     checkpoint: str = field(repr=False)
-    checkpoint_ap: float | None
+    checkpoint_ap: float | None  # the AP before the export, for comparison
     seconds_per_image: float
     threshold: float | None = field(repr=False)
     frozen_graph: str | None = field(repr=False)
-    labels: str = field(repr=False)
-    description: str = field(repr=False)
+    labels: str = field(repr=False)  # the path of the file of class names
+    description: str = field(repr=False)  # the path of a Markdown page about the model
     findings: tuple[Finding, ...] = field(repr=False)
     next_command: str = field(repr=False)
 

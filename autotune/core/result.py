@@ -49,13 +49,13 @@ class PreviousBest:
     reasons: Mapping[str, str]  # why each setting differs from the user's config
     objective: Objective
     since: str  # the date on which it first won
-    priors: tuple[str, ...] = ()  # the settings that come from a prior
-    users_settings: Mapping[str, str] | None = None  # at the time, to recognise later edits
+    priors: tuple[str, ...] = ()  # the settings whose basis is `Basis.PRIOR`
+    users_settings: Mapping[str, str] | None = None  # the user's config then, to notice later edits
 
 
 @dataclass(frozen=True)
 class Succession:
-    """What happened to the previous best, and how many trials of earlier runs were reused."""
+    """What happened to a nightly study's previous best, and how many earlier trials were reused."""
 
     decision: HistoryOutcome
     reason: str
@@ -107,13 +107,13 @@ class NotChosen:
 
 @dataclass(frozen=True)
 class Gain:
-    """The winner's AP minus the baseline's at the last rung of both, with a 95% interval."""
+    """The winner's AP minus the baseline's at the last rung that both reached, with a 95% interval."""
 
     ap: float
     low: float
     high: float
     seeds: tuple[int, int] = (1, 1)  # how many seeds the winner and the baseline were trained with
-    fraction: float | None = None  # that rung, as a fraction of the time allowance
+    fraction: float | None = None  # that rung, as a fraction of the allowed training time
 
 
 @dataclass(frozen=True)
@@ -121,8 +121,8 @@ class Model:
     """The model folder with the winner's training so far. `ap` is its best checkpoint's."""
 
     path: str
-    step: int
-    steps: int | None
+    step: int  # the step that the training has reached
+    steps: int | None  # the steps that the whole training has
     finished: bool
     ap: float | None
 
@@ -142,16 +142,16 @@ class AugmentationCost:
 
     augmentations: tuple[str, ...]
     host_bytes: int
-    time_share: float
+    time_share: float  # 0.1 means that training takes 10% longer
 
 
 @dataclass(frozen=True)
 class MemoryUse:
     """Where the winner's host memory goes. The first three fields add up to its peak."""
 
-    runtime_bytes: int
-    model_bytes: int
-    reader_bytes: int
+    runtime_bytes: int  # TensorFlow itself
+    model_bytes: int  # the weights and activations
+    reader_bytes: int  # the input pipeline's buffers
     projected_bytes: int | None = None  # at the last step, if memory use keeps growing
     evaluation_bytes: int | None = None
     evaluation_fits_beside_training: bool | None = None
@@ -193,7 +193,7 @@ class Result:
     started_at: str | None = None  # ISO 8601, in UTC
     fingerprint: Fingerprint | None = None
     succession: Succession | None = None
-    stable_config: str | None = None  # the path of the history's config, if this run wrote it
+    stable_config: str | None = None  # the path of a nightly study's config, if this run wrote it
     not_chosen: tuple[NotChosen, ...] = ()
     model: Model | None = None
     next_command: str | None = None

@@ -36,8 +36,8 @@ class Training:
     """
 
     outcome: str = UNFINISHED  # a trial's Outcome, INTERRUPTED or UNFINISHED
-    reason: str | None = None
-    steps: int | None = None
+    reason: str | None = None  # why it failed
+    steps: int | None = None  # the last step that it trained
     resumed_from_step: int | None = None
     checkpoint: str | None = None
     ap: float | None = None
@@ -51,14 +51,14 @@ class Training:
     best_step: int | None = None
     best_ap: float | None = None
     best_checkpoint: str | None = None
-    stopped_early: bool = False
+    stopped_early: bool = False  # by --patience
     planned_steps: int | None = None
     checkpoint_step: int | None = None
     scoring_seconds: float | None = None
     elapsed_seconds: float | None = None
-    settings: str = ""
+    settings: str = ""  # one line that describes the config
     held_out_digest: str | None = None  # identifies the validation records
-    report: str | None = None
+    report: str | None = None  # the path of report.html
     next_command: str | None = None
     curve: tuple[CurvePoint, ...] = ()
     train_digest: str | None = None  # identifies the records that trained `checkpoint`

@@ -22,12 +22,12 @@ class Outcome(StrEnum):
     """How a trial ended."""
 
     OK = "ok"
-    PRUNED = "pruned"  # only in stored runs, whose probes could not be resumed
+    PRUNED = "pruned"  # only in runs stored by earlier releases
     HOST_OOM = "host_oom"
     GPU_OOM = "gpu_oom"
     DIVERGED = "diverged"
     TIMEOUT = "timeout"
-    INVALID = "invalid"
+    INVALID = "invalid"  # The trainer rejected the config or its data.
     CRASHED = "crashed"
 
     @property
@@ -51,8 +51,8 @@ class Stage(StrEnum):
     SPEED = "speed"  # to time a batch size
     LATENCY = "latency"  # to time inference on one CPU thread
     STRESS_TEST = "margin"  # to check that the peak learning rate does not diverge
-    REPEAT = "repeat"  # only in stored runs, which scored candidates on several seeds
-    CONFIRM = "confirm"
+    REPEAT = "repeat"  # to score another seed; only in runs stored by earlier releases
+    CONFIRM = "confirm"  # to run a config in the Object Detection API's own training loop
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Score:
     ap50: float
     resampled_aps: tuple[float, ...] = ()  # a bootstrap, with the same draws for every score
     seeds: int = 1
-    fraction: float | None = None  # of the time allowance. A rung is a power of two
+    fraction: float | None = None  # of the time allowance. At a rung it is 1, 1/2, 1/4 and so on
 
 
 @dataclass(frozen=True)
@@ -90,10 +90,10 @@ class Suggestion:
     stage: Stage
     seed: int
     length: TrainingLength
-    max_seconds: float  # after which it is killed
+    max_seconds: float  # The trial is killed after this long.
     until_step: int = 0
     train_seconds: float = 0.0
-    first_step: int | None = None  # None if it only measures the machine, such as its memory
+    first_step: int | None = None  # None if the trial only measures memory use or speed
     resume_from: str | None = None  # the name of the checkpoint of `first_step`
     rung: float | None = None  # the fraction of the allowance that it trains up to, to be scored
     earlier_scores: tuple[Score, ...] = ()
@@ -109,12 +109,12 @@ class Measurement:
 
     outcome: Outcome
     reason: str | None = None
-    steps: int | None = None  # its last step
-    startup_seconds: float | None = None
+    steps: int | None = None  # the number of the trial's last step
+    startup_seconds: float | None = None  # until its first step ended
     cold_start_seconds: float | None = None  # of a new worker, including imports made in advance
     train_seconds: float | None = None
     images_per_second: float | None = None
-    input_wait_share: float | None = None
+    input_wait_share: float | None = None  # the fraction of the steps' time spent waiting for input
     peak_host_bytes: int | None = None
     runtime_host_bytes: int | None = None  # after the imports, before any model is built
     peak_gpu_bytes: int | None = None
@@ -122,9 +122,9 @@ class Measurement:
     graph_operations: int | None = None
     restored_variables: int | None = None
     inherited_steps: int | None = None  # the step count restored from the fine-tuning checkpoint
-    loss_curve: tuple[tuple[int, float | None], ...] = ()
-    memory_curve: tuple[tuple[int, int], ...] = ()
-    scores: tuple[Score, ...] = ()  # of its candidate so far, ending with its own
+    loss_curve: tuple[tuple[int, float | None], ...] = ()  # pairs of a step and its loss
+    memory_curve: tuple[tuple[int, int], ...] = ()  # pairs of a step and the host bytes in use
+    scores: tuple[Score, ...] = ()  # the candidate's scores so far, ending with this trial's
     scoring_seconds: float | None = None
     seconds_per_image: float | None = None  # at inference
     latency_seconds: float | None = None  # the same, if its worker had one CPU thread and no GPU
@@ -154,9 +154,9 @@ class Trial:
     driver: int = 0  # which of the processes that share the search ran it
     cores: int | None = None  # how many its worker was given
     alone: bool = True  # If it shared the machine, a real training would be faster.
-    warmup_steps: int | None = None  # only in stored runs, whose probes had a warm-up of their own
+    warmup_steps: int | None = None  # only in runs stored by earlier releases
     first_step: int | None = None  # None if it is not part of its candidate's training
-    length: TrainingLength | None = None  # of that training
+    length: TrainingLength | None = None  # of its candidate's whole training
     from_run: str | None = None  # the earlier run of a nightly study that it was carried over from
     # How its validation images were chosen, or None for the first ones in stored order. Two scores
     # can be compared only if this is equal.

@@ -15,7 +15,7 @@ class LatencyEstimate:
         self._timed = [trial for trial in trials if trial.measured.latency_seconds]
 
     def seconds(self, candidate: Candidate) -> float | None:
-        """Return the median latency, or with a limit the first, which was checked against it."""
+        """Return the median measured latency. Under a limit, the first measurement alone decides."""
         own = [t for t in self._timed if _model(t.candidate) == _model(candidate)]
         own = [t for t in own if t.candidate.resolution == candidate.resolution]
         times = [t.measured.latency_seconds or 0 for t in (own[:1] if self._limit_seconds else own)]
@@ -25,7 +25,7 @@ class LatencyEstimate:
         return bool(self._limit_seconds) and self.seconds(candidate) is None
 
     def is_too_slow(self, candidate: Candidate) -> bool:
-        """Say whether it is over the limit, assuming that latency falls no faster than image area."""
+        """Say whether the latency is over the limit. An unmeasured one is bounded by image area."""
         if not self._limit_seconds:
             return False
         pixels = candidate.resolution.pixels

@@ -1,4 +1,4 @@
-"""Detect a memory leak in a short run, and check whether the full training would still fit."""
+"""Check whether a short run's memory use, and any leak in it, would let the full training fit."""
 
 import itertools
 import statistics
@@ -9,7 +9,7 @@ from autotune.core.limits import MemoryLimits
 from autotune.core.trial import Measurement, Outcome
 from autotune.core.units import MIB, format_size
 
-_WINDOWS = 5
+_WINDOWS = 5  # The samples are split into this many, and the windows' medians are compared.
 _WARM_UP_FRACTION = 0.2  # This first fraction of the samples is ignored.
 _MIN_SAMPLES_PER_WINDOW = 2
 # A healthy run grows by about 20 MB over its first few hundred steps, and then levels off.
@@ -18,7 +18,7 @@ _MIN_RISE = 0.4  # in a leak, each window rises by at least this fraction of the
 
 
 def leak_bytes_per_step(curve: Sequence[tuple[int, int]]) -> float:
-    """Return how fast memory grows, or 0 unless it grows steadily and by more than is healthy."""
+    """Return the slope of a curve of (step, bytes), or 0 if its rise is small or uneven."""
     settled = curve[int(len(curve) * _WARM_UP_FRACTION) :]
     size = len(settled) // _WINDOWS
     if size < _MIN_SAMPLES_PER_WINDOW:
@@ -33,7 +33,11 @@ def leak_bytes_per_step(curve: Sequence[tuple[int, int]]) -> float:
 
 
 def projected(measured: Measurement, limits: MemoryLimits, planned_steps: int) -> Measurement:
-    """Mark a successful run as out of memory if it leaves too little headroom, now or by its end."""
+    """Return the measurement, with an OOM outcome if a peak leaves too little GPU or host headroom.
+
+    If host memory leaks, the peak is the one projected for `planned_steps`. The result then has
+    `projected_bytes` and a `reason`, even if it still fits. A failed run is returned unchanged.
+    """
     peak = measured.peak_host_bytes or 0
     if not measured.ok:
         return measured
@@ -41,7 +45,7 @@ def projected(measured: Measurement, limits: MemoryLimits, planned_steps: int) -
         reason = f"its GPU peak of {format_size(measured.peak_gpu_bytes or 0)} leaves too little headroom"
         return replace(measured, outcome=Outcome.GPU_OOM, reason=reason)
     if leak := leak_bytes_per_step(measured.memory_curve):
-        # This run may have resumed a training, but the user can train from the first step.
+        # Even if this run resumed from a checkpoint, the user may run every step in one process.
         steps_run = measured.memory_curve[-1][0] - measured.memory_curve[0][0]
         at_end = int(peak + leak * max(0, planned_steps - steps_run))
         reason = f"memory grows by {format_size(leak)} a step, which would reach an estimated {format_size(at_end)} by step {planned_steps:,}"

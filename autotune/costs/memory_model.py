@@ -68,7 +68,7 @@ class MemoryModel(ABC):
 
 
 def extrapolate_peak(peaks: Mapping[Shape, float], fixed_bytes: float, shape: Shape) -> float:
-    """Fit peak = a + b * batch + c * batch * pixels, with as many terms as `peaks` can determine."""
+    """Return the peak at `shape`, from a fit of a + b * batch + c * batch * pixels to `peaks`."""
     if shape in peaks:
         return peaks[shape]
     sizes = {known: known.batch_size * known.pixels for known in (*peaks, shape)}
@@ -101,7 +101,7 @@ class Footprint:
     weight_bytes: int
     host_bytes: int
     reader_bytes: int  # the part of `host_bytes` that `ReaderModel` attributes to the reader
-    seconds: float
+    seconds: float  # how long the measurement took
     graph_operations: int | None = None
 
     @property
@@ -129,7 +129,7 @@ class FootprintModel(MemoryModel):
         return max(measured + int(_BYTES_PER_OPERATION * operations), 0)
 
     def model_bytes(self, shape: Shape) -> int:
-        """Fit tensors = fixed + batch * (per_image + per_pixel * pixels).
+        """Return the tensors' bytes, fitted as fixed + batch * (per_image + per_pixel * pixels).
 
         Scratch memory of the CPU's kernels inflates small footprints, so only the largest are
         used. If they give no plausible slope, `per_image` is taken as 0, which errs high.

@@ -36,7 +36,7 @@ class ReaderModel:
 
     data: Summary
     cores: int
-    planned_images: int
+    planned_images: int  # how many images the whole training reads
     framing: Framing = field(default_factory=Framing)
     mask_slots: int = 0  # if masks are loaded, TF2 pads each image to this many
 
@@ -117,7 +117,7 @@ class ReaderModel:
         return [*data.by_pixels.frames * 2, *sorted(others, key=lambda frame: -frame.size)]
 
     def worst_spacing(self, buffers: Buffers, shape: Shape) -> int:
-        """Return how many ordinary images separate large ones, where a training has them densest."""
+        """Return how many ordinary images lie between large ones in a training's worst stretch."""
         in_flight = _decoded_images(buffers, shape)
         if isinstance(buffers, QueuedBuffers):
             in_flight += buffers.batch_queue_capacity
@@ -125,7 +125,7 @@ class ReaderModel:
         return in_flight // self._most_large_images(in_flight) - 1
 
     def _most_large_images(self, in_flight: int) -> int:
-        """Return the highest count of large images among `in_flight` likely in a whole training."""
+        """Return the most large images that a training is likely to meet among `in_flight` in a row."""
         chance = min(in_flight / self.planned_images, 0.5)
         return _binomial_quantile(in_flight, self.data.large_image_share, chance)
 
@@ -141,7 +141,7 @@ def reader_of(space: Space, cores: int) -> ReaderModel:
 
 @functools.cache
 def _binomial_quantile(draws: int, share: float, chance: float) -> int:
-    """Return the count that is exceeded with this chance. scipy.stats is too slow to import."""
+    """Return the count that Binomial(draws, share) exceeds with this chance. scipy.stats loads slowly."""
     most = bisect.bisect_left(range(draws), True, key=lambda k: bdtrc(k, draws, share) <= chance)
     return max(1, most)
 

@@ -11,7 +11,7 @@ from autotune.core.candidate import Shape, Size
 from autotune.pipeline import anchors
 from autotune.space.problem import Problem
 
-_FACTORS = (0.25, 0.5, 1.0, 2.0)
+_FACTORS = (0.25, 0.5, 1.0, 2.0)  # multiples of the config's anchor scale
 # On the chess data, anchors of half the size raised the AP, but anchors of a third did not.
 _MIN_FIRST_FACTOR = 0.5
 # A box with no match is given its nearest anchor, which counts as this many matches. The value is a

@@ -36,7 +36,7 @@ class Range:
         return self.values or tuple(end for end in (self.low, self.high) if 0 < end < math.inf)
 
     def clamp(self, value: float) -> float:
-        """Return the allowed number that is nearest to `value`."""
+        """Return the allowed number that is nearest to `value`, by ratio if values are listed."""
         inside = min(max(value, self.low), self.high)
         return min(self.values, key=lambda listed: abs(math.log(listed / inside)), default=inside)
 
@@ -96,12 +96,12 @@ def _points_in(span: Range, configured: float, whole: bool) -> list[Any]:
 
 @dataclass(frozen=True)
 class Bounds:
-    """Holds a `Bound` for each knob or field that the user named, and three related options."""
+    """Holds a `Bound` for each knob or field that the user named, and the options that limit knobs."""
 
     knobs: tuple[Bound, ...] = ()
-    allow_augmentations: tuple[str, ...] | None = None
-    augmentation_sets: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each with its label
-    keep_schedule: bool = False
+    allow_augmentations: tuple[str, ...] | None = None  # None allows every augmentation
+    augmentation_sets: tuple[tuple[str, tuple[str, ...]], ...] = ()  # pairs of a label and a set
+    keep_schedule: bool = False  # keeps the kind of learning-rate schedule, and never trains longer
 
     @classmethod
     def of(cls, origins: Mapping[str, Origin] | None = None, /, **given: Any) -> "Bounds":

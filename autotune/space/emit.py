@@ -72,7 +72,7 @@ class Emitter:
     ) -> list[Change]:
         """List every difference from the user's config, with its reason and basis.
 
-        `priors` names the settings that come from a prior.
+        `reasons` is keyed by setting. `priors` names the settings that results on other data chose.
         """
         space = self.space
         before, start, after = (c.settings() for c in (space.user, space.start, candidate))
@@ -80,7 +80,7 @@ class Emitter:
         basis = {n: Basis.RULE if after[n] == start[n] else Basis.MEASURED for n in before}
         basis |= {"pad_to_max_dimension": Basis.RULE, **dict.fromkeys(priors, Basis.PRIOR)}
 
-        # A field that the new optimizer lacks, or leaves at its default, is not a change of its own.
+        # A field that the new optimizer lacks, or leaves at its default, is not listed separately.
         source = knobs.with_candidate(space.problem.config, candidate)
         optimizer = schedule.optimizer_path(source)
         implied = {
@@ -97,7 +97,7 @@ class Emitter:
         steps_reason = self._steps_reason(length.steps, basis["batch_size"])
         if LENGTH in reasons and space.problem.length == Length():
             steps_reason = reasons[LENGTH], Basis.PRIOR if LENGTH in priors else Basis.MEASURED
-        if _replaces_schedule(space, candidate):  # Its step counts are not separate changes.
+        if _replaces_schedule(space, candidate):  # A new schedule's step counts are not listed.
             source = source.set(NUM_STEPS, length.steps)
             source = schedule.with_cosine(source, held=candidate["schedule"] == HELD_COSINE)
             source = source.set(NUM_STEPS, space.problem.config.get(NUM_STEPS))
@@ -125,7 +125,7 @@ class Emitter:
         steps_reason: str,
         basis: Basis,
     ) -> list[Change]:
-        """List the changes to fields that are not knobs. `source` has only the knobs changed."""
+        """List the changes from `source`, which already has the knobs' values, to `emitted`."""
         reasons = {
             NUM_STEPS: (steps_reason, basis),
             schedule.AVERAGE_DECAY: ("the moving average covers the same share of the run", basis),

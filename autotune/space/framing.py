@@ -13,16 +13,13 @@ _CHANGES_SHAPE = re.compile("crop|pad|rotation|concat|image_scale|downscale")
 
 @dataclass(frozen=True)
 class Framing:
-    """Describes the resizing and padding of images before they are batched.
+    """Describes the resizing and padding of images before they are batched."""
 
-    `batches_as_written` says whether the user's resizer and data allow a batch size above 1.
-    """
-
-    batches_as_written: bool = True
+    batches_as_written: bool = True  # whether the user's resizer and data allow a batch above 1
     any_shape_batches: bool = True  # if true, an augmentation may change an image's shape
-    keeps_ratio: bool = False
-    always_padded: bool = False
-    stored_size: tuple[int, int] = (1, 1)
+    keeps_ratio: bool = False  # whether it is a keep_aspect_ratio_resizer, which can pad
+    always_padded: bool = False  # whether the user's config sets pad_to_max_dimension
+    stored_size: tuple[int, int] = (1, 1)  # the largest stored image's height and width
 
     @property
     def can_batch(self) -> bool:

@@ -31,15 +31,15 @@ class Knob(abc.ABC):
     `configured` is the value in the user's config, and `bound` holds any values that the user gave.
     """
 
-    name: str
+    name: str  # as in `--knob`, reports and stored candidates
     rebuilds: Rebuilds = Rebuilds.MODEL
-    # Knobs are written in this order, and tried in it.
+    # Knobs with a lower number are written to the config first, and tried first.
     order: ClassVar[int] = 50
-    # If this is false, the value is set only by other knobs, rules or the portfolio.
+    # Whether the search tries the values in `domain`. If not, only other code sets the value.
     is_tried: ClassVar[bool] = False
     # If this is false, the knob is searched only when `asked` is true.
     on_by_default: ClassVar[bool] = True
-    # This is the type of its values, or a tuple of their names. With None, `--knob` cannot set it.
+    # The values' type, or a tuple of the allowed names. With None, `--knob` cannot set the knob.
     value_type: ClassVar[type | tuple[str, ...] | None] = None
 
     def __init__(self, problem: Problem) -> None:
@@ -98,12 +98,12 @@ class Knob(abc.ABC):
         return candidate.but(**{self.name: value})
 
     def start(self, candidate: Candidate) -> Move:
-        """Move the candidate to the allowed value that the search starts from."""
+        """Return the candidate with the value that the search starts from, and the reason for it."""
         value = candidate[self.name] if self.allows(self.configured) else self.domain[0]
         return self.moved(candidate, value), WITHIN_BOUNDS
 
     def by_rule(self, candidate: Candidate) -> Move | None:
-        """Fix the user's value if it contradicts the rest of the config."""
+        """Return a fixed candidate and the reason, if the user's value contradicts their config."""
         return None
 
     def neighbours(self, value: Any) -> Iterator[Sequence[Any]]:

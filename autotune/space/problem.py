@@ -26,8 +26,8 @@ class Problem:
     bounds: Bounds = field(default_factory=Bounds)
     length: Length = field(default_factory=Length)
     objective: Objective = Objective.ACCURACY
-    only_measured: bool = False
-    replicas: int = 1
+    only_measured: bool = False  # whether every change must win a trial (--only-measured)
+    replicas: int = 1  # the number of GPUs that share each batch
     max_latency_seconds: float | None = None
 
     @property

@@ -14,7 +14,7 @@ class Space:
     """Holds the knobs, and the candidates that a search begins with.
 
     `user` is the user's config, `within_bounds` is that config changed to obey the bounds, and
-    `fixed` also has the rules' fixes. `moves` lead from `user` to `start`, where the search begins.
+    `fixed` also has `Knob.by_rule`'s fixes. `moves` lead from `user` to `start`, the first candidate.
     `start` equals `fixed`, except under --only-measured, where a fix must first win a trial.
     """
 
@@ -43,7 +43,7 @@ class Space:
                     candidate = move[0]
 
     def completed(self, stored: Candidate) -> Candidate:
-        """Fill in the knobs that a stored candidate lacks, with the values in the user's config.
+        """Return a stored candidate, with the config's values for any knobs that it lacks.
 
         A field that an earlier run tuned is kept even if this run does not tune it, because the
         candidate was trained with that value.

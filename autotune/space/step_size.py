@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from autotune.core.candidate import Candidate, Optimizer
 from autotune.core.units import significant
 
-SMALL_EPSILON = 1e-6
+SMALL_EPSILON = 1e-6  # an RMSProp epsilon that is too small to damp a typical update
 
 # This typical gradient was fitted on BCCD. With it, the good RMSProp learning rates there (0.0004
 # at epsilon 1e-6, 0.006 at 0.01, 0.04 to 0.1 at 1; batch 8, momentum 0.9) give about the same step.
@@ -23,7 +23,7 @@ _REFERENCE_BATCH = 8
 
 @dataclass(frozen=True)
 class StepSize:
-    """Does the conversion for one optimizer and momentum."""
+    """Converts a learning rate to a step size (`of`) and back (`rate`), for one optimizer."""
 
     optimizer: Optimizer
     momentum: float

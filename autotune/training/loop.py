@@ -25,7 +25,7 @@ _MAX_STEP_EVENTS = 20_000  # A long training keeps only this many in memory.
 
 
 class TrainingLoop:
-    """Runs one training job, in one worker or, if it cannot also score, in several."""
+    """Runs one training. If scoring fails in its worker, separate workers train and score in turn."""
 
     def __init__(
         self,
@@ -46,14 +46,15 @@ class TrainingLoop:
         self._stop_file = Path(job.exchange_dir, messages.STOP_FILE)
         self._detections = Path(job.exchange_dir, messages.DETECTIONS_FILE)
         self._status = TrainingStatus(progress, job.steps)
-        self._has_unsaved_steps = self._takes_turns = False
+        self._has_unsaved_steps = self._takes_turns = False  # see `_take_turns`
         self._scoring_since = 0.0  # stays 0 until the training's worker first scores
 
     def run(self, has_validation_set: bool) -> None:
         """Train and score until the job ends, fails or is interrupted."""
         earlier = self._record.training
         try:
-            lacks_best_ap = has_validation_set and earlier.best_ap is None  # Scores were dropped.
+            # The best checkpoint loses its AP if the validation set or the scoring settings change.
+            lacks_best_ap = has_validation_set and earlier.best_ap is None
             if lacks_best_ap and earlier.best_step and earlier.best_checkpoint:
                 self._evaluate(earlier.best_step, earlier.best_checkpoint)
             if self._can_continue():
@@ -153,7 +154,7 @@ class TrainingLoop:
             self._status.phase(f"Scoring step {event.step:,}")
         elif isinstance(event, messages.Scored):
             self._finish_scoring(event)
-            self._has_unsaved_steps = not event.failure  # Training resumes before it reports.
+            self._has_unsaved_steps = not event.failure  # A step starts before its event arrives.
 
     def _resume(self, step: int) -> None:
         """Handle a worker's report that it has restored the checkpoint of this step."""

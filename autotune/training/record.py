@@ -58,7 +58,7 @@ class TrainingRecord:
         self.folder.save(self.training)
 
     def begin(self, findings: list[Finding], trainer: str) -> None:
-        """Note the findings about the inputs, and drop scores that this run's cannot be compared with."""
+        """Record the findings, and drop earlier scores if the validation set or scoring has changed."""
         findings, earlier = [*findings, *self.start.findings], self.training
         records = self._validation_digest or earlier.held_out_digest
         same_records = (records or "").startswith(earlier.held_out_digest or "")
@@ -75,7 +75,7 @@ class TrainingRecord:
             self.save_checkpoint(None, None)
 
     def resume(self, step: int) -> None:
-        """Drop the losses and scores after this step, since those steps will be trained again."""
+        """Go back to this step. Later losses and scores are dropped, except for the best score."""
         best_step = self.training.best_step
         self.update(
             steps=step,
@@ -115,7 +115,7 @@ class TrainingRecord:
             self.save(report=write_report(self.folder, self.training, warn))
 
     def add_loss(self, step: int, loss: float, host_bytes: int) -> None:
-        """Add a step's loss to the curve, which keeps about CURVE_POINTS means."""
+        """Add a step's loss to the curve, whose CURVE_POINTS or so points are means over steps."""
         self._losses.append(loss)
         curve, last_step = self.training.curve, self.planned_steps
         is_due = not curve or step >= min(curve[-1].step + last_step / CURVE_POINTS, last_step)

@@ -31,8 +31,8 @@ _RECORDS_REPLACED = "the training records have changed"
 class Start:
     """Says where a run starts, and how it differs from the run that trained that checkpoint."""
 
-    train_digest: str | None
-    checkpoint: str | None = None
+    train_digest: str | None  # of this run's training records
+    checkpoint: str | None = None  # None if the run starts from step 0
     findings: tuple[Finding, ...] = ()
     training_changes: tuple[object, ...] = ()  # the differences that affect the weights
     scoring_digest: str | None = None  # of the config that trained the checkpoint, if that differs
@@ -47,7 +47,7 @@ class Start:
 def start_in(
     folder: ModelFolder, config: Document, inspection: Inspection, schema: Schema
 ) -> Start:
-    """Find the checkpoint to resume, and raise InputError if this config cannot resume it.
+    """Return where the run starts. Raise InputError if this config cannot resume the checkpoint.
 
     The paths in `config` must be resolved.
     """

@@ -36,9 +36,9 @@ class TrainRequest:
     model_dir: Path
     steps: int | None = None
     memory: limits.Request = field(default_factory=limits.Request)
-    watch_every: int = 1
-    eval_every: int | None = None  # 0 scores only the last step; None, as often as time allows
-    patience: int | None = None
+    watch_every: int = 1  # the steps between checks of the loss
+    eval_every: int | None = None  # in steps. 0 scores only the last; None, as often as time allows
+    patience: int | None = None  # The training stops after this many scores without a new best.
     save_every_seconds: float = SAVE_EVERY_SECONDS
 
 
@@ -83,7 +83,7 @@ def _planned_steps(request: TrainRequest, inspection: Inspection) -> int:
     if not steps:
         problem = "num_steps is not set, so the training has no end. Set it, or pass --steps"
     elif request.patience and request.eval_every == 0:
-        problem = "--patience needs scores, which --eval-every 0 turns off. Give one of them"
+        problem = "--patience needs scores, which --eval-every 0 turns off. Leave out either one"
     elif (request.patience or request.eval_every) and not inspection.evaluation:
         reason = "".join(f" ({gap.message})" for gap in inspection.evaluation_gaps[:1])
         problem = f"--patience and --eval-every need a validation set, and the config has none that is usable{reason}"

@@ -18,7 +18,7 @@ class AnchorScale(Knob):
     """Tunes the config's smallest anchor scale. Its other scales change in proportion."""
 
     name, order, is_tried, value_type = "anchor_scale", 15, True, float
-    on_by_default = False
+    on_by_default = False  # It is searched only if `asked`.
 
     @staticmethod
     def read(config: Document, generation: Generation) -> float | None:
@@ -78,7 +78,7 @@ class AnchorScale(Knob):
 
     @cached_property
     def _best_factor(self) -> Callable[[Size], float]:
-        """Cache `best_factor`, as the policy needs it for every candidate at each decision."""
+        """Return a cached `best_factor`, as the search needs it for every candidate at each decision."""
         return cache(partial(anchor_matches.best_factor, self.problem))
 
     def _scaled(self, factor: float) -> float:

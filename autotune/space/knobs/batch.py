@@ -14,7 +14,7 @@ from autotune.pipeline.knobs import BATCH_SIZE
 from autotune.space.bounds import Range
 from autotune.space.knob import WITHIN_BOUNDS, Knob, Move
 
-_LARGEST = 256
+_LARGEST = 256  # Larger batches are tried only if the config or the user asks for them.
 _MIN_RATIO = 1.5  # the next batch size to try differs from the current one by at least this
 
 

@@ -13,7 +13,7 @@ _TINY_BATCH = 4  # per GPU. Batch norm's error climbs below a batch of 8 (Wu and
 
 
 def _is_supported(config: Document) -> bool:
-    """Say whether the model obeys SSD's field. Faster R-CNN and EfficientDet do not."""
+    """Say whether the model obeys `ssd.freeze_batchnorm`. Faster R-CNN and EfficientDet do not."""
     has_it = family.family_of(config) == "ssd" and family.model_field(config, _PATH[-1])
     return bool(has_it) and "efficientnet" not in family.extractor_type(config)
 
@@ -22,7 +22,7 @@ class FreezeBatchNorm(Knob):
     """Offers frozen batch norm when the batch is too small to give good statistics."""
 
     name, order, is_tried, value_type = "freeze_batchnorm", 35, True, bool
-    on_by_default = False
+    on_by_default = False  # It is searched only if the user names it.
 
     @staticmethod
     def read(config: Document, generation: Generation) -> bool | None:
@@ -35,7 +35,7 @@ class FreezeBatchNorm(Knob):
     @cached_property
     def domain(self) -> tuple[bool | None, ...]:
         if self.bound and self.configured is None:
-            raise self.bound.error("only an SSD without an EfficientNet has it. Leave it out")
+            raise self.bound.error("this works only in SSD, and not in EfficientDet. Leave it out")
         if self.bound:
             return self.bound.values(bool, self.configured)
         problem = self.problem

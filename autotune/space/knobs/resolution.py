@@ -12,7 +12,7 @@ from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.sizes import fails_to_build, size_rule
 from autotune.space.knob import WITHIN_BOUNDS, Knob, Move
 
-_HEIGHT_FACTORS = (0.25, 0.375, 0.5, 0.6, 0.7, 1.2, 1.4, 2.0)
+_HEIGHT_FACTORS = (0.25, 0.375, 0.5, 0.6, 0.7, 1.2, 1.4, 2.0)  # multiples of the config's height
 
 
 class Resolution(Knob):
@@ -43,7 +43,7 @@ class Resolution(Knob):
 
     @property
     def first(self) -> Size:
-        return self._nearest(self.domain)
+        return self._nearest(self.domain)  # The search starts from this size.
 
     def _nearest(self, sizes: tuple[Size, ...]) -> Size:
         return min(sizes, key=lambda size: abs(math.log(size.pixels / self.configured.pixels)))
@@ -86,7 +86,7 @@ class Resolution(Knob):
         return tuple(allowed)
 
     def competes(self, value: Size) -> bool:
-        """Rule out a lower resolution that makes too many boxes tiny, unless the user listed it."""
+        """Return False for a lower size that makes many boxes tiny, unless the user listed it."""
         is_listed = value.height in self.problem.bounds.range(self.name).values
         is_tiny = self.problem.data.makes_boxes_tiny(value.pixels, self.configured.pixels)
         return is_listed or value.pixels >= self.first.pixels or not is_tiny

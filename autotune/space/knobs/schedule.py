@@ -12,7 +12,7 @@ HELD_COSINE = "held_cosine"
 
 
 class Schedule(Knob):
-    """Can replace the schedule by a cosine, or by one that holds its peak until halfway."""
+    """Can replace the schedule by a cosine decay. `HELD_COSINE` holds its peak until halfway."""
 
     name, order, rebuilds, value_type = "schedule", 14, Rebuilds.NOTHING, (COSINE, HELD_COSINE)
 
@@ -37,7 +37,7 @@ class Schedule(Knob):
         if not self.bound:
             return possible
         if len(given := self.bound.values(possible, self.configured)) > 1:
-            raise self.bound.error("this takes one schedule, and not a list to compare")
+            raise self.bound.error("the search does not compare schedules. Give only one")
         return given
 
     def allows(self, value: str) -> bool:
