@@ -49,7 +49,7 @@ def checked(given: Mapping[str, object]) -> Settings:
 
 
 def parsed(written: Mapping[str, Any], origins: Mapping[str, Origin]) -> Settings:
-    """Parse the values of options and knobs. The InputError lists every value that is bad."""
+    """Parse the values of options and knobs. Raise one InputError that lists every bad value."""
     general: dict[str, Any] = {}
     bounds: dict[str, Any] = {}
     errors: list[Finding] = []
@@ -76,7 +76,7 @@ def knob_names() -> list[str]:
 
 
 def knob_name_problem(name: str) -> str | None:
-    """Say why `--knob` cannot take this name. A field's path is checked later, in the config."""
+    """Return why `--knob` cannot take this name, or None. A config field's path is checked later."""
     if fields.is_path(name) or name in (known := knob_names()):
         return None
     derived = any(kind.name == name for kind in knobs.kinds())
@@ -88,7 +88,7 @@ def knob_name_problem(name: str) -> str | None:
 
 
 def source_of(pipeline: Path, settings: Settings) -> Source:
-    """Return the config, the trainer, and the files that replace the config's own."""
+    """Return the config's path, with the `--python` and the files that the options give for it."""
     checkpoint = "" if settings.no_checkpoint else settings.checkpoint
     files = Overrides(settings.train_records, settings.eval_records, settings.label_map, checkpoint)
     return Source(pipeline, settings.python, files)
@@ -109,15 +109,16 @@ def overridden(base: Settings, overrides: Settings) -> Settings:
 def with_absolute_paths(
     written: Mapping[str, Any], folder: Path, only_existing: bool = False
 ) -> dict[str, Any]:
-    """Resolve relative paths against `folder`. `only_existing` skips those that are not there."""
+    """Return the options with paths resolved in `folder`. `only_existing` skips missing files."""
 
     def resolve(name: str, path: Any) -> Any:
         if isinstance(path, list):
             return [resolve(name, item) for item in path]
-        found_through_path_variable = name == "python" and os.sep not in path
-        if not path or is_remote(path) or found_through_path_variable:
+        if not path or is_remote(path):
             return path
         path = expanded(path)
+        if name == "python" and os.sep not in path and not (folder / path / "bin").is_dir():
+            return path  # It is not an environment's folder, so it is a command to look up in PATH.
         exists = (folder / path).exists() or glob.glob(f"{path}*", root_dir=folder)
         if only_existing and not exists:
             return path  # it may be relative to the config's folder

@@ -8,6 +8,7 @@ synchronised drive, such as Google Drive on Colab. The connection works on a cop
 import contextlib
 import errno
 import importlib.util
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -34,7 +35,7 @@ _BUSY_SECONDS = 60
 
 @dataclass(frozen=True)
 class Address:
-    """The URL of a database. `shared` is true for `--storage`, which several drivers may use.
+    """The URL of a database. `shared` is true for `--storage`, which several processes may use.
 
     Its `str` leaves out the password, and still works where libpq can find the password itself.
     """
@@ -55,7 +56,8 @@ class Address:
             url = sqlalchemy.make_url(text)
             kind = url.get_backend_name()
             if kind == "sqlite" and url.database and url.database != ":memory:":
-                return cls(url.set(database=str(Path(url.database).absolute())), shared=True)
+                file = Path(os.path.expanduser(url.database)).absolute()
+                return cls(url.set(database=str(file)), shared=True)
             if kind in ("postgresql", "postgres") and "@" not in (url.database or ""):
                 return cls(url.set(drivername="postgresql"), shared=True)
         raise ValueError(
@@ -80,7 +82,7 @@ class Address:
 
 @dataclass(frozen=True)
 class Database:
-    """An open database. `save` writes a working copy back, and does nothing for a shared database."""
+    """An open database. `save` copies it to the run's SQLite file, or does nothing if it is shared."""
 
     storage: optuna.storages.BaseStorage
     locks: Locks
@@ -108,7 +110,7 @@ def connected(address: Address) -> Iterator[Database]:
                 copy = _WorkingCopy(file, stack.enter_context(scratch_folder()))
                 url = url.set(database=str(copy.path))
             stack.callback(locks.close)
-            with locks.held("tables"):  # Two drivers may find an empty database at the same time.
+            with locks.held("tables"):  # Two processes may try to create Optuna's tables at once.
                 rdb = optuna.storages.RDBStorage(
                     url.render_as_string(hide_password=False),
                     {"connect_args": arguments, "pool_pre_ping": True},

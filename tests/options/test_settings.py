@@ -190,7 +190,8 @@ def test_numpy_numbers_are_read_and_stored_as_numbers(study):
 
 def test_a_tilde_in_an_option_is_the_home_folder(study, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    request = study("", pipeline="~/a.config", history="~/nights")
+    request = study("", pipeline="~/a.config", history="~/nights", storage="sqlite:///~/a.db")
+    assert request.settings.storage.file == tmp_path / "a.db"
     assert request.settings.pipeline == str(tmp_path / "a.config")
     assert request.history.path == tmp_path / "nights"
 

@@ -36,6 +36,14 @@ def test_an_error_says_how_to_fix_it(read, text, words, line):
     assert [finding.line for finding in raised.value.findings] == [line]
 
 
+def test_an_environment_beside_the_study_file_is_found_from_any_folder(read, tmp_path, monkeypatch):
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    monkeypatch.setenv("CONDA_PREFIX", "/opt/tf")
+    assert read('python = ".venv"').python == str(tmp_path / ".venv")
+    assert read('python = "$CONDA_PREFIX"').python == "/opt/tf"
+    assert read('python = "python3"').python == "python3"
+
+
 def test_a_relative_path_with_backslashes_is_the_same_path(read, tmp_path):
     found = read("pipeline = 'configs\\a.config'\ntrain_records = ['data\\train.record']")
     assert found.pipeline == str(tmp_path / "configs/a.config")
