@@ -1,4 +1,4 @@
-"""Keeps the checkpoints of a search's paused trainings, within a bound on the disk they take."""
+"""Keeps the checkpoints from which a search continues its paused trainings, within a disk limit."""
 
 import secrets
 import shutil
@@ -9,7 +9,7 @@ from autotune.core.files import remove_leftovers, scratch_folder
 from autotune.core.units import GIB
 
 MAX_BYTES = GIB
-_ALWAYS_KEPT = 2  # however large they are
+_ALWAYS_KEPT = 2  # This many checkpoints are kept even if they exceed MAX_BYTES.
 
 
 class Checkpoints:

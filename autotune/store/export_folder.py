@@ -15,7 +15,7 @@ SAVED_MODEL, FROZEN_GRAPH = "saved_model", "frozen_inference_graph.pb"
 LABELS, LABEL_MAP = "labels.txt", "label_map.pbtxt"
 SAMPLES, SCRIPT = "samples", "detect.py"
 SHIPPED_BESIDE = (FROZEN_GRAPH, LABELS, LABEL_MAP, SCRIPT)
-TFLITE_NAMES = {
+TFLITE_NAMES = {  # by quantization
     None: "model.tflite",
     "float16": "model-float16.tflite",
     "int8": "model-int8.tflite",
@@ -24,18 +24,18 @@ TFLITE_NAMES = {
 
 @dataclass(frozen=True)
 class Description:
-    """Says how to run an export. `first_class` is the class it outputs for the label map's id 1."""
+    """Says how to run an exported model, and how well it scored."""
 
-    form: str
-    generation: str
-    interface: dict[str, Any]
-    first_class: int
+    form: str  # the file format
+    generation: str  # TF1 or TF2
+    interface: dict[str, Any]  # the model's input and outputs
+    first_class: int  # the class number that the model outputs for the label map's id 1
     classes: dict[int, str]
-    threshold: float | None
-    ap: float | None
-    checkpoint_ap: float | None
+    threshold: float | None  # the detection score with the best F1
+    ap: float | None  # on the validation set
+    checkpoint_ap: float | None  # of the checkpoint that was exported, on the same images
     step: int | None
-    trainer: str
+    trainer: str  # the version of TensorFlow that made the export
 
     def json(self) -> str:
         return json.dumps({"format": FORMAT, **dataclasses.asdict(self)}, indent=1) + "\n"

@@ -49,7 +49,7 @@ def _candidate_of(document: dict[str, Any]) -> Candidate:
 
 
 def converter(completed: Callable[[Candidate], Candidate] = lambda same: same) -> cattrs.Converter:
-    """Return a converter between dataclasses and JSON. `completed` fills in missing knobs."""
+    """Return a dataclass-JSON converter. `completed` adds the knobs that a stored candidate lacks."""
     made = cattrs.Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
     made.register_unstructure_hook(Candidate, candidate_json)
     made.register_structure_hook(Candidate, lambda fields, _: completed(_candidate_of(fields)))

@@ -13,7 +13,7 @@ import filelock
 
 from autotune.core.candidate import Candidate
 from autotune.core.errors import AutotuneError, InputError
-from autotune.core.files import write_text
+from autotune.core.files import remove_leftovers, write_text
 from autotune.core.finding import Finding, Severity
 from autotune.core.result import PreviousBest, Result, Status
 from autotune.store import formats
@@ -22,7 +22,7 @@ from autotune.store.run_folder import RunFolder, damage_of
 
 FORMAT = 1
 
-_RUNS_WITH_LOGS = 3
+_RUNS_WITH_LOGS = 3  # Only the latest runs keep their workers' logs.
 
 
 @dataclass
@@ -31,9 +31,9 @@ class _Index:
 
     format: int = FORMAT
     runs: list[str] = field(default_factory=list)  # in the order in which they started
-    champion: PreviousBest | None = None  # the winner behind the stable config
+    champion: PreviousBest | None = None  # the winner that the stable config was written from
     published_by: str | None = None  # the run that wrote the stable config
-    published_digest: str | None = None
+    published_digest: str | None = None  # of the stable config, to notice the user's edits
 
 
 class History:
@@ -76,7 +76,7 @@ class History:
 
     @property
     def previous_best(self) -> PreviousBest | None:
-        """The winner behind the stable config, with the user's settings at the time."""
+        """The winner that the stable config was written from, with the user's settings at the time."""
         index = self._read()
         if (best := index.champion) is None or best.users_settings is not None:
             return best
@@ -98,7 +98,7 @@ class History:
     ) -> tuple[list[tuple[RunFolder, Result]], list[str]]:
         """Return the latest runs that have ended, oldest first, and a message for each unreadable one.
 
-        The drivers of a shared study each have a folder, but count as one run. With
+        Processes that shared a study each have a folder, but count as one run. With
         `require_latest`, it is an error if the newest cannot be read.
         """
         found: dict[object, tuple[RunFolder, Result]] = {}
@@ -119,14 +119,14 @@ class History:
         return list(reversed(found.values())), unreadable
 
     def add_run(self, run: RunFolder) -> None:
-        """Add a run, and delete the logs of all but the last few and what killed runs left behind."""
+        """List a run in the history. Delete older runs' logs, and killed runs' temporary files."""
         with self._changing() as index:
             if self._name(run) not in index.runs:
                 index.runs.append(self._name(run))
         for age, earlier in enumerate(reversed(self.runs)):
             if earlier.is_running:
                 continue
-            earlier.remove_leftovers()
+            remove_leftovers(earlier.path)
             if age >= _RUNS_WITH_LOGS:
                 for log in earlier.logs.glob("worker-*.log"):
                     log.unlink(missing_ok=True)
@@ -136,8 +136,8 @@ class History:
     ) -> tuple[bool, Finding | None]:
         """Write the stable config. Return whether it was written, and anything to tell the user.
 
-        It is not written if an overlapping run got there first, and either started later or has a
-        winner that this run has not been compared with.
+        `compared_with` is the previous best that this run competed against. The config is left alone
+        if an overlapping run wrote it, and that run started later or found another winner.
         """
         with self._changing() as index:
             name, current = self._name(run), index.champion and index.champion.candidate
@@ -162,7 +162,7 @@ class History:
         return digest(original.read_bytes() if original.is_file() else b"")
 
     def keep_label_map(self, path: Path) -> Path:
-        """Copy a run's label map into the history, so that the stable config outlives the run."""
+        """Copy a run's label map here and return the copy's path, so that the run can be deleted."""
         content = path.read_bytes()
         copy = self.path / f"label_map-{digest(content)[:8]}{path.suffix}"
         write_text(copy, content.decode())

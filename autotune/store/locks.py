@@ -1,4 +1,4 @@
-"""Named locks between the drivers of a study. A lock is released when its holder exits or dies."""
+"""Named locks between drivers, the processes that share a study. A driver's locks die with it."""
 
 import contextlib
 import hashlib

@@ -7,10 +7,10 @@ STORAGE_FORMAT = 3
 
 
 def migrated_state(attributes: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Return the state in a study's attributes.
+    """Return the search's state from an Optuna study's user attributes, or None if it has none.
 
-    From formats 1 and 2, only the previous best is kept. The search derives the rest again from the
-    stored memory tests, and cannot resume the probes of those formats.
+    From formats 1 and 2, only the best config of earlier runs is kept. The search derives the rest
+    from the stored trials that measured memory, and cannot continue those formats' trainings.
     """
     state = attributes.get("state") or attributes.get("standing") or None
     if state is None or attributes.get("format") == STORAGE_FORMAT:

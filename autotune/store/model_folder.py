@@ -40,7 +40,7 @@ class ModelFolder:
 
     @property
     def outputs(self) -> Outputs:
-        """A writer that protects the user's files. It is not cached, as `report` also writes here."""
+        """A writer that never overwrites the user's files. Not cached, as `report` also writes here."""
         return Outputs(self.path)
 
     def claim(self) -> AbstractContextManager[object]:
@@ -56,7 +56,7 @@ class ModelFolder:
             raise InputError.of(message, self.path) from error
 
     def latest(self) -> str | None:
-        """Return the newest checkpoint, unless it is the empty one that TF2 saves at step 0."""
+        """Return the newest checkpoint's prefix, or None for the empty one that TF2 saves at step 0."""
         prefix = checkpoint.latest_in(self.path)
         saved = checkpoint.read_checkpoint(prefix) if prefix else None
         return None if saved and saved.intact and not saved.has_weights else prefix
@@ -97,7 +97,7 @@ class ModelFolder:
         return path
 
     def adopt(self, config: str, label_map: str | None) -> None:
-        """Record that this config and label map trained the latest checkpoint."""
+        """Save the texts of the config and the label map that trained the latest checkpoint."""
         copies = {CONFIG: (config, self.as_trained), LABEL_MAP: (label_map, self.labels_as_trained)}
         for name, (text, in_logs) in copies.items():
             if text is not None:
@@ -106,7 +106,7 @@ class ModelFolder:
                     self.outputs.write(name, text)
 
     def copy_as_best(self, prefix: str, step: int) -> str:
-        """Copy a checkpoint to best/, where the training loop will not delete it."""
+        """Copy a checkpoint to best/, where the training will not delete it. Return the new prefix."""
         copy = str(self.best / f"step-{step}")
         for source in [*glob.glob(glob.escape(prefix) + ".data-*"), prefix + ".index"]:
             target = Path(copy + source.removeprefix(prefix))
@@ -115,7 +115,7 @@ class ModelFolder:
         return copy
 
     def replace_best(self, prefix: str, replaced: str | None) -> None:
-        """Point best/checkpoint, which exporters read, at the new copy, and delete the old copy."""
+        """Point best/checkpoint, which exporters read, at `prefix`. Delete checkpoint `replaced`."""
         if self.outputs.may_write("best/checkpoint"):
             self.outputs.write("best/checkpoint", f'model_checkpoint_path: "{Path(prefix).name}"\n')
         if replaced and replaced != prefix:

@@ -60,7 +60,7 @@ class Outputs:
         return self.wrote(name) and file_digest(path) in self._digests[name]
 
     def claim(self, names: Iterable[str]) -> None:
-        """Make the folder and clear its leftovers. Raise InputError if a name holds the user's work."""
+        """Make the folder and delete stale temporary files. Raise InputError if a name is the user's."""
         paths = {name: self.folder / name for name in names}
         for folder in {self.folder, *(path.parent for path in paths.values())}:
             remove_leftovers(folder)

@@ -5,7 +5,6 @@ import fcntl
 import itertools
 import json
 import re
-import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 import filelock
 
 from autotune.core.errors import InputError
-from autotune.core.files import FULL_DISK, remove_leftovers, write_text
+from autotune.core.files import FULL_DISK, write_text
 from autotune.core.result import Result
 from autotune.store import formats
 from autotune.store.checkpoints import Checkpoints
@@ -27,8 +26,8 @@ STUDY_NAME = "autotune"
 class RunFolder:
     """The folder of one search.
 
-    The study is in `storage`. A driver of a shared study instead keeps the study's address in
-    `pointer`, and copies the study to `storage` when it stops.
+    The Optuna study is in the SQLite file `storage`. A search that shares a database (`--storage`)
+    keeps that database's address in `pointer`, and copies the study to `storage` when it stops.
     """
 
     def __init__(self, path: Path) -> None:
@@ -108,19 +107,13 @@ class RunFolder:
                 return True
         return False
 
-    def remove_leftovers(self) -> None:
-        """Remove the temporary files of a killed search. Older runs kept a scratch folder here."""
-        remove_leftovers(self.path)
-        for marker in self.path.glob("scratch-????????/worst.record"):
-            shutil.rmtree(marker.parent, ignore_errors=True)
-
     def outputs(self, stored: Stored) -> Outputs:
         """Return a writer for this folder that knows which configs this run wrote itself."""
         latest = digest((stored.emitted_config or "").encode())
         return Outputs(self.path, {self.config.name: [*stored.emitted_digests, latest]})
 
     def point_to(self, address: Address, name: str) -> None:
-        """Record the address of the shared study that this folder's driver works on."""
+        """Record the database and the name of the shared study that this run takes part in."""
         pointer = {"format": formats.FORMAT, "storage": str(address), "study": name}
         write_text(self.pointer, json.dumps(pointer, indent=1) + "\n")
 
@@ -128,7 +121,7 @@ class RunFolder:
         return self.pointer.is_file() and self.study_at() == other.study_at()
 
     def study_at(self, with_password: Address | None = None) -> tuple[Address, str]:
-        """Return the address of the run's database, and the name of the study in it."""
+        """Return the run's database and study name. `with_password` replaces a shared address."""
         if self.pointer.is_file():
             with damage_of(self.pointer):
                 pointer = formats.read_json(self.pointer, formats.FORMAT)

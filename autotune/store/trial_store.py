@@ -31,14 +31,14 @@ class Key(StrEnum):
 
     FORMAT = "format"
     SOURCE_CONFIG = "source_config"
-    EMITTED_CONFIG = "emitted_config"  # inside RESULT; older runs have it as an attribute
+    EMITTED_CONFIG = "emitted_config"  # the winner's config. Only older runs have it outside RESULT
     EMITTED_DIGESTS = "emitted_digests"  # of each config so far, to recognise an edited file
     RESULT = "result"  # kept up to date during the search, and stored without its trials
     SPEC = "terms"  # what the first driver asked for, which later drivers must match
-    STATE = "state"
+    STATE = "state"  # the search policy's `SearchState`
     PICTURES = "pictures"  # for the report
     SPENT_SECONDS = "spent_seconds"
-    DRIVERS = "drivers"  # how many have joined
+    DRIVERS = "drivers"  # how many have ever joined
 
 
 class StoredPicture(NamedTuple):
@@ -64,7 +64,7 @@ class TrialStore:
     def __init__(self, database: Database, name: str) -> None:
         self.study = optuna.load_study(study_name=name, storage=database.storage)
         formats.refuse_if_newer(self.get(Key.FORMAT) or 1, STORAGE_FORMAT, name)
-        self.name, self.driver = name, 0
+        self.name, self.driver = name, -1  # `join` gives this driver its number.
         self.trials: list[Trial] = []
         self._storage, self._locks, self._save = database.storage, database.locks, database.save
         self._id = database.storage.get_study_id_from_name(name)
@@ -96,12 +96,6 @@ class TrialStore:
             self._locks.try_take(self._driver_lock(self.driver))
             self.put(Key.DRIVERS, self.driver + 1)
 
-    @property
-    def has_drivers(self) -> bool:
-        """Whether any driver is alive. Call it before `join`."""
-        drivers = range(self.get(Key.DRIVERS) or 0)
-        return not all(self._locks.is_free(self._driver_lock(driver)) for driver in drivers)
-
     def other_drivers(self) -> frozenset[int]:
         """Return the numbers of the other drivers that are alive."""
         return frozenset(filter(self._is_alive, range(self.get(Key.DRIVERS) or 0))) - {self.driver}
@@ -124,7 +118,7 @@ class TrialStore:
         def keep() -> None:
             ticks = itertools.count(1)
             while not stopped.wait(_TICK_SECONDS):
-                # The search's next write meets the same error, and reports it.
+                # Errors are ignored here, because the search's next write will report them.
                 with contextlib.suppress(*DATABASE_ERRORS, OSError):
                     self.study.set_user_attr(Key.SPENT_SECONDS.value, elapsed_seconds())
                     if next(ticks) % _TICKS_PER_SAVE == 0:
@@ -208,7 +202,7 @@ class TrialStore:
             self.trials.append(formats.trial_of(stored["trial"]))
 
     def running(self) -> list[dict[str, Any]]:
-        """Return the suggestions that any driver is running, and fail the trials of dead drivers."""
+        """Return the `Suggestion` JSON of each running trial. Mark dead drivers' trials as failed."""
         suggestions = []
         for trial in self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
             stored = trial.user_attrs

@@ -12,7 +12,7 @@ from autotune.report.comparison_files import write_comparison
 from autotune.store.history import History
 from autotune.store.run_folder import RunFolder
 
-_MAX_RUNS_OF_A_HISTORY = 30
+_MAX_RUNS_OF_A_HISTORY = 30  # A history is the folder that collects a nightly study's runs.
 
 
 def compare(paths: Sequence[Path], out: Path | None) -> comparison.Comparison:
@@ -23,10 +23,9 @@ def compare(paths: Sequence[Path], out: Path | None) -> comparison.Comparison:
         if (history := History(path)).exists:
             # The verdict is about the latest run, so that one must be readable.
             ended, unreadable = history.results(_MAX_RUNS_OF_A_HISTORY, require_latest=True)
-            running = [
-                f"{run.path.name} is still running" for run in history.runs if run.is_running
-            ]
-            runs, left_out = runs + ended, left_out + unreadable + running
+            runs += ended
+            left_out += unreadable
+            left_out += (f"{r.path.name} is still running" for r in history.runs if r.is_running)
         else:
             runs.append((RunFolder(path), RunFolder(path).published()))
     if len(runs) < (1 if paths and History(paths[0]).exists else 2):

@@ -131,7 +131,10 @@ class Driver:
         return SearchRun(result, folder, interrupted_by)
 
     def _store_result(self, snapshot: Snapshot, over: bool) -> None:
-        """Store the result so far. Until the search is over, it is what an interrupt would give."""
+        """Store the result so far, and publish a confirmed winner to the history, if there is one.
+
+        Until the search is `over`, the result has the status "interrupted", in case it is killed.
+        """
         inputs, spec, view = self._inputs, self._study.spec, View(self._setup, snapshot)
         summary, config, findings = self._summary(view, over), None, self._findings
         if winner := summary.winner:
@@ -189,11 +192,11 @@ class Driver:
             )
 
     def _write_files(self, elapsed_seconds: float) -> Result:
-        """Write the run's files from the folder's own database, as `autotune report` would."""
+        """Write the config and the reports from the stored study, and return the result in them."""
         folder = self._folder
         with folder.opened(self._request.settings.storage) as store:
             stored = store.stored()
-            if store.finished:  # This is a private copy, so other drivers are not affected.
+            if store.finished:  # `store` is then this folder's copy, which no other driver reads.
                 command = self._train_command() if stored.result.winner else None
                 elapsed = round(elapsed_seconds, 1)
                 result = replace(stored.result, elapsed_seconds=elapsed, train_command=command)

@@ -1,6 +1,6 @@
-"""Fingerprint what measurements depend on: the data, the model, the trainer and the machine.
+"""Identify the data, model, TensorFlow installation and machine that a search's trials ran with.
 
-The fingerprint ignores file paths and comments, so moving a project does not change it.
+Trials are reused only if these match. File paths and comments are ignored, so a project can move.
 """
 
 from pathlib import Path
@@ -23,11 +23,13 @@ def fingerprint_of(inspection: Inspection, trainer: Trainer, limits: Limits) -> 
     without_paths = inspection.config.replace({found.field: "-" for found in inspection.inputs})
     # A checkpoint's index holds a checksum of every tensor, so its data files need not be read.
     checkpoint = [path for path in files(Role.CHECKPOINT) if ".data-" not in path.name]
-    versions = trainer.description
-    schema = digest_files([], versions.descriptors_base64.encode())[:8]
+    installed = trainer.description
+    python = installed.python_version.rpartition(".")[0]
+    # The digest of the Object Detection API's .proto files stands in for a version of that API.
+    protos = digest_files([], installed.descriptors_base64.encode())[:8]
     return Fingerprint(
         data=digest_files([*records, *files(Role.LABEL_MAP)]),
         model=digest_files(checkpoint, without_paths.message.SerializeToString(deterministic=True)),
-        trainer=f"Python {versions.python_version.rpartition('.')[0]}, TensorFlow {versions.tensorflow_version}, schema {schema}",
+        trainer=f"Python {python}, TensorFlow {installed.tensorflow_version}, schema {protos}",
         machine=f"{limits.hardware}, {HostMemory().total_bytes / GIB:.0f} GiB",
     )

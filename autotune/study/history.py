@@ -1,7 +1,8 @@
-"""Connects a run to its study's history: it continues the last run's trainings, and publishes the winner."""
+"""Connects a nightly run to the earlier ones: it continues their trainings, and publishes its winner."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 from autotune.core.errors import AutotuneError
@@ -18,17 +19,22 @@ from autotune.search.result.summary import Summary
 from autotune.search.view import View
 from autotune.store.history import History
 from autotune.store.run_folder import RunFolder
-from autotune.store.trial_store import Key, TrialStore
-from autotune.study.open_study import OpenStudy
+from autotune.store.trial_store import Key
+from autotune.study.open_study import FILE_COUNTS, OpenStudy
 
-_RECENT_RUNS = 7  # Their memory tests are reused.
+_RECENT_RUNS = 7  # The memory measurements of this many earlier runs are reused.
 _MAX_CARRIED_TRAININGS = 60  # Those with the most scores are kept.
+# These options decide how long a candidate's training is.
+_length_options = attrgetter("objective", "length", "only_measured", "bounds.keep_schedule")
 
 
 def recall(
     history: History, folder: RunFolder, study: OpenStudy, now: Fingerprint, progress: Progress
 ) -> tuple[Trial, ...]:
-    """Carry the last run's trainings into a new study, and return the memory tests that still hold."""
+    """Move the last run's paused trainings into a new study, and delete all earlier checkpoints.
+
+    Return the trials that measured memory use in recent runs with the fingerprint `now`.
+    """
     for run in history.runs:
         if run.path != folder.path and run.is_running and not run.shares_a_study_with(folder):
             message = "another run of this study is in progress, so both will measure slower speeds"
@@ -50,16 +56,18 @@ def recall(
 
 
 def _carry_over(run: RunFolder, folder: RunFolder, study: OpenStudy, progress: Progress) -> int:
-    """Copy the last trials of an earlier run, and move their checkpoints. Return how many."""
+    """Copy each training's last trial from `run`, move its checkpoint, and return how many."""
     try:
         with run.opened() as earlier:
-            stored, settings = earlier.stored(), _length_settings(earlier)
+            stored, spec = earlier.stored(), earlier.get(Key.SPEC)
+        length = _length_options(SearchRequest.stored(spec).settings)
     except AutotuneError as error:
         progress.finding(Finding(Severity.WARNING, f"an earlier run is ignored: {error}"))
         return 0
-    trials = list(carried_trials(stored.result.trials, run.path.name))
-    if settings != _length_settings(study.store):
+    same_split = spec.get(FILE_COUNTS) in (None, study.spec.get(FILE_COUNTS))
+    if not same_split or length != _length_options(study.request.settings):
         return 0
+    trials = list(carried_trials(stored.result.trials, run.path.name))
     for trial in trials:
         study.store.carry_over(
             replace(trial, driver=study.store.driver), stored.configs[trial.number]
@@ -67,17 +75,6 @@ def _carry_over(run: RunFolder, folder: RunFolder, study: OpenStudy, progress: P
         if (name := trial.measured.checkpoint) and name in run.checkpoints.names():
             folder.checkpoints.add(run.checkpoints.path / name, name)
     return len(trials)
-
-
-def _length_settings(store: TrialStore) -> tuple[object, ...]:
-    """Return the options that decide how long a candidate's training is."""
-    settings = SearchRequest.stored(store.get(Key.SPEC)).settings
-    return (
-        settings.objective,
-        settings.length,
-        settings.only_measured,
-        settings.bounds.keep_schedule,
-    )
 
 
 def carried_trials(trials: tuple[Trial, ...], run_name: str) -> Iterator[Trial]:
@@ -90,7 +87,7 @@ def carried_trials(trials: tuple[Trial, ...], run_name: str) -> Iterator[Trial]:
             continue
         known = last.get(key := key_of(trial.candidate, trial.length))
         if trial.stage is Stage.CONFIRM and not (known and (trial.first_step or not measured.ok)):
-            continue  # The new run must confirm again, so only the steps that it added matter.
+            continue  # A confirmation is kept only if it continued a known training, or failed.
         if known and not measured.scores:
             fields = "outcome", "reason", "steps", "checkpoint"
             ending = {name: getattr(measured, name) for name in fields}
@@ -106,7 +103,7 @@ def carried_trials(trials: tuple[Trial, ...], run_name: str) -> Iterator[Trial]:
 def publish(
     history: History, folder: RunFolder, summary: Summary, config: Document, view: View
 ) -> Result:
-    """Make a confirmed config the history's stable config, and note that in the result."""
+    """Write a confirmed winner as the history's pipeline.config. Return the updated result."""
     result, choice = replace(summary.result, succession=summary.succession), summary.choice
     if result.status is not Status.CONFIRMED or not (choice and result.succession):
         return result

@@ -1,6 +1,6 @@
 """The search loop: ask the policy for a trial, run it on the backend, and store the outcome.
 
-Every driver of a study runs this same loop, and none of them coordinates the others.
+Every driver (one `autotune search` process) of a study runs this same loop, with no coordinator.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from autotune.store import formats
 from autotune.store.trial_store import TrialStore
 
 _ABANDONED = Measurement(Outcome.CRASHED, "its driver was stopped before it ended")
-_IDLE_SLOT_SECONDS = 5.0  # how often a driver with a free slot asks the policy again
+_IDLE_SLOT_SECONDS = 5.0  # how often a driver with room for another trial asks the policy again
 
 
 class Loop:
@@ -48,7 +48,6 @@ class Loop:
         self._trials: list[Trial] = []  # the ended trials of all drivers
         self._running: dict[int, tuple[Suggestion, Trial]] = {}  # this driver's, by trial id
         self._activity: str | None = None
-        self._reported_trials = 0
         self._parameters = Parameters(setup.space)
         self._json = formats.converter(setup.space.completed)
 
@@ -72,7 +71,7 @@ class Loop:
         return round(self._backend.now() - self._origin, 2)
 
     def snapshot(self) -> Snapshot:
-        """Return the policy's input. Call it under the study's lock."""
+        """Read and report new trials, and return the policy's input. Hold the study's lock."""
         running = self._json.structure(self._store.running(), tuple[Suggestion, ...])
         self._store.sync()
         for trial in self._store.trials[len(self._trials) :]:
@@ -98,11 +97,10 @@ class Loop:
 
     def _decide(self) -> Decision:
         """Ask the policy, and store its state, which depends on the time and cannot be recomputed."""
-        snapshot = self.snapshot()
+        known_trials, snapshot = len(self._trials), self.snapshot()
         decision = policy.decide(self._setup, snapshot)
         state, over = decision.state, decision.activity is None
-        has_new_trials = len(self._trials) > self._reported_trials
-        self._reported_trials = len(self._trials)
+        has_new_trials = len(self._trials) > known_trials
         if decision.start or over or state != snapshot.state or has_new_trials:
             self._store.put_state(self._json.unstructure(state))
             self._on_decision(replace(snapshot, state=state), over)
@@ -141,7 +139,8 @@ class Loop:
     def _end(self, event: Ended) -> None:
         measured, now = event.measured, self.elapsed_seconds()
         suggestion, begun = self._running.pop(event.trial_id)
-        for new in measured.scores:
+        if measured.scores:  # A stored trial lists all of its training's scores so far.
+            new = measured.scores[-1]
             earlier = (score for score in suggestion.earlier_scores if score.images < new.images)
             measured = replace(measured, scores=(*earlier, new))
         trial = replace(begun, measured=measured, ended_seconds=now, cores=event.cores)

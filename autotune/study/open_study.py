@@ -1,4 +1,4 @@
-"""Create a study in its database, or join an existing one if this driver's inputs match it."""
+"""Create an Optuna study, or join one whose inputs match. Each process in it is called a driver."""
 
 import contextlib
 import dataclasses
@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from autotune.check.inspected import Inspection
 from autotune.core.errors import InputError
 from autotune.core.result import Fingerprint
 from autotune.core.units import format_duration
@@ -18,9 +19,12 @@ from autotune.store.trial_store import Key, TrialStore
 # All drivers must agree on the search. The limits may change only while no driver is running.
 _SEARCH = ("objective", "bounds", "length", "only_measured", "max_latency")
 _LIMITS = ("host_memory", "gpu_memory")
-_CLOCK_SLACK_SECONDS = 5.0
+_CLOCK_SLACK_SECONDS = 5.0  # A joining driver's budget may be this much short of the time left.
 _CORES = re.compile(r"\d+ cores?")
-_PART_NAMES = {"data": "other data", "model": "another config or checkpoint"}
+_DIGESTS = {"data": "other data", "model": "another config or checkpoint"}
+# The spec's key for each input reader's number of files. The fingerprint digests the files as one
+# list, so it does not change when a shard moves from training to validation. Older specs lack this.
+FILE_COUNTS = "file_counts"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,17 +47,23 @@ def open_study(
     name: str | None,
     request: SearchRequest,
     fingerprint: Fingerprint,
-    source_config: str,
+    inspection: Inspection,
 ) -> Iterator[OpenStudy]:
     """Create or join the study `name`. If it is None, choose a name in the shared database."""
+    spec: dict[str, Any] = {
+        "settings": request.settings_to_store(),
+        "command": request.command,
+        "fingerprint": dataclasses.asdict(fingerprint),
+        "started_at": datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds"),
+        FILE_COUNTS: [len(reader.files) for reader in inspection.readers],
+    }
     with connected(address) as database:
         with database.locks.held("admission"):
             name = name or _shared_name(database, request)
             if name in database.study_names:
-                study = _join(TrialStore(database, name), request, fingerprint)
+                study = _join(TrialStore(database, name), request, fingerprint, spec[FILE_COUNTS])
             else:
-                spec = _spec(request, fingerprint)
-                attributes = {Key.SOURCE_CONFIG: source_config, Key.SPEC: spec}
+                attributes = {Key.SOURCE_CONFIG: inspection.config.text, Key.SPEC: spec}
                 study = OpenStudy(TrialStore.create(database, name, attributes), spec)
             study.store.join()
         yield study
@@ -65,7 +75,8 @@ def _shared_name(database: Database, request: SearchRequest) -> str:
     matches = (re.fullmatch(rf"{re.escape(stem)}-(\d+)", name) for name in database.study_names)
     if last := max((int(match[1]) for match in matches if match), default=0):
         latest = TrialStore(database, f"{stem}-{last}")
-        if (latest.has_drivers or request.resume) and latest.get(Key.SPEC) and not latest.finished:
+        is_wanted = request.resume or latest.other_drivers()
+        if is_wanted and latest.get(Key.SPEC) and not latest.finished:
             return latest.name
     if request.resume:
         message = f"this storage has no unfinished study `{stem}` to resume. Leave --resume out"
@@ -73,24 +84,20 @@ def _shared_name(database: Database, request: SearchRequest) -> str:
     return f"{stem}-{last + 1}"
 
 
-def _spec(request: SearchRequest, fingerprint: Fingerprint) -> dict[str, Any]:
-    return {
-        "settings": request.settings_to_store(),
-        "command": request.command,
-        "fingerprint": dataclasses.asdict(fingerprint),
-        "started_at": datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds"),
-    }
-
-
-def _join(store: TrialStore, request: SearchRequest, fingerprint: Fingerprint) -> OpenStudy:
+def _join(
+    store: TrialStore, request: SearchRequest, fingerprint: Fingerprint, file_counts: list[int]
+) -> OpenStudy:
     spec = store.get(Key.SPEC)
-    study = OpenStudy(store, spec, store.get(Key.SPENT_SECONDS) or 0.0, store.has_drivers)
+    study = OpenStudy(store, spec, store.get(Key.SPENT_SECONDS) or 0.0, bool(store.other_drivers()))
     if store.get(Key.FORMAT) == 1:  # Format 1 ignored the cgroup's quota when counting cores.
         stored = spec["fingerprint"]
         if _CORES.sub("", stored["machine"]) == _CORES.sub("", fingerprint.machine):
             stored["machine"] = fingerprint.machine
-    if mismatches := "; ".join(_mismatches(study, request, fingerprint)):
-        message = f"this driver cannot continue the study `{store.name}`: {mismatches}. Match the study, or start a new search"
+    mismatches = list(_mismatches(study, request, fingerprint))
+    if spec.get(FILE_COUNTS) not in (None, file_counts):
+        mismatches.append("it has other numbers of training and validation files")
+    if mismatches:
+        message = f"this command cannot continue the study `{store.name}`: {'; '.join(mismatches)}. Use what the study began with, or start a new search"
         raise InputError.of(message)
     if not study.has_other_drivers:  # A resumed run may be given more time or other limits.
         given = request.settings.written
@@ -106,7 +113,7 @@ def _join(store: TrialStore, request: SearchRequest, fingerprint: Fingerprint) -
 def extended_budget(store: TrialStore, request: SearchRequest) -> float | None:
     """Return the new total budget of a finished run, or None if the request does not change it.
 
-    A larger budget is the new total. A smaller one can only mean time to add.
+    A budget above the old one is the new total. A smaller one is added to the seconds already spent.
     """
     old = SearchRequest.stored(store.get(Key.SPEC)).settings.budget
     if (new := request.settings.budget) == old:
@@ -117,8 +124,9 @@ def extended_budget(store: TrialStore, request: SearchRequest) -> float | None:
 def _mismatches(study: OpenStudy, new: SearchRequest, fingerprint: Fingerprint) -> Iterator[str]:
     first, stored = study.request, Fingerprint(**study.spec["fingerprint"])
     for part in fingerprint.differences(stored):
-        here, there = getattr(fingerprint, part), getattr(stored, part)
-        yield f"it has {_PART_NAMES.get(part, f'another {part}')} ({here}, where the study has {there})"
+        both = f"{getattr(fingerprint, part)}, where the study has {getattr(stored, part)}"
+        both = both.replace("schema", "Object Detection API protos")
+        yield f"it has {_DIGESTS.get(part, f'another {part} ({both})')}"
     if any(getattr(new.settings, name) != getattr(first.settings, name) for name in _SEARCH):
         yield f"it asks for another search than `{first.command}`"
     if study.has_other_drivers:

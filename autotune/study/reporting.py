@@ -22,7 +22,7 @@ def rebuild(folder: RunFolder, storage: Address | None, progress: Progress) -> R
 
 
 def write_report(folder: RunFolder, stored: Stored, progress: Progress) -> Result:
-    """Write a run's files. Paths are worked out again, because the folder may have moved."""
+    """Write a run's files, and return its result with new paths, as the folder may have moved."""
     result = replace(stored.result, model=winners_model.read(folder, stored.result))
     if result.train_command:
         options = shlex.split(result.train_command)[len(shlex.split(train_command(folder))) :]
@@ -49,7 +49,7 @@ def _relative(path: Path) -> str:
 
 
 def export(folder: RunFolder, number: int, storage: Address | None) -> tuple[Trial, str]:
-    """Return a trial, and the config that would have been emitted had its candidate won."""
+    """Return a trial, and the pipeline.config that the search would have written had it won."""
     stored = folder.stored(storage)
     if number not in stored.configs:
         there = f"0 to {len(stored.configs) - 1}" if stored.configs else "none"

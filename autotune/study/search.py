@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from autotune.core.errors import InputError, StorageError, TrainerError
-from autotune.core.files import FULL_DISK, scratch_folder
+from autotune.core.files import FULL_DISK, remove_leftovers, scratch_folder
 from autotune.core.finding import Finding, Severity
 from autotune.core.generation import TF1
 from autotune.core.progress import Progress
@@ -69,7 +69,7 @@ def _search(
         """Make the folder only when it is needed, so that refused inputs leave none behind."""
         made = resumed or RunFolder.create(request.out, history.path if history else RESULTS)
         stack.enter_context(made.occupied())
-        made.remove_leftovers()
+        remove_leftovers(made.path)
         return made
 
     if pipeline is None:
@@ -87,8 +87,8 @@ def _search(
         address, name = request.settings.storage, None
     else:
         address, name = Address.of_file(folder().storage), STUDY_NAME
-    source = inputs.inspection.config.text
-    study = stack.enter_context(open_study(address, name, request, inputs.fingerprint, source))
+    opened = open_study(address, name, request, inputs.fingerprint, inputs.inspection)
+    study = stack.enter_context(opened)
     if address.shared:
         folder().point_to(address, study.store.name)
     origin = _start_clock(study, started + inputs.trainer.install_seconds, progress)
@@ -98,7 +98,7 @@ def _search(
 
 
 def _if_finished(folder: RunFolder, request: SearchRequest, progress: Progress) -> SearchRun | None:
-    """Return the run if it is finished and gets no more time. Rewrite its files, which may be missing."""
+    """If the run is finished and gets no more time, rewrite its files and return it."""
     with folder.occupied(), folder.opened(request.settings.storage) as store:
         if not store.finished or extended_budget(store, request):
             return None
@@ -107,7 +107,7 @@ def _if_finished(folder: RunFolder, request: SearchRequest, progress: Progress) 
             f"This run has finished, so there is nothing to resume. To give it more time, add --budget {more}."
         )
         folder.keep_copy(store)
-        folder.remove_leftovers()
+        remove_leftovers(folder.path)
         return SearchRun(write_report(folder, store.stored(), progress), folder, None)
 
 
@@ -152,18 +152,18 @@ def _check(
 
 
 def can_use_fast_kernels(problem: Problem, trainer: Trainer, limits: Limits) -> bool:
-    """Return whether probes may train with faster CPU kernels than the user's script has.
+    """Return whether the search may replace TensorFlow's slow CPU convolutions in its trials.
 
-    They may not if the user's options ask about speed, which must then be the script's own.
+    It may not if an option limits or optimizes speed, since the user's own training would be slower.
     """
     seconds = problem.max_latency_seconds or problem.length.seconds
     asks_about_speed = seconds or problem.objective is Objective.THROUGHPUT
-    is_measured_case = trainer.built_in and not limits.gpus and host.is_x86_without_avx512()
-    return is_measured_case and not asks_about_speed
+    is_known_faster = trainer.built_in and not limits.gpus and host.is_x86_without_avx512()
+    return is_known_faster and not asks_about_speed
 
 
 def _start_clock(study: OpenStudy, started: float, progress: Progress) -> float:
-    """Return the monotonic time when the budget began. Time with no driver does not count."""
+    """Announce the deadline, and return the monotonic start of the budget, not counting pauses."""
     spent, seconds = study.spent_seconds, study.request.settings.budget
     origin = (time.monotonic() if study.has_other_drivers else started) - (spent or 0)
     if spent is not None:

@@ -1,4 +1,4 @@
-"""Draw what the probes of the winner and of the user's config detected on two validation images."""
+"""Draw what the winner's model and the user's config's model detected on two validation images."""
 
 import base64
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ def pictures_of(
 ) -> list[StoredPicture]:
     """Return both configs' detections on the winner's worst image, and then on a typical image.
 
-    A probe that ran on another driver, or before a resume, has left no detections to draw.
+    A trial that ran in another process, or before a resume, has left no detections to draw.
     """
     files = [
         file

@@ -21,16 +21,16 @@ from autotune.space.space import Space
 
 # Stored with each score. Change it whenever `excerpts.sample` would choose other records.
 _SAMPLE_NAME = "stratified"
-_SCORED_IMAGES = (100, 2000)  # the fewest and the most that a probe is scored on
+_SCORED_IMAGES = (100, 2000)  # the fewest and the most validation images for one score
 _TRAINED_PER_SCORED_IMAGE = 128  # so that scoring takes a small share of a training's time
 
 
 def prepare_trials(
     inspection: Inspection, space: Space, limits: MemoryLimits, run_folder: Path, scratch: Path
 ) -> tuple[TrialInputs, Setup, list[Finding]]:
-    """Write the trials' record files to `scratch`. Return the backend's and the policy's inputs.
+    """Write record files to `scratch`. Return the backend's input, the policy's, and notes to show.
 
-    A probe is scored on the first images of its validation file, so that file is ordered to make
+    A trial is scored on the first images of its validation file, so that file is ordered to make
     every prefix a stratified sample. A set small enough to be scored in full is used as it is.
     """
     train, evaluation = inspection.train, inspection.evaluation
@@ -55,6 +55,7 @@ def prepare_trials(
             excerpts.copy_frames(frames, validation)
             to_probe = overrides.with_eval_records(to_confirm, (glob.escape(str(validation)),))
             scorable, sample_name = len(frames), _SAMPLE_NAME
+    # Memory is measured on the records that need the most of it.
     reader, worst = reader_of(space, host.usable_cores()), scratch / "worst.record"
     excerpts.copy_frames(reader.worst_records(), worst)
     batch_size = space.user.batch_size

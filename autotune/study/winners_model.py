@@ -35,7 +35,7 @@ def write(
 ) -> None:
     """Write the folder `model`. If that holds the user's work, write `model-2` instead, and so on.
 
-    `is_scored_in_full` says whether the probes' scores are of the whole validation set.
+    `is_scored_in_full` says whether the search scored the winner on the whole validation set.
     """
     if not (winner.checkpoint and result.winner):
         return
@@ -72,10 +72,9 @@ def read(folder: RunFolder, result: Result) -> Model | None:
 
 
 def folder_to_train_in(folder: RunFolder, result: Result) -> Path:
-    """Return the model folder in which the emitted config should be trained."""
-    outputs, names = Outputs(folder.path), _names()
+    """Return the model folder in which to train the tuned config: the winner's, or an unused one."""
     # A folder that the search wrote for an earlier winner belongs to another config.
-    usable = (name for name in names if not outputs.wrote(f"{name}/{_SUMMARY}"))
+    usable = (name for name in _names() if not Outputs(folder.path).wrote(f"{name}/{_SUMMARY}"))
     return Path(result.model.path) if result.model else folder.path / next(usable)
 
 
@@ -91,7 +90,7 @@ def _training(
     result: Result,
     has_box_scores: bool,
 ) -> Training:
-    """Return the record that `train` would have written, which `train` and `report` read."""
+    """Return the training.json that `train` would have written, and fill best/ as it would have."""
     batch_size, step, steps = winner.candidate.batch_size, winner.saved_step, winner.length.steps
     scores = [
         StepScore(score.images // batch_size, score.ap, score.ap50) for score in winner.scores

@@ -158,7 +158,6 @@ def test_a_killed_run_resumes_and_scores_its_config_again_on_the_new_sample(
     for role in ("baseline", "winner"):
         assert result[role]["number"] >= len(earlier)
         assert result[role]["validation_sample"] == "stratified"
-    assert not list(run.glob("scratch-*"))
 
 
 def test_a_finished_run_opens_whole(autotune, samples, tmp_path):

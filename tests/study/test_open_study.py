@@ -1,0 +1,80 @@
+"""Trials are continued only on the inputs that they were measured on."""
+
+import contextlib
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from autotune.check.inspection import inspect
+from autotune.check.overrides import Overrides
+from autotune.core.errors import InputError
+from autotune.core.progress import Progress
+from autotune.core.trial import TrainingLength
+from autotune.options import settings
+from autotune.options.request import SearchRequest
+from autotune.runtime import limits
+from autotune.store.database import Address
+from autotune.store.history import History
+from autotune.store.run_folder import STUDY_NAME, RunFolder
+from autotune.study.fingerprint import fingerprint_of
+from autotune.study.history import recall
+from autotune.study.open_study import open_study
+
+RUN = Path(__file__).parents[1] / "store/run-1"
+
+
+@pytest.fixture
+def opened(project, library, trainer, tmp_path):
+    """Open a run's study on three shards, given by a training and a validation pattern."""
+    for name, source in zip("abc", (project.train, project.train, project.val), strict=True):
+        shutil.copy(source, tmp_path / f"shard-{name}")
+    machine = limits.resolve(limits.Request(None, None, True))
+
+    @contextlib.contextmanager
+    def opened(run, train, validation, **changes):
+        files = Overrides(*((f"{tmp_path}/shard-[{names}]",) for names in (train, validation)))
+        inspection = inspect(project.config, library, files, Progress())
+        fingerprint = replace(fingerprint_of(inspection, trainer, machine), **changes)
+        folder, request = RunFolder(tmp_path / run), SearchRequest(settings.checked({}), "")
+        address = Address.of_file(folder.storage)
+        with open_study(address, STUDY_NAME, request, fingerprint, inspection) as study:
+            yield folder, study, fingerprint
+
+    return opened
+
+
+def test_a_run_does_not_resume_after_a_shard_has_moved_to_the_validation_set(opened):
+    for _ in range(2):
+        with opened("run", "ab", "c"):
+            pass
+    refusal = pytest.raises(InputError, match="training and validation files")
+    with refusal, opened("run", "a", "bc"):
+        pass
+
+
+@pytest.mark.parametrize(("train", "validation", "carried"), [("ab", "c", 1), ("a", "bc", 0)])
+def test_a_night_is_not_scored_on_a_shard_that_it_trained_on(
+    opened, tmp_path, train, validation, carried
+):
+    history, result = History(tmp_path), RunFolder(RUN).published()
+    paused = replace(result.winner.measured, checkpoint="paused")
+    trial = replace(result.winner, measured=paused, first_step=0, length=TrainingLength(90, 90))
+    with opened("first", "ab", "c") as (folder, study, fingerprint), study.store.locked():
+        study.store.carry_over(trial, "")
+        study.store.put_result(replace(result, fingerprint=fingerprint), "")
+    history.add_run(folder)
+    with opened("second", train, validation) as (folder, study, fingerprint):
+        recall(history, folder, study, fingerprint, Progress())
+        assert len(study.store.trials) == carried
+
+
+def test_a_refusal_says_what_differs_without_bare_digests(opened):
+    with opened("run", "ab", "c", data="0123abcd", trainer="TensorFlow 2.9, schema 1a2b3c4d"):
+        pass
+    with pytest.raises(InputError) as raised, opened("run", "ab", "c"):
+        pass
+    message = str(raised.value)
+    assert "other data" in message and "0123abcd" not in message
+    assert "TensorFlow 2.9, Object Detection API protos 1a2b3c4d" in message
