@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding
 from autotune.core.progress import Progress
-from autotune.core.spelling import Origin, option_name
+from autotune.core.spelling import option_name
 from autotune.core.trial import Trial
 from autotune.options import settings, values
 from autotune.options.keywords import PathLike as PathLike
@@ -22,7 +22,7 @@ _T = TypeVar("_T")
 
 
 def read_options(function: Any, options: Mapping[str, object], known: Any) -> settings.Settings:
-    """Check and parse the `**options` of an API function. `known` is their TypedDict."""
+    """Parse the `**options` of an API function. Raise InputError if TypedDict `known` lacks one."""
     for name in options.keys() - known.__optional_keys__:
         suggestion = did_you_mean(name, [*function.__kwdefaults__, *known.__optional_keys__])
         raise InputError.of(f"{function.__name__} has no option `{name}`.{suggestion}")
@@ -30,11 +30,11 @@ def read_options(function: Any, options: Mapping[str, object], known: Any) -> se
 
 
 def read_value(name: str, value: object, read: Callable[[object], _T]) -> _T | None:
-    """Parse one argument with a function from `options.values`. None means that it is not given."""
+    """Return the argument as `read` parses it, or None for None. An InputError gives its `name`."""
     try:
         return None if value is None else read(values.as_json(value))
     except ValueError as error:
-        raise Origin(option_name(name)).error(error) from None
+        raise InputError.of(f"{option_name(name)}: {error}") from None
 
 
 def path_of(path: PathLike) -> Path:

@@ -16,6 +16,6 @@ def evaluate(
     log: Log = None,
     **options: Unpack[EvaluateOptions],
 ) -> Evaluation:
-    """Score the folder's best checkpoint, or else its latest, on the validation set."""
+    """Return the validation scores of the best checkpoint, or else the latest, and write a report."""
     request = model_request(path_of(model_dir), read_options(evaluate, options, EvaluateOptions))
     return job.evaluate(request, path_of(out) if out else None, progress_of(log))

@@ -21,7 +21,7 @@ def export_model(
     log: Log = None,
     **options: Unpack[ExportOptions],
 ) -> Export:
-    """Write a SavedModel or a TFLite file, then load it and score it."""
+    """Write a SavedModel or a TFLite file into `out`. Return its path and its validation AP."""
     request = model_request(path_of(model_dir), read_options(export_model, options, ExportOptions))
     kind = read_format(format, quantize, input_type)
     return job.export_model(request, path_of(out), kind, progress_of(log))

@@ -30,17 +30,17 @@ from autotune.study.winners_model import folder_to_train_in
 
 @dataclass(frozen=True)
 class Night:
-    """The result of `nightly`. `export` is the new model, and `folder` holds the published one."""
+    """The result of `nightly`."""
 
     outcome: Literal["published", "refused", "unconfirmed"]
     verdict: str
-    run: str
-    folder: str
-    skipped: list[Skipped]
-    export: str | None = None
-    ap: float | None = None
-    previous_ap: float | None = None
-    images: int | None = None
+    run: str  # the search's folder
+    folder: str  # where the published model is kept
+    skipped: list[Skipped]  # the files that the import left out
+    export: str | None = None  # the path of the new model, whether or not it was published
+    ap: float | None = None  # of the new model
+    previous_ap: float | None = None  # of the model that was published before
+    images: int | None = None  # how many validation images the two were compared on
 
 
 def nightly(
@@ -54,7 +54,7 @@ def nightly(
     log: Log = None,
     **options: Unpack[NightlyOptions],
 ) -> Night:
-    """Import the photos, search, train and export, and publish the model if it is no worse."""
+    """Import, search, train and export. The new model goes to `out`/published unless it is worse."""
     progress, given = progress_of(log), read_options(nightly, options, NightlyOptions)
     export_format = read_format(format, quantize, input_type)
     project = init(photos, out, model=model, log=progress)

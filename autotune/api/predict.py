@@ -20,7 +20,7 @@ def predict(
     log: Log = None,
     **options: Unpack[ModelOptions],
 ) -> Prediction:
-    """Run a model folder or an exported model on photos, or on folders of photos."""
+    """Run a model folder or an export on photos or folders, and write the detections into `out`."""
     inputs = [images] if isinstance(images, str | os.PathLike) else images
     return job.predict(
         model_request(path_of(model), read_options(predict, options, ModelOptions)),

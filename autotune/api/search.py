@@ -22,7 +22,7 @@ def tune(
     started: float | None = None,
     **options: Unpack[Options],
 ) -> Run:
-    """Search for the best config. `options` override the `study` file.
+    """Search for the best config. `study` is a TOML file of options, which `options` override.
 
     `log`, such as `print`, is given the lines of progress. The budget counts from `started`, a
     reading of `time.monotonic()`, or else from now. Bad input raises InputError, and other failures

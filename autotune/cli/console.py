@@ -26,7 +26,8 @@ _STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "di
 class ConsoleProgress(Progress):
     """Shows a job's progress for the length of a `with` block.
 
-    If `log_stages` is false, the names of the stages appear only on a terminal's live line.
+    The live line is the progress bar that a terminal keeps redrawing. If `log_stages` is false, the
+    names of the job's stages appear only there.
     """
 
     def __init__(self, log_stages: bool = True) -> None:

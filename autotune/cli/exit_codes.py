@@ -14,8 +14,8 @@ class ExitCode(IntEnum):
     DONE = 0
     FAILURE = 1
     BAD_INPUT = 2
-    NO_RESULT = 3
-    REGRESSION = 4
+    NO_RESULT = 3  # No usable config was found, or the training diverged or ran out of memory.
+    REGRESSION = 4  # The new search or model is worse than the previous one.
     INTERRUPTED = 130
     TERMINATED = 143
 
@@ -25,7 +25,7 @@ def of_signal(signal_number: int) -> ExitCode:
 
 
 def run_interruptibly(job: Callable[[], _T]) -> tuple[_T, ExitCode | None]:
-    """Return the job's result, with the signal's exit code if the job saved it after a signal."""
+    """Return the job's result and None, or after a signal its partial result and the exit code."""
     try:
         return job(), None
     except Interrupted as interrupt:

@@ -42,7 +42,7 @@ def write_failure() -> str | None:
 
 @contextlib.contextmanager
 def _recording_failure(stream: TextIO) -> Iterator[None]:
-    """Record a failed write, unless the reader has simply left, and discard all later output."""
+    """Discard a stream's output once a write fails. A closed pipe or terminal is not recorded."""
     try:
         yield
     except OSError as error:

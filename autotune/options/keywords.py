@@ -1,4 +1,4 @@
-"""Declares the types of each command's `**options`. Those of a search are in `table.Options`."""
+"""Declares the `**options` of each function in the Python API. `tune`'s are in `table.Options`."""
 
 import os
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ PathLike = str | os.PathLike[str]
 
 
 class SourceOptions(TypedDict, total=False):
-    """These options choose the trainer, and files that replace the ones in the config."""
+    """Options that replace the files named in a pipeline.config, and say where TensorFlow runs."""
 
-    python: PathLike
+    python: PathLike  # an interpreter that has the Object Detection API
     train_records: PathLike | Sequence[PathLike]
     eval_records: PathLike | Sequence[PathLike]
     label_map: PathLike
@@ -19,7 +19,7 @@ class SourceOptions(TypedDict, total=False):
 
 
 class MemoryOptions(TypedDict, total=False):
-    """These options limit the memory and the devices that a job uses."""
+    """Limits on a command. A size is text, such as "6GiB" or "80%". `cpu` keeps it off the GPUs."""
 
     host_memory: str
     gpu_memory: str
@@ -27,23 +27,23 @@ class MemoryOptions(TypedDict, total=False):
 
 
 class EstimateOptions(SourceOptions, total=False):
-    """`host_memory` limits the memory that the estimate itself uses, not the answer."""
+    """Options of `estimate_memory`. `host_memory` limits the RAM used to measure, not the answer."""
 
     host_memory: str
     cpu: bool
 
 
 class TrainOptions(SourceOptions, MemoryOptions):
-    """`checkpoint` is the checkpoint to fine-tune from."""
+    """Options of `train`. `checkpoint` is the one to fine-tune from, not one to resume."""
 
 
 class ModelOptions(MemoryOptions, total=False):
-    """These options open a trained model. `checkpoint` is a prefix in its folder, or "latest"."""
+    """Options of the commands that load a trained model."""
 
     python: PathLike
     label_map: PathLike
-    pipeline: PathLike
-    checkpoint: PathLike
+    pipeline: PathLike  # the config that trained the model, if its folder has none
+    checkpoint: PathLike  # a prefix in the model's folder, such as "ckpt-3", or "latest"
 
 
 class EvaluateOptions(ModelOptions, total=False):
@@ -51,11 +51,11 @@ class EvaluateOptions(ModelOptions, total=False):
 
 
 class ExportOptions(EvaluateOptions, total=False):
-    train_records: PathLike | Sequence[PathLike]
+    train_records: PathLike | Sequence[PathLike]  # to calibrate int8 quantization on
 
 
 class NightlyOptions(MemoryOptions, total=False):
-    """These options override the study file. `budget` limits only the search."""
+    """Options of `nightly`. Each replaces the same key in the project's nightly.toml."""
 
-    budget: str
+    budget: str  # the search's time, such as "2h". The training and the export take extra time
     python: PathLike

@@ -22,14 +22,14 @@ from autotune.store.trial_store import Key
 
 RESULTS = Path("results")
 
-_RUN_NAMES = "????-??-??-*"
+_RUN_NAMES = "????-??-??-*"  # Without --out, a run's folder is named after its date and time.
 
 
 @dataclass(frozen=True)
 class SearchRequest:
     """Says what a search is to do. If the settings have no `pipeline`, it tunes the demo.
 
-    `command` is the command line that repeats the search, and `resumed` the run that it continues.
+    `command` is the command line that repeats the search. `resumed` is the run that `resume` found.
     """
 
     settings: Settings
@@ -40,7 +40,7 @@ class SearchRequest:
 
     @classmethod
     def stored(cls, spec: Mapping[str, Any]) -> "SearchRequest":
-        """Return the request that began a stored study."""
+        """Return the request that began a study, from the study's `Key.SPEC` attribute."""
         return cls(checked(spec["settings"]), spec["command"])
 
     @property
@@ -57,7 +57,7 @@ class SearchRequest:
 def request_of(
     given: Settings, study: Path | None, out: Path | None, resume: bool
 ) -> SearchRequest:
-    """Build the request. `given` overrides the study file, and both override a resumed run."""
+    """Build the request. `given` overrides the `study` file, and both override a resumed run."""
     settings = overridden(read_study(study), given) if study else given
     repeat = command(given, study)
     if resume and (run := _run_to_resume(SearchRequest(settings, repeat, out))):
@@ -77,7 +77,7 @@ def request_of(
 
 
 def _run_to_resume(request: SearchRequest) -> RunFolder | None:
-    """Return the run in `--out`, or else the latest, or None if a shared study has none here."""
+    """Return the run in `--out`, or else the latest. With `--storage`, there may be none yet."""
     if request.out:
         runs = [RunFolder(request.out)]
     elif request.history:

@@ -28,7 +28,7 @@ _Key = tuple[str, ...]  # the names of the tables around a key, and then its own
 
 
 def read_study(path: Path) -> Settings:
-    """Parse a study file. Its paths are relative to it, and its default `name` is the file's."""
+    """Parse a study file. Paths are relative to the file, and `name` defaults to the file's stem."""
     try:
         return _read(encoding.read_text(path, _MAX_BYTES).text, path)
     except RecursionError:
@@ -84,7 +84,7 @@ def _syntax_error(message: str, text: str, path: Path) -> InputError:
 
 
 def _entries(table: dict[str, Any], outer: _Key = ()) -> Iterator[tuple[_Key, Any]]:
-    """Yield each option or knob with its value. TOML reads a field's path as nested tables."""
+    """Yield each key with its value. TOML reads a path such as model.ssd.loss as nested tables."""
     for name, value in table.items():
         key = (*outer, name)
         is_table = name in _TABLES if not outer else key[0] == SPACE and key[1] not in OPTIONS

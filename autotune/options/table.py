@@ -1,4 +1,4 @@
-"""Declares the options of a search. A flag, a study-file key and a keyword share each entry."""
+"""Declares each search option once, for its flag, its study-file key and its Python keyword."""
 
 # ruff: noqa: RUF009 (`_option` and `_switch` return dataclass fields)
 
@@ -54,7 +54,8 @@ class Settings:
     """Holds the parsed options of a command. Durations are in seconds, and sizes in bytes.
 
     `written` has the values as the user wrote them, so that they can be merged, stored and shown as
-    a command. A knob is a key of its own in it, like any option.
+    a command. Each `--knob` name is a top-level key there. `origins` says where each was typed, for
+    error messages. `bounds` holds the options that narrow the search space.
     """
 
     written: Mapping[str, Any]

@@ -198,7 +198,7 @@ def named_sets(value: object) -> tuple[tuple[str, tuple[str, ...]], ...]:
 
 
 def assignments(value: object) -> dict[str, object]:
-    """Parse a mapping from names to values, or texts of the form NAME=VALUES."""
+    """Parse `--knob`: a mapping from names to values, or texts of the form NAME=VALUES."""
     if isinstance(value, Mapping):
         return {str(key).strip(): item for key, item in value.items()}
     found: dict[str, object] = {}
