@@ -20,9 +20,9 @@ _UNCOMPARED_SETTINGS = ("buffers", "pad_to_max_dimension")  # These follow from 
 
 @dataclass(frozen=True)
 class CandidateSummary:
-    """What a report shows for one candidate.
+    """What a report shows for one candidate. `trial` is its first trial, and `score` its last score.
 
-    `trials` are the ones that its figures come from. A winner that was never run has none.
+    `trials` are the trials that its figures come from. A winner that was never run has none.
     """
 
     candidate: Candidate
@@ -42,13 +42,13 @@ class CandidateSummary:
 
 
 def length_of(score: Score) -> float:
-    """Return the fraction of the allowed time that was trained, or in older runs the images seen."""
+    """Return a score's fraction of the allowed training time, or in older runs the images seen."""
     return score.fraction or score.images
 
 
 def length_in_words(score: Score) -> str:
     if score.fraction:
-        return f"{Fraction(score.fraction).limit_denominator(1024)} of the allowed time"
+        return f"{Fraction(score.fraction).limit_denominator(1024)} of the allowed training time"
     return f"{score.images:,} images"
 
 

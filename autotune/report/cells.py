@@ -22,10 +22,11 @@ def size(size_bytes: float | None) -> str:
     return format_size(size_bytes) if size_bytes else ""
 
 
-def speed(images_per_second: float | None) -> str:
-    if not images_per_second:
+def speed(value: float | None) -> str:
+    """Format a throughput or a latency with three significant digits, or whole if it has more."""
+    if not value:
         return ""
-    return f"{images_per_second:.3g}" if images_per_second < 100 else f"{images_per_second:,.0f}"
+    return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
 
 
 def columns(rows: Table) -> dict[str, bool]:

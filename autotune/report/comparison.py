@@ -45,7 +45,7 @@ class ComparedFigure:
     before: float
     after: float
     noise: float  # how much worse it may get without counting as a regression
-    of_winners: bool  # False for figures from other probes, and for an interpolated AP
+    of_winners: bool  # whether `before` and `after` are the figures that the winners' rows show
     regressed: bool = False
 
     def __post_init__(self) -> None:
@@ -80,7 +80,7 @@ class ComparedRun:
     status: Status
     winner: str | None
     ap: float | None
-    ap_images: int | None  # the length of the probe that measured `ap`
+    ap_images: int | None  # how many images the winner had trained on when `ap` was measured
     ap_noise: float | None  # half the estimated 95% interval over seeds
     images_per_second: float | None
     peak_bytes: int | None
@@ -93,7 +93,7 @@ class ComparedRun:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The result of `compare`. `regressions` are the last run's, so old ones are not repeated."""
+    """The result of `compare`. `regressions` are the last run's. `left_out` names unread runs."""
 
     verdict: str
     regressions: tuple[str, ...]
@@ -247,7 +247,7 @@ def _probe_costs(result: Result, shape: Shape) -> Measurement:
 
 
 def _compared_ap(old: Trial, new: Trial) -> ComparedFigure | None:
-    """Compare two APs at the length of the shorter probe, if the longer one's scores span it."""
+    """Compare two APs where the shorter training ended, or return None if that cannot be done."""
     curves = old.measured.scores, new.measured.scores
     if not all(curves):
         return None

@@ -19,8 +19,8 @@ from autotune.report.table import csv_text
 
 _MOST_TICKS = 8
 _SAME_LENGTH = 0.2  # probes within this fraction of each other's length have comparable APs
-_NOTE = "AP is validation average precision after a short training, called a probe. Throughput and memory are those of the winner's confirmation run, or of its probes if it had none. A search for the highest throughput shows its speed test."
-# autotune wrote a file if the paired file has this text near its start. A PNG goes by its page.
+_NOTE = "AP is the winner's last validation score in the search, whose trainings are called probes. Throughput and memory are those of the winner's confirmation run in the Object Detection API's training loop, or of its probes if it had none. For a search with --objective throughput, the speed is that of the trial that timed the winner."
+# For each output: the file to read, and the text near its start that shows that autotune wrote it.
 _SIGNATURES = {
     "comparison.html": ("comparison.html", b"<title>autotune: comparison"),
     "comparison.png": ("comparison.html", b"<title>autotune: comparison"),
@@ -116,7 +116,7 @@ def draw(comparison: Comparison) -> Figure:
     usual = statistics.mode(run.ap_images for run in runs)
     for place, run in zip(places, runs, strict=True):
         if usual and run.ap_images and not math.isclose(run.ap_images, usual, rel_tol=_SAME_LENGTH):
-            label = "probe of a different length"
+            label = "trained on more or fewer images"
             accuracy.scatter(
                 place, run.ap or 0, 60, "white", edgecolor=style.BLUE, zorder=3, label=label
             )
@@ -128,7 +128,7 @@ def draw(comparison: Comparison) -> Figure:
     ticks = places[:: -math.ceil(len(runs) / _MOST_TICKS)]
     starts = [(runs[tick - 1].started_at or "")[5:16].replace("T", " ") for tick in ticks]
     labels = [f"{tick}: {start}".rstrip(": ") for tick, start in zip(ticks, starts, strict=True)]
-    titles = ("Validation AP after a probe", "Throughput (images/s)", "Peak memory (GiB)")
+    titles = ("Last validation AP", "Throughput (images/s)", "Peak memory (GiB)")
     for axes, title, values in zip(panels, titles, (aps, speeds, peaks / GIB), strict=True):
         axes.plot(places, values, marker="o", markersize=5, color=style.BLUE, label="winner")
         axes.set(ylabel=title, xlabel="Run and start time (UTC)", xlim=(0.5, len(runs) + 0.5))

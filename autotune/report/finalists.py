@@ -35,16 +35,19 @@ def rows(result: Result) -> list[dict[str, str]]:
 def notes(result: Result, table: list[dict[str, str]]) -> Iterator[str]:
     """Yield the sentences that explain where the table's figures come from."""
     if result.winner and table[1:]:
-        yield "The rows below the winner list only the settings that differ from the winner's."
+        yield "In every row but the winner's, the Settings column shows only the settings that differ from the winner's."
     if any(row["AP"] for row in table):
-        yield "AP is COCO average precision on the validation set, at the step that the candidate's training reached. AP50 counts boxes that overlap by 50% or more. The winner's AP was used to select it, and so reads slightly high."
-    yield "Speeds and memory are medians of the listed trials, whose own figures are in trials.csv. A full training uses more memory than these short ones."
+        yield "AP is COCO average precision on the validation set, and AP50 is that at an IoU of 0.5. Step is where the candidate was last scored: the search pauses weaker candidates early, so some rows trained for less time than others. The winner's AP was used to select it, and so reads slightly high."
+    kind = "GPU" if result.machine.gpu_limit_bytes else "host"
+    yield f"Training speed and peak {kind} memory are medians over the row's trials, whose own figures are in trials.csv. The Object Detection API's own training loop uses more host memory than a probe does."
+    if result.latency_seconds:
+        yield "Inference was timed on one CPU thread. Candidates with the same model and resolution share one figure."
     if any(row[_TRAINING_TIME] for row in table[1:]):
-        yield "The other rows' training times are scaled from the winner's, by their lengths and their probes' speeds."
+        yield "\"Full training\" is the time from step 0 to the candidate's num_steps, which can differ from row to row. The winner's is based on the speed of its confirmation run, if it had one. The others are scaled from it by their numbers of images and their probes' speeds."
     if any(row["Candidate"] == _ON_FRONT for row in table):
-        yield f'"{_ON_FRONT}" means that every more accurate candidate is slower, or that every one uses more memory.'
+        yield f'"{_ON_FRONT}" marks a candidate on the Pareto front of AP against memory, training speed or inference time.'
     if any(_SHARED in row["Training images/s"] for row in table):
-        yield f"{_SHARED} These trials shared the machine with other trials, so they ran slower than they would alone."
+        yield f"{_SHARED} These trials shared the machine with other trials, so they ran slower than they would alone. A speed without {_SHARED} comes only from trials that ran alone."
 
 
 def _winners_role(result: Result, winner: CandidateSummary) -> str:
@@ -55,7 +58,7 @@ def _winners_role(result: Result, winner: CandidateSummary) -> str:
 
 
 def _ranked(result: Result, others: list[CandidateSummary]) -> list[CandidateSummary]:
-    """Return the fastest candidates first, or else those that trained longest."""
+    """Rank candidates by speed in a search for throughput, and otherwise by time trained, then AP."""
     if result.objective is Objective.THROUGHPUT:
         timed = {s.trial: s for s in others if s.trial and s.trial.stage is Stage.SPEED}
         listed = {trial.candidate.shape for trial in (result.winner, result.baseline) if trial}
@@ -72,6 +75,9 @@ def _row(result: Result, summary: CandidateSummary) -> dict[str, str]:
     timed, shared = alone or list(summary.trials), "" if alone else _SHARED
     speed = median_of(trial.measured.images_per_second for trial in timed)
     latency = median_of(trial.measured.seconds_per_image for trial in timed)
+    inference = f"{cells.speed(1000 * latency)}{shared}" if latency else ""
+    if result.latency_seconds:  # Times on one thread are comparable, whatever cores a probe had.
+        inference = cells.speed(series.Cost.LATENCY.of(result, summary.trials))
     seconds = _estimate_training_seconds(result, summary)
     return {
         "Settings": _settings(result, summary),
@@ -80,7 +86,7 @@ def _row(result: Result, summary: CandidateSummary) -> dict[str, str]:
         "AP": f"{score.ap:.3f}" if score else "",
         "AP50": f"{score.ap50:.3f}" if score else "",
         "Training images/s": f"{cells.speed(speed)}{shared}" if speed else "",
-        "Inference (s/image)": f"{latency:.2g}{shared}" if latency else "",
+        "Inference (ms/image)": inference,
         "Peak memory": cells.size(median_of(map(result.peak_bytes, summary.trials))),
         _TRAINING_TIME: format_duration(seconds) if seconds else "",
         "Why it was not chosen": "" if summary.is_winner else _why_not_chosen(result, summary),
@@ -98,7 +104,7 @@ def _settings(result: Result, summary: CandidateSummary) -> str:
         differing = list(dict.fromkeys(["optimizer", "learning_rate", *differing]))
     # The reader's buffer sizes are not keys of `candidate`. List them only if nothing else differs.
     names = [name for name in differing if candidate.get(name) is not None] or differing
-    return "; ".join(f"{name} {values[name]}" for name in names) or "no rule applied"
+    return "; ".join(f"{name} {values[name]}" for name in names) or "only the changes by rule"
 
 
 def _why_not_chosen(result: Result, summary: CandidateSummary) -> str:

@@ -4,8 +4,7 @@ import base64
 import difflib
 import functools
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import jinja2
 
@@ -36,10 +35,6 @@ def _markdown_table(rows: cells.Table) -> _Markdown:
     return _Markdown("\n".join(f"| {' | '.join(line)} |" for line in lines))
 
 
-def _if_measured(show: Callable[[Any], str]) -> Callable[[Any], str]:
-    return lambda value: UNMEASURED if value is None else show(value)
-
-
 def _data_url(image: bytes, image_format: str = "png") -> str:
     return f"data:image/{image_format};base64,{base64.b64encode(image).decode()}"
 
@@ -56,10 +51,10 @@ def _environment(html: bool) -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        ap=_if_measured(cells.score),
-        speed=_if_measured(cells.speed),
+        ap=cells.score,
+        speed=cells.speed,
         size=format_size,
-        duration=_if_measured(format_duration),
+        duration=format_duration,
         counted=counted,
         data_url=_data_url,
         code=lambda text: _Markdown("    " + " ".join(text.splitlines())),

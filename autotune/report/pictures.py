@@ -41,7 +41,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Picture:
-    """A drawn validation image. `image` is the index of its record, counted from 0."""
+    """A drawn validation image. `image` is its record's index, and `kind` is WORST or TYPICAL."""
 
     image: int
     kind: str

@@ -27,7 +27,7 @@ _STYLES: dict[Mark, dict[str, Any]] = {
     Mark.BASELINE: {"marker": "+", "color": style.BLACK, "s": 170},
 }
 _LABEL_CLEARANCE = (0.09, 0.07)  # as fractions of a panel's width and height
-_MEDIAN_WINDOW = 9
+_MEDIAN_REACH = 4  # the points on each side that a loss curve's running median takes in
 _MOST_TICKS = 9
 _NO_AP_HEIGHT = -0.14  # where candidates without an AP are drawn, as a fraction of the highest AP
 
@@ -159,7 +159,7 @@ def _learning_rates(result: Result) -> Figure | None:
         return None
     figure, panels = style.figure_of("Accuracy against learning rate", len(sweeps))
     for axes, (optimizer, common, points) in zip(panels, sweeps, strict=True):
-        length = f" after {length_in_words(common)}" if common else ""
+        length = f"\nafter {length_in_words(common)}" if common else ""
         axes.set(title=optimizer, xlabel="Peak learning rate", ylabel=f"Validation AP{length}")
         _scatter_aps(axes, points, max(point.ap or 0 for point in points))
         scored = [(p.x, p.ap, p.epsilon) for p in points if p.ap is not None and p.epsilon]
@@ -178,7 +178,8 @@ def _losses(result: Result) -> Figure | None:
     axes.set(xlabel="Training images seen", ylabel="Total loss (running median)")
     for mark, images, losses in sorted(curves, key=lambda curve: list(Mark).index(curve[0])):
         width, alpha = (2.2, 1.0) if mark in (Mark.BASELINE, Mark.WINNER) else (0.9, 0.55)
-        shown = losses if mark is Mark.DIVERGED else _running_median(losses)
+        reach = 0 if mark is Mark.DIVERGED else _MEDIAN_REACH
+        shown = [np.median(losses[max(i - reach, 0) : i + reach + 1]) for i in range(len(losses))]
         axes.plot(images, shown, c=_STYLES[mark]["color"], lw=width, alpha=alpha, label=mark)
     # The scale ignores losses that exploded, which would flatten all the others.
     stable = [curve for curve in curves if curve[0] is not Mark.DIVERGED] or curves
@@ -187,11 +188,6 @@ def _losses(result: Result) -> Figure | None:
     axes.set(xlim=(0, None), ylim=(0.9 * lowest, 2 * highest_start))
     style.logarithmic(axes, "y")
     return figure
-
-
-def _running_median(losses: Sequence[float]) -> list[float]:
-    padded = np.pad(losses, _MEDIAN_WINDOW // 2, mode="edge")
-    return list(np.median(np.lib.stride_tricks.sliding_window_view(padded, _MEDIAN_WINDOW), axis=1))
 
 
 def _memory(result: Result) -> Figure | None:
@@ -234,8 +230,8 @@ class Plot(NamedTuple):
 
 
 PLOTS = (
-    Plot("curves", _curves, "Each line is one candidate, which was scored whenever its training time doubled. The winner's AP was used to select it, and so reads slightly high."),
-    Plot("candidates", _candidates, "Each point is one candidate. Its costs are the medians of its trials. One that was paused early might have scored higher with more training. The Pareto front joins the candidates that no other beats in both accuracy and cost. Each is labelled with the number of its first trial."),
+    Plot("curves", _curves, "Each line is one candidate, which was scored whenever its training time doubled, and when it was paused. A candidate that had the machine to itself made more steps in a minute. The winner's AP was used to select it, and so reads slightly high."),
+    Plot("candidates", _candidates, "Each point is one candidate. Its costs are the medians of its trials. A candidate that was paused early might have scored higher with more training. The Pareto front joins the candidates that no other beats in both accuracy and cost. Where there is room, a point on the front has the number of its first trial."),
     Plot("batches", _batches, "Each line is one resolution. Memory was measured in a new process, and speed with no other trial running. Where several trials qualify, the point is their median."),
     Plot("rates", _learning_rates, "Each panel is one optimizer. The dots differ only in learning rate, epsilon and schedule. Your config, the winner and candidates that diverged may differ in other settings too."),
     Plot("losses", _losses, "Losses are not comparable between resolutions or augmentations, so the search chooses by validation AP instead."),

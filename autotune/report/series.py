@@ -5,6 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from autotune.core.candidate import Candidate, Optimizer
@@ -23,8 +24,8 @@ class Mark(StrEnum):
     """A kind of point or line. The value is its legend entry."""
 
     UNSCORED = "not scored"
-    SHORT = "paused earlier"
-    FULL = "trained as long as the winner"
+    SHORT = "paused before the winner"
+    FULL = "trained as long as the winner, or longer"
     DIVERGED = "diverged"
     OUT_OF_MEMORY = "ran out of memory"
     BASELINE = "your config"
@@ -41,11 +42,11 @@ class Cost(StrEnum):
 
     MEMORY = "Memory (GiB)"
     LATENCY = "Inference latency (ms)\non one CPU thread"
-    SPEED_ALONE = "Training throughput (images/s)"
-    SPEED_SHARED = "Training throughput (images/s)\nwhile sharing the machine"
+    SPEED_ALONE = "Training images/s\nwhen running alone"
+    SPEED_SHARED = "Training images/s\nwhile sharing the machine"
 
     def of(self, result: Result, trials: Sequence[Trial]) -> float | None:
-        """Return the median over the trials that measured this cost."""
+        """Return the median of this cost over one candidate's trials, in its axis label's unit."""
         if self is Cost.LATENCY:
             estimate = LatencyEstimate(result.trials, result.max_latency_seconds)
             seconds = estimate.seconds(trials[0].candidate) if trials else None
@@ -79,7 +80,7 @@ def _marks(result: Result, summary: CandidateSummary) -> list[Mark]:
 
 
 def _is_full_length(result: Result, score: Score) -> bool:
-    """Return whether a score's length is nearer to the winner's than to half of that."""
+    """Return whether a score came after more than 3/4 of the winner's training so far."""
     winners = [result.winner] if result.winner and result.winner.score else result.trials
     return 4 * length_of(score) > 3 * max(length_of(trial.score or score) for trial in winners)
 
@@ -145,7 +146,7 @@ class Sweep(NamedTuple):
     """The learning rates tried with one optimizer, each with its AP at one length of training."""
 
     optimizer: Optimizer
-    length: Score | None  # any score at that length
+    length: Score | None  # one of the scores, from which `length_in_words` reads the length
     points: list[Point]
 
 
@@ -200,12 +201,14 @@ class LearningCurve(NamedTuple):
 
 def learning_curves(result: Result) -> Iterator[LearningCurve]:
     for summary in summarize(result):
-        speed = median_of(trial.measured.images_per_second for trial in summary.trials)
-        if speed and summary.scores:
-            minutes = [score.images / speed / 60 for score in summary.scores]
-            aps = [score.ap for score in summary.scores]
+        # Each stretch has its own trial's speed, which depends on whether it shared the machine.
+        speeds = {t.score.images: t.measured.images_per_second for t in summary.trials if t.score}
+        if (scores := summary.scores) and (usual := median_of(speeds.values())):
+            stretches = pairwise([0, *(score.images for score in scores)])
+            seconds = ((end - start) / (speeds.get(end) or usual) for start, end in stretches)
+            minutes = [total / 60 for total in accumulate(seconds)]
             for mark in _marks(result, summary):
-                yield LearningCurve(mark, summary.candidate, minutes, aps)
+                yield LearningCurve(mark, summary.candidate, minutes, [s.ap for s in scores])
 
 
 def loss_curves(result: Result) -> Iterator[tuple[Mark, list[int], list[float]]]:
@@ -242,7 +245,7 @@ class Span(NamedTuple):
 
 
 def timeline(result: Result) -> Iterator[Span]:
-    """Split each trial's time into start-up, training and the rest."""
+    """Yield the timeline's bars: each trial's start-up, its training and the rest of its time."""
     trials = sorted((t for t in result.trials if not t.from_run), key=lambda t: t.started_seconds)
     for trial, row in zip(trials, _row_names(trials), strict=True):
         start, measured = trial.started_seconds, trial.measured

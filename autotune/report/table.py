@@ -1,4 +1,10 @@
-"""Write trials.csv, which has one row for each trial, and other CSV files."""
+"""Write trials.csv, which has one row for each trial, and other CSV files.
+
+The columns are keys of a trial in result.json, and docs/commands.md explains them all. `stage` is
+why the trial ran, `driver` numbers the autotune process that ran it, and `started_seconds` counts
+from the search's start. `seconds_per_image` is the inference time on the worker's own hardware, and
+`latency_seconds` repeats it if that was one CPU thread.
+"""
 
 import csv
 import io
@@ -20,7 +26,7 @@ _COLUMNS = (
 
 
 def trials_table(trials: Sequence[Trial]) -> tuple[list[dict[str, Any]], list[str]]:
-    """Return the rows and the columns. Each further setting of the trials gets an extra column."""
+    """Return the rows and the columns. A setting that is not in `_COLUMNS` is added at the end."""
     others = dict.fromkeys(name for trial in trials for name in trial.candidate.others)
     return [trial_json(trial) | trial.candidate.others for trial in trials], [*_COLUMNS, *others]
 

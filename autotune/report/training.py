@@ -24,7 +24,7 @@ def verdict_lines(training: Training) -> Iterator[str]:
     if training.outcome == Outcome.OK:
         ending = "Stopped on a plateau at" if training.stopped_early else "Trained to"
         peak = training.peak_host_bytes
-        memory = f", with a peak of {format_size(peak)}" if peak else ""
+        memory = f", using at most {format_size(peak)} of host memory" if peak else ""
         yield f"{ending} step {training.steps or 0:,}{memory}. The checkpoint is {training.checkpoint}"
         if training.ap is None:
             yield "It has no AP, which needs a usable validation set in the config."
@@ -50,7 +50,7 @@ def _stop_lines(training: Training) -> Iterator[str]:
     if training.outcome in (Outcome.HOST_OOM, Outcome.GPU_OOM, Outcome.DIVERGED):
         yield "`autotune search` finds a config that fits in memory and does not diverge."
     elif training.checkpoint and training.outcome in (INTERRUPTED, UNFINISHED):
-        yield "The same command resumes it."
+        yield "`autotune train` with the same config and --model-dir resumes it."
 
 
 def training_lines(training: Training, verdict: Sequence[str] = ()) -> Iterator[str]:
@@ -69,7 +69,7 @@ def write_report(
     verdict: Sequence[str] = (),
     config: str = "",
 ) -> str | None:
-    """Write the plot and the page. Return the page's path, or None if the user's file is there."""
+    """Write the plot and the page. Return the page's path, or None if a user's file has its name."""
     picture = style.png(draw({"": training}))
     page = pages.render(
         "training.html",
@@ -84,7 +84,7 @@ def write_report(
         if folder.outputs.may_write(name):
             written[name] = str(folder.outputs.write(name, content))
         else:
-            message = "this is not as autotune wrote it, so it is left alone. Move it, and run `autotune report` on the folder"
+            message = "this file is yours or was edited, so it was not replaced. Move it, and run `autotune report` on the folder"
             warn(Finding(Severity.WARNING, message, str(folder.path / name)))
     return written.get(PAGE)
 

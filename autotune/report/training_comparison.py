@@ -49,7 +49,7 @@ def _ranking(trainings: Mapping[str, Training]) -> tuple[str | None, str]:
         return None, verdict
     best, *others = sorted(aps, key=lambda name: -aps[name])
     runner_up = f", against {aps[others[0]]:.3f} for {others[0]}" if others else ""
-    verdict = f"{best} has the highest validation AP, {aps[best]:.3f}{runner_up}. Each is one training, so a small gap may be chance."
+    verdict = f"{best} has the highest validation AP, {aps[best]:.3f}{runner_up}. Each AP is from a single training, so a small gap may be chance."
     return best, verdict
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from autotune.core.finding import Severity
 from autotune.core.result import Basis, Change, Result, Status
 from autotune.core.trial import Outcome, Stage, Trial
 from autotune.core.units import MIB, format_duration, format_size
@@ -31,6 +32,11 @@ _OUTCOMES = {
     Outcome.GPU_OOM: "ran out of GPU memory",
     Outcome.TIMEOUT: "timed out",
 }
+# autotune's own names for settings, which a user cannot look up in the Object Detection API.
+_TERMS = {
+    "held_cosine": "a cosine learning rate schedule that stays at its peak for a while before it decays (hold_base_rate_steps)",
+    "scale_jitter": "random rescaling of the training images. At 0.4 they are scaled by 0.6 to 1.4",
+}
 # Two probes of the same candidate differ by about this much.
 _TIME_NOISE = 0.1
 _MEMORY_NOISE_BYTES = 48 * MIB
@@ -54,7 +60,7 @@ def trial_line(trial: Trial) -> str:
         step = f" at step {measured.steps:,}" if measured.steps else ""
         parts.append(f"AP {trial.ap:.3f}{step}")
     if trial.stage is Stage.LATENCY and measured.latency_seconds:
-        parts.append(f"{format_duration(measured.latency_seconds)} for each image")
+        parts.append(f"{cells.speed(1000 * measured.latency_seconds)} ms for each image")
     if measured.images_per_second:
         shared = "" if trial.alone else " while sharing the machine"
         parts.append(f"{cells.speed(measured.images_per_second)} images/s{shared}")
@@ -107,8 +113,8 @@ def basis_legend(result: Result) -> list[str]:
     return [f'"{basis}" means that {text}.' for basis, text in _BASES.items() if basis in used]
 
 
-def fact_lines(result: Result) -> Iterator[str]:
-    """Yield what the search found out about the winner, one fact to a line."""
+def fact_lines(result: Result, with_warnings: bool = False) -> Iterator[str]:
+    """Yield facts about the winner and definitions of the report's terms, one to a line."""
     if result.succession:
         yield result.succession.reason
         if result.stable_config:
@@ -116,25 +122,32 @@ def fact_lines(result: Result) -> Iterator[str]:
         else:
             yield "The study's saved config was not changed."
     if result.status is Status.CONFIRMED:
-        yield f"A confirmation run trained the tuned config with the Object Detection API's own training loop ({result.machine.script}), using {result.machine.trainer}."
+        yield f'"Confirmed" means that a last trial, the confirmation run, trained the tuned config briefly with the Object Detection API\'s {result.machine.script}, within the memory limit. The Python environment was {result.machine.trainer}.'
+    if (winner := result.winner) and winner.score and winner.length:
+        yield f"The \"allowed training time\" is how long a candidate's whole training may take: up to twice as long as your config's, unless you set --train-time or --train-steps. At the winner's speed it is {winner.length.allowed_steps:,} steps."
     if compared := candidates.compared_settings(result):
         listed = ", ".join(f"{name} ({count} values)" for name, count in compared.items())
-        yield f"Short trainings, called probes, compared these settings: {listed}."
-    if result.winner and (restored := result.winner.measured.restored_variables) is not None:
+        yield f"The search's trainings, called probes, compared these settings: {listed}."
+    tried = " ".join(str(trial.candidate) for trial in result.trials)
+    yield from (f"{term} is {meaning}." for term, meaning in _TERMS.items() if term in tried)
+    if winner and (restored := winner.measured.restored_variables) is not None:
         yield f"Every probe started from your checkpoint, which restored {restored:,} variables."
     if (plan := result.plan) and plan.steps:
         epochs = f" ({plan.epochs:,.1f} epochs)" if plan.epochs else ""
         duration = format_duration(plan.hours * 3600) if plan.hours else None
-        time = f", and will take an estimated {duration} on this machine" if duration else ""
-        yield f"The full training is {plan.steps:,} steps{epochs}{time}."
+        time = f". From step 0 it takes an estimated {duration} on this machine" if duration else ""
+        yield f"The tuned config's full training is {plan.steps:,} steps{epochs}{time}."
     if model := result.model:
         state = "to the end" if model.finished else f"up to step {model.step:,}"
-        yield f"The winner's model, trained {state}, is in {Path(model.path).name}/ in the run's folder."
+        left = "No training is left to do" if model.finished else "`autotune train` continues it"
+        yield f"The winner's model, trained {state}, is in {Path(model.path).name}/ in the run's folder. {left}."
     if result.latency_seconds:
         limit = result.max_latency_seconds
-        within = f", and the limit is {format_duration(limit)}" if limit else ""
-        yield f"Inference takes {format_duration(result.latency_seconds)} for each image on one CPU thread{within}."
+        within = f", and the limit is {cells.speed(1000 * limit)} ms" if limit else ""
+        yield f"Inference takes {cells.speed(1000 * result.latency_seconds)} ms for each image on one CPU thread{within}."
     yield from _cost_lines(result)
+    if with_warnings:  # The terminal shows them as they arise, so only the reports need them.
+        yield from (str(found) for found in result.findings if found.severity != Severity.NOTE)
 
 
 def _cost_lines(result: Result) -> Iterator[str]:
@@ -161,5 +174,6 @@ def _cost_lines(result: Result) -> Iterator[str]:
             figures.append(f"{cost.time_share:+.0%} training time")
         if cost.host_bytes > _MEMORY_NOISE_BYTES:  # An augmentation cannot save memory.
             figures.append(f"{cost.host_bytes / MIB:+.0f} MiB of memory")
-        effect = " and ".join(figures) or "no clear difference"
-        yield f"Estimated cost of {' and '.join(cost.augmentations)}, from probes with and without it: {effect}."
+        effect = " and ".join(figures) or "no clear difference in time or memory"
+        is_used = set(cost.augmentations) <= set(result.winner.candidate.augmentations)
+        yield f"Probes with {' and '.join(cost.augmentations)}, which the tuned config {'uses' if is_used else 'does not use'}, showed {effect} against probes without."

@@ -11,9 +11,12 @@ import pytest
 from autotune.core.candidate import Buffers, Candidate, Optimizer, Size
 from autotune.core.progress import Progress
 from autotune.core.result import (
+    AugmentationCost,
     Basis,
     Change,
     Machine,
+    MemoryUse,
+    Model,
     NotChosen,
     Objective,
     Obstacle,
@@ -46,6 +49,7 @@ USERS = Candidate(
     buffers=Buffers(2048, 8, 2, 64),
 )
 TRAINING = "Full training (estimate)"
+INFERENCE = "Inference (ms/image)"
 WHY = "Why it was not chosen"
 ADAM = USERS.but(optimizer=Optimizer.ADAM, learning_rate=0.001, epsilon=1e-7)
 
@@ -130,11 +134,11 @@ def test_speeds_alone_and_while_sharing_are_never_compared():
 def test_training_times_are_scaled_from_the_plan_and_labelled_as_estimates():
     larger = ADAM.but(resolution=Size(320, 320))
     result = run(trial(ADAM, 0.5), trial(larger, 0.4))
-    assert "will take an estimated 10 min on this machine" in summary(result)
-    assert [(row[TRAINING], row["Inference (s/image)"]) for row in table(result)] == [
-        ("10 min", "0.05†"),
-        ("40 min", "0.2†"),
-        ("10 min", "0.05†"),
+    assert "From step 0 it takes an estimated 10 min on this machine" in summary(result)
+    assert [(row[TRAINING], row[INFERENCE]) for row in table(result)] == [
+        ("10 min", "50†"),
+        ("40 min", "200†"),
+        ("10 min", "50†"),
     ]
     assert "†" not in table(run(trial(ADAM, 0.5, alone=True)))[0]["Training images/s"]
 
@@ -157,7 +161,7 @@ def test_the_table_and_plots_of_a_real_run_can_be_recomputed_from_trials_csv(tmp
         peak = listed.peak_host_bytes.median()
         assert (row["AP"], row["Training images/s"]) == (f"{ap:.3f}", f"{speed:.0f}†")
         assert row["Peak memory"] == format_size(peak)
-        assert row["Inference (s/image)"] == f"{listed.seconds_per_image.median():.2g}†"
+        assert row[INFERENCE] == f"{1000 * listed.seconds_per_image.median():.3g}†"
         assert pytest.approx([speed, ap], rel=1e-5) in speeds
         assert pytest.approx([peak / GIB, ap], rel=1e-5) in peaks
     assert f"AP {rows[0]['AP']}" in result.verdict and rows[-1]["AP"] in result.verdict
@@ -371,3 +375,42 @@ def test_the_trials_of_an_earlier_night_are_not_counted_in_this_nights_time():
 def test_a_schedule_that_differed_between_probes_is_listed_as_compared():
     result = run(*(trial(ADAM.but(schedule=name), 0.5) for name in ("cosine", "held_cosine")))
     assert "schedule (2 values)" in summary(result)
+
+
+def test_the_table_and_the_text_give_one_inference_time_for_one_model():
+    on_one_core = trial(ADAM, 0.5, seconds_per_image=1.44, latency_seconds=1.44)
+    on_all_cores = trial(ADAM.but(learning_rate=0.003), 0.4, alone=True, seconds_per_image=0.3)
+    result = run(on_one_core, on_all_cores, latency_seconds=1.44, max_latency_seconds=1.5)
+    assert [row[INFERENCE] for row in table(result)] == ["1,440"] * 3
+    assert "1,440 ms for each image on one CPU thread, and the limit is 1,500 ms" in summary(result)
+
+
+def test_each_stretch_of_a_learning_curve_takes_the_time_of_its_own_trial():
+    shared = trial(ADAM, 0.3, images_per_second=10, scores=(Score(600, 0.3, 0.4),))
+    scores = (*shared.measured.scores, Score(1800, 0.5, 0.6))
+    alone = trial(ADAM, 0.5, alone=True, images_per_second=40, scores=scores)
+    result = run(replace(shared, first_step=0), replace(alone, first_step=150))
+    curves = {curve.mark: curve for curve in series.learning_curves(result)}
+    assert curves[Mark.WINNER].minutes == pytest.approx([1, 1.5])
+
+
+def test_the_report_defines_the_terms_that_it_uses(project, library):
+    result = simulate(project, library, budget=500).result
+    assert '"Confirmed" means' in summary(result)
+    assert f"it is {result.winner.length.allowed_steps:,} steps" in summary(result)
+    assert "held_cosine is" in summary(run(trial(ADAM.but(schedule="held_cosine"), 0.5)))
+    assert "held_cosine" not in summary(run(trial(ADAM, 0.5)))
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_the_report_says_whether_training_is_left(finished):
+    result = run(model=Model("model", 2000 if finished else 500, 2000, finished, 0.5))
+    assert ("No training is left" in summary(result)) == finished
+
+
+def test_an_augmentations_cost_says_whether_the_tuned_config_has_it():
+    names = "random_crop_image", "random_adjust_hue"
+    costs = tuple(AugmentationCost((name,), -GIB, 0.25) for name in names)
+    *_, used, unused = words.fact_lines(run(memory=MemoryUse(1, 1, 1), augmentation_costs=costs))
+    assert "random_crop_image, which the tuned config uses, showed +25% training time" in used
+    assert "does not use" in unused and "MiB" not in unused
