@@ -60,7 +60,7 @@ class Detections:
         return cls(matching.read_detections(path, names.keys() - {0}))
 
     def pairings(self, threshold: float, any_class: bool = False) -> list[Pairing]:
-        """Pair the detections that score at least `threshold`, image by image."""
+        """Pair each image's detections of `threshold` or more. `any_class` ignores their classes."""
         return [_pair(image, threshold, any_class) for image in self.images]
 
     def best_threshold(self) -> float | None:
@@ -71,7 +71,7 @@ class Detections:
         if not right.any():
             return None
         scores = np.concatenate([pairing.found[:, SCORE] for pairing in pairings])
-        # Thresholds have three decimals, because people copy them.
+        # Thresholds have three decimals, so that the printed value gives the reported F1.
         levels, level_of = np.unique(-np.floor(scores * 1000), return_inverse=True)
         hits, kept = np.bincount(level_of, right).cumsum(), np.bincount(level_of).cumsum()
         objects = sum(len(pairing.truth) for pairing in pairings)

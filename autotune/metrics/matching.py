@@ -30,7 +30,7 @@ class ImageObjects:
 
     truth: Rows
     found: Rows
-    pixels: float
+    pixels: float  # the image's height times its width
     mask_or_keypoint_overlaps: Rows | None
     is_annotated: Flags
 
@@ -85,7 +85,7 @@ def read_detections(path: Path, class_ids: Collection[int] | None = None) -> lis
 
 
 def assign(overlaps: Rows, thresholds: Rows, is_crowd: Flags, ignored: Flags) -> NDArray[np.int64]:
-    """Return the true object that each detection matches, with a row for each overlap threshold.
+    """Return each detection's true object, or UNMATCHED, with a row for each overlap threshold.
 
     `overlaps` has a row for each detection, by falling score. Each detection takes the free object
     that it overlaps most, and an `ignored` object only if there is no other. A crowd stays free.

@@ -66,7 +66,7 @@ class Matches:
         return float(per_threshold.mean()), float(per_threshold[0])
 
     def resampled_aps(self) -> tuple[float, ...]:
-        """Return the bootstrap APs. The seed is fixed, so all probes share the resamples."""
+        """Return the bootstrap APs. The seed is fixed, so all models share the resamples."""
         shares = np.full(self.images, 1 / self.images)
         resamples = np.random.default_rng(0).multinomial(self.images, shares, _RESAMPLES)
         return tuple(round(self.average_precision(weights)[0], 5) for weights in resamples)

@@ -1,4 +1,4 @@
-"""Estimates the noise in a probe's AP, which comes from the seed and from the validation images."""
+"""Estimates the noise in a validation AP, which comes from the seed and from the choice of images."""
 
 import math
 
@@ -9,7 +9,7 @@ from autotune.core.trial import Score
 
 LEAST_RANKABLE_AP = 0.02  # lower APs are too close to zero to rank candidates
 # From seed to seed, a probe's AP has a standard deviation of SEED_SCALE * sqrt(AP). The value was
-# fitted on repeated 400-step probes of the BCCD, cards and chess data sets. AP cannot pass 1, so
+# fitted on repeated 400-step trainings on the BCCD, cards and chess data sets. AP cannot pass 1, so
 # above 0.5 the noise is assumed to be SEED_SCALE * sqrt(1 - AP).
 SEED_SCALE = 0.057
 # Below this AP the noise does not shrink, because seeds start learning at different steps.

@@ -31,7 +31,7 @@ def generator_path(config: Document) -> FieldPath | None:
 
 
 def scale_paths(config: Document) -> list[FieldPath]:
-    """Return the fields that set the anchors' sizes but not their number, smallest first."""
+    """Return the paths of the fields that scale the anchors, from the smallest scale up."""
     if (path := generator_path(config)) is None:
         return []
     if count := len(getattr(config.get(path), "scales", ())):
@@ -88,8 +88,8 @@ def _ssd_anchors(settings: Any, factor: float) -> Iterator[tuple[float, float, f
 def matches(anchors: list[Anchor], boxes: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return how many anchors match each box, on average over its positions in the image.
 
-    `boxes` has a row for each height and width. The anchors that match have their centres in a
-    region around the box's centre, and there is one of each size in every square of its stride.
+    Each row of `boxes` is a height and a width in pixels. An anchor matches if its centre is in a
+    region around the box's centre, so the count is that region's area over the squared stride.
     """
     table, sizes = np.array(anchors).reshape(1, -1, 3), boxes[:, None]
     sides, stride = table[..., :2], table[..., 2]

@@ -12,7 +12,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from autotune.pipeline.syntax import Block, Field, Problem, Scalar, Tree, parse
 from autotune.pipeline.tokens import Kind
 
-_INTEGERS = {  # signed, long
+_INTEGERS = {  # whether each type is signed, and whether it has 64 bits
     FieldDescriptor.CPPTYPE_INT32: (True, False),
     FieldDescriptor.CPPTYPE_INT64: (True, True),
     FieldDescriptor.CPPTYPE_UINT32: (False, False),
@@ -79,7 +79,7 @@ def valid_part(text: str, root: Any) -> str:
 
 
 def _where_field_belongs(name: str, root: Any) -> str | None:
-    """Describe the outermost block that has a field of this name."""
+    """Return the outermost place that has a field of this name, as in "in `model.ssd`", or None."""
     waiting, seen = deque([(root, "")]), set()
     while waiting:
         descriptor, path = waiting.popleft()

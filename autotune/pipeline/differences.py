@@ -1,6 +1,6 @@
 """Lists the settings in which two configs differ, ignoring layout and comments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,7 @@ class Difference:
 
 
 def differences(old: Document, new: Document) -> list[Difference]:
-    """Compare the values that take effect in two configs, defaults included."""
+    """Return the fields whose values differ between two configs. An unset field has its default."""
     return list(_in_block(old.message, new.message, ()))
 
 
@@ -46,15 +46,11 @@ def _in_block(old: Any, new: Any, path: FieldPath) -> Iterator[Difference]:
                 inner = [Difference(at, *("set" if there else "unset" for there in present))]
             yield from inner
         elif before != after:
-            if field.message_type and not _is_map(field) and len(before) == len(after):
+            if field.message_type and not isinstance(before, Mapping) and len(before) == len(after):
                 for index, pair in enumerate(zip(before, after, strict=True)):
                     yield from _in_block(*pair, (*at, index))
             else:
                 yield Difference(at, _shown(field, before), _shown(field, after))
-
-
-def _is_map(field: Any) -> bool:
-    return bool(field.message_type.GetOptions().map_entry)
 
 
 def _shown(field: Any, value: Any) -> str:

@@ -139,7 +139,7 @@ class Document:
         return self._insert(path[:-1], addition)
 
     def remove(self, path: FieldPath) -> "Document":
-        """Remove a field, or one value of a repeated field."""
+        """Remove one value of a repeated field, or the last place at which a field is written."""
         place = self._occurrences(path)[-1]
         return self._edited(splice.remove_value(self.text, place.field, place.index))
 

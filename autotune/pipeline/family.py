@@ -7,7 +7,7 @@ from autotune.pipeline.document import Document, FieldPath
 
 AUGMENTATIONS: FieldPath = ("train_config", "data_augmentation_options")
 JITTER, RESIZE = "random_scale_crop_and_pad_to_square", "resize_image"
-JITTER_HEADROOM = 2  # The resize before the jitter is this much larger, to keep detail.
+JITTER_HEADROOM = 2  # The resize before the jitter is to this multiple of the input size.
 
 _SIZE_FIELDS = {
     "fixed_shape_resizer": ("height", "width"),
@@ -113,7 +113,7 @@ def augmentation_names(config: Document) -> tuple[str, ...]:
 
 
 def in_written_order(config: Document, names: Sequence[str]) -> tuple[str, ...]:
-    """Order augmentations as the edited config will: existing ones first, then new ones."""
+    """Return `names` in the order that a config would get them: existing ones, then new ones."""
     present = augmentation_names(config)
     added = (name for name in dict.fromkeys(names) if name not in present)
     return (*(name for name in present if name in names), *added)

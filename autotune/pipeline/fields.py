@@ -7,21 +7,10 @@ name may replace its index.
 import re
 from typing import Any
 
-from google.protobuf.descriptor import FieldDescriptor
-
 from autotune.pipeline import family
 from autotune.pipeline.conformance import did_you_mean
 from autotune.pipeline.document import Document, FieldPath, Symbol, Value, blocks_in, field_name
 
-_KINDS: dict[int, type] = {
-    FieldDescriptor.CPPTYPE_BOOL: bool,
-    FieldDescriptor.CPPTYPE_FLOAT: float,
-    FieldDescriptor.CPPTYPE_DOUBLE: float,
-    FieldDescriptor.CPPTYPE_INT32: int,
-    FieldDescriptor.CPPTYPE_INT64: int,
-    FieldDescriptor.CPPTYPE_UINT32: int,
-    FieldDescriptor.CPPTYPE_UINT64: int,
-}
 _MAX_SUGGESTED = 3
 
 
@@ -56,11 +45,10 @@ def find(config: Document, name: str) -> tuple[FieldPath, type | tuple[str, ...]
             path = (*path, _index(config, path, steps))
     if field and field.enum_type:
         return path, tuple(field.enum_type.values_by_name)
-    if not field or field.cpp_type not in _KINDS:
-        block = config.get(path)
-        inside = _suggested(_written(block, path)) if hasattr(block, "DESCRIPTOR") else ""
+    if not isinstance(value := config.get(path), bool | int | float):
+        inside = _suggested(_written(value, path)) if hasattr(value, "DESCRIPTOR") else ""
         raise NoSuchField(f"this is a block or text. Name a number, a boolean or an enum.{inside}")
-    return path, _KINDS[field.cpp_type]
+    return path, type(value)
 
 
 def _index(config: Document, path: FieldPath, steps: list[str]) -> int:

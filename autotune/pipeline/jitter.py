@@ -40,7 +40,7 @@ def strength(config: Document) -> float:
 
 
 def with_strength(config: Document, wanted: float) -> Document:
-    """Widen or narrow the range of scales around 1."""
+    """Return the config with its range of scales widened or narrowed to a half-width of `wanted`."""
     paths, present = _scale_paths(config), strength(config)
     if not paths or wanted in (0, present):
         return config

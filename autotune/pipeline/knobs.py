@@ -13,7 +13,7 @@ QUEUES = ("batch_queue_capacity", "num_batch_queue_threads", "prefetch_queue_cap
 
 @dataclass(frozen=True)
 class Settings:
-    """Holds the main settings as the trainer would read them. One that does not apply is None."""
+    """Holds the main settings of a config. A setting that the config lacks is None."""
 
     batch_size: int
     height: int | None

@@ -38,7 +38,7 @@ class Input:
     role: Role
     written: str
     portable: str  # as written, but with `name@10` or literal brackets turned into a glob pattern
-    resolved: str  # an absolute path or pattern that the trainer understands
+    resolved: str  # an absolute path or pattern that the Object Detection API understands
     files: tuple[Path, ...]
 
     @property
@@ -132,7 +132,7 @@ def _portable(written: str, role: Role, folders: tuple[Path, ...]) -> str:
 
 
 def _locate(path: str, role: Role, folders: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]]:
-    """Return the absolute path and its files in the first folder that has any, or else the first."""
+    """Return the absolute path and its files, trying each folder. The first folder is the default."""
     if is_remote(path) or not path or "\0" in path:
         return path, ()
     attempts = []

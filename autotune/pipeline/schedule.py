@@ -23,7 +23,7 @@ COSINE = "cosine_decay_learning_rate"
 
 _SHORTENED_WARMUP_SHARE = 0.1
 _COSINE_WARMUP_SHARE = 0.05
-_MAX_HELD_WARMUP_STEPS = 50  # as in the trainings that the search's priors were fitted on
+_MAX_HELD_WARMUP_STEPS = 50  # as in the trainings on which the search's first configs were chosen
 
 
 @dataclass(frozen=True)

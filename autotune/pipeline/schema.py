@@ -1,10 +1,10 @@
-"""Builds the message classes for configs and label maps from the trainer's protobuf descriptors."""
+"""Builds the message classes for configs and label maps from serialized protobuf descriptors."""
 
 from google.protobuf import descriptor_pb2, message_factory
 
 
 class Schema:
-    """Holds the `pipeline` and `label_map` classes, as the trainer's own API defines them."""
+    """Holds the `pipeline` and `label_map` classes of the installed Object Detection API."""
 
     def __init__(self, serialized_descriptors: bytes) -> None:
         files = descriptor_pb2.FileDescriptorSet.FromString(serialized_descriptors).file

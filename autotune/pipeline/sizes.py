@@ -31,7 +31,7 @@ class SizeRule:
 
 
 def size_rule(config: Document) -> SizeRule:
-    """Return the rule for this config's feature extractor and anchors."""
+    """Return the input sides that suit this config's feature extractor and anchors."""
     name = family.extractor_type(config)
     if name in _FIXED_SIZE:
         return SizeRule(32, _FIXED_SIZE[name], _FIXED_SIZE[name])
