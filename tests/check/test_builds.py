@@ -36,6 +36,7 @@ REFUSED = [
 
 
 @pytest.mark.trainer
+@pytest.mark.slow
 def test_each_build_error_has_its_line_and_fix(project, built):
     sound = project.config.read_text()
     for old, new, line, words in REFUSED:

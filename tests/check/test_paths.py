@@ -132,6 +132,7 @@ def test_kept_paths_are_patterns_that_tensorflow_reads(project, library, file, w
 
 
 @pytest.mark.trainer
+@pytest.mark.slow
 def test_patterns_match_what_tensorflow_matches(trainer, tmp_path):
     for name in ("a.rec", "b.rec", "._a.rec", "[x].rec", ".hidden/c.rec", "sub/d.rec"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -27,6 +27,7 @@ def apart(tmp_path):
     return ["env", f"PYTHONPATH={ROOT}:{packages}", sys.executable, "-S"]
 
 
+@pytest.mark.slow
 def test_the_colab_recipe_and_the_api_run_in_a_kernel(
     apart, fake_trainer, unscored, tmp_path, monkeypatch
 ):

@@ -1,3 +1,5 @@
+import pytest
+
 from autotune.check import model_rules, task_rules, training_rules
 from autotune.check.contradictions import Context
 from autotune.core.finding import errors
@@ -19,6 +21,7 @@ def zoo(shared, parse, generation="tf?"):
         yield path, config
 
 
+@pytest.mark.slow
 def test_each_knob_of_each_config_is_edited_alone(shared, parse):
     for _, config in zoo(shared, parse):
         assert_each_knob_changes_alone(config)

@@ -50,6 +50,7 @@ def test_warm_probes_tell_good_from_bad_under_slow_batch_norm_and_outlive_a_dive
     assert resumed.cold_start_seconds is None
 
 
+@pytest.mark.slow
 def test_a_warm_probe_gives_the_same_losses_as_the_real_step_whatever_ran_before_it(
     trainer, demo, tmp_path
 ):
@@ -69,6 +70,7 @@ def test_a_warm_probe_gives_the_same_losses_as_the_real_step_whatever_ran_before
     assert first_seed != resumed_seed  # which would repeat the first batches
 
 
+@pytest.mark.slow
 def test_the_fast_convolutions_differ_from_tensorflows_only_by_rounding(trainer):
     command = [trainer.launch.python, Path(support).with_name("same_convolutions.py")]
     environment = {**os.environ, **trainer.launch.on_cpu().environment, **messages.FAST_KERNELS}

@@ -124,8 +124,10 @@ def _measured(board: Leaderboard, winner: Contender) -> str:
     for rival, name in rivals.items():
         if comparison := Comparison.of(winner, rival):
             if comparison.is_clear_gain:
-                return f"together, these settings beat {name}, with {comparison}"
-            doubt = doubt or f", though they did not clearly beat {name}, with {comparison}"
+                return (
+                    f"together, these settings led {name} by more than the noise, with {comparison}"
+                )
+            doubt = doubt or f", though not clearly ahead of {name}, with {comparison}"
     if first.obstacle:
         return _why_ruled_out(board, first)
     scored = sum(bool(contender.scores) for contender in board.contenders)
