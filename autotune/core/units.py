@@ -61,7 +61,7 @@ def format_duration(seconds: float) -> str:
     if 0 < significant(seconds, 3) < 1:
         return f"{seconds * 1000:.3g} ms"
     if seconds < 90:
-        return f"{seconds:.0f} s"
+        return f"{seconds:.2g} s"
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:,.1f} h"

@@ -61,6 +61,11 @@ def _keys(data: bytes) -> set[str]:
     return {digest(value) for value in (*images, *names)}
 
 
+def _has_objects(data: bytes) -> bool:
+    record = example.Example.FromString(data)
+    return bool(example.values(record, example.BOX_SIDES[0], example.FLOATS))
+
+
 def _compare(
     request: ModelRequest,
     model: TrainedModel,
@@ -73,8 +78,8 @@ def _compare(
     if not export_folder.description_of(old).classes.items() & model.label_map.names.items():
         return Publication(True, "the published model has none of today's classes")
     unseen = [data for data in _records(model.validation_set()[0].files) if not _keys(data) & seen]
-    if not unseen:
-        reason = "one of the two models was trained on each of today's validation images, so they cannot be compared"
+    if not any(map(_has_objects, unseen)):
+        reason = "today's validation set has no image with objects that is new to both models, so they cannot be compared"
         return Publication(False, reason)
     with scratch_folder() as scratch:
         records = scratch / "unseen.record"

@@ -119,7 +119,7 @@ class Outputs:
             raise InputError.of(message, self.folder) from error
         for name in names:
             if not self.may_write(name):
-                message = "this would be replaced, and is not as autotune wrote it. Move it, or name another --out"
+                message = "this would be overwritten, but autotune did not write it, or it has been edited since. Move it, or name another --out"
                 raise InputError.of(message, self.folder / name)
 
     def _record(self, name: str, new_digest: str) -> None:

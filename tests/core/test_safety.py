@@ -65,7 +65,7 @@ def test_an_edited_file_is_refused_or_set_aside(tmp_path):
     assert Outputs(tmp_path).set_aside_if_edited(path.name) is None
     for number in (1, 2):
         path.write_text(f"edit {number}")
-        with pytest.raises(InputError, match="not as autotune wrote it"):
+        with pytest.raises(InputError, match="has been edited since"):
             Outputs(tmp_path).write(path.name, "second")
         assert f"edited-{number}" in Outputs(tmp_path).set_aside_if_edited(path.name).message
         assert (tmp_path / f"pipeline.edited-{number}.config").read_text() == f"edit {number}"

@@ -11,8 +11,11 @@ def test_durations(text, seconds):
     assert parse_duration(text) == seconds
 
 
-@pytest.mark.parametrize(("seconds", "text"), [(0, "0 s"), (0.9994, "999 ms"), (0.9996, "1 s")])
-def test_a_duration_near_one_second_has_no_exponent(seconds, text):
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(0, "0 s"), (0.9994, "999 ms"), (0.9996, "1 s"), (1.5, "1.5 s"), (89.6, "90 s")],
+)
+def test_a_duration_keeps_two_digits_and_has_no_exponent(seconds, text):
     assert format_duration(seconds) == text
 
 

@@ -64,7 +64,7 @@ def test_evaluate_takes_the_best_checkpoint_and_leaves_edited_files_alone(model,
     assert len(repr(evaluation)) < 500
 
     Path(evaluation.report).write_text("my notes")
-    with pytest.raises(InputError, match=r"evaluation\.html.*not as autotune wrote it"):
+    with pytest.raises(InputError, match=r"evaluation\.html.*has been edited since"):
         evaluate(model, checkpoint="latest", **faked)
     assert Path(evaluation.report).read_text() == "my notes"
 
@@ -267,6 +267,11 @@ def test_a_worse_export_does_not_replace_the_published_one(model, faked, tmp_pat
         outcomes.append(publish(request, Path(export.path), folder, Progress()))
     assert [outcome.published for outcome in outcomes] == [True, False]
     assert (outcomes[1].images, outcomes[1].previous_ap) == (4, pytest.approx(1))
+    write_records(
+        records, [record({example.FILENAME: [b"empty.jpg"]}, (), image_bytes(size=(90, 90)))]
+    )
+    outcome = publish(request, Path(export.path), folder, Progress())
+    assert not outcome.published and "cannot be compared" in outcome.reason
     assert [path.name for path in folder.glob("*.tflite")] == ["model-float16.tflite"]
 
 
