@@ -77,7 +77,7 @@ def nightly(
     if run.status != Status.CONFIRMED or not run.config:
         total = f"{math.ceil(chosen.budget / 60) + 20}m"  # on resuming, --budget is the new total
         resume = f"autotune search --resume --out {shlex.quote(str(run.folder))} --budget {total}"
-        verdict = f"The search ended {run.status}, so nothing was published. {run.verdict} To give it more time, run `{resume}`."
+        verdict = f"The search ended {run.status}, so nothing was published. {run.verdict} If it needs more time, run `{resume}`."
         return Night("unconfirmed", verdict, *common)
 
     model_dir = folder_to_train_in(RunFolder(run.folder), run.details)

@@ -107,13 +107,13 @@ class NotChosen:
 
 @dataclass(frozen=True)
 class Gain:
-    """The winner's AP minus the baseline's at the last rung that both reached, with a 95% interval."""
+    """The winner's AP minus the baseline's at their last comparable scores, with a 95% interval."""
 
     ap: float
     low: float
     high: float
     seeds: tuple[int, int] = (1, 1)  # how many seeds the winner and the baseline were trained with
-    fraction: float | None = None  # that rung, as a fraction of the allowed training time
+    fraction: float | None = None  # of the allowed training time, at the later of the two scores
 
 
 @dataclass(frozen=True)

@@ -63,10 +63,9 @@ class Leaderboard:
         view, start, space = self.view, self.view.start.candidate, self.view.space
         if self.previous_best and not view.state.is_fastest:
             return self.previous_best.candidate, Role.INCUMBENT
-        if self.uses_priors and (
-            space.fixed != space.within_bounds
-            or contradictions.findings(view.problem.config, view.problem.context)
-        ):
+        faults = contradictions.findings(view.problem.config, view.problem.context)
+        is_faulty = faults or space.fixed != space.within_bounds
+        if self.uses_priors and is_faulty and not self.starts_as_written:
             members = view.setup.portfolio.candidates(space, start)
             return next(filter(None, map(self.made_to_fit, members)), start), Role.CHALLENGER
         return start, Role.INCUMBENT

@@ -79,7 +79,7 @@ def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]
 
 
 def _members(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
-    """Yield the portfolio. Once the leader has beaten its learning rate, it gets the leader's."""
+    """Yield the portfolio. Once its own learning rate has been tried, it gets the leader's."""
     view, problem = board.view, board.view.problem
     members = list(view.setup.portfolio.candidates(view.space, view.start.candidate))
     step_size = problem.step_size(members[0].optimizer).at_any_batch

@@ -12,15 +12,24 @@ from autotune.core.errors import InputError
 from autotune.core.result import Fingerprint
 from autotune.core.units import format_duration
 from autotune.options.request import SearchRequest
+from autotune.pipeline.paths import EVAL_READER
 from autotune.store.database import Address, Database, connected
 from autotune.store.run_folder import STUDY_NAME
 from autotune.store.trial_store import Key, TrialStore
+from autotune.study.fingerprint import model_digest
 
 # All drivers must agree on the search. The limits may change only while no driver is running.
 _SEARCH = ("objective", "bounds", "length", "only_measured", "max_latency")
 _LIMITS = ("host_memory", "gpu_memory")
 _CLOCK_SLACK_SECONDS = 5.0  # A joining driver's budget may be this much short of the time left.
 _CORES = re.compile(r"\d+ cores?")
+# The validation reader that --eval-records adds takes these fields from the training reader.
+_NOT_COPIED_BY_FORMAT_2 = (
+    "max_number_of_boxes",
+    "input_type",
+    "use_keypoint_label_map",
+    "expand_labels_hierarchy",
+)
 _DIGESTS = {"data": "other data", "model": "another config or checkpoint"}
 # The spec's key for each input reader's number of files. The fingerprint digests the files as one
 # list, so it does not change when a shard moves from training to validation. Older specs lack this.
@@ -55,13 +64,13 @@ def open_study(
         "command": request.command,
         "fingerprint": dataclasses.asdict(fingerprint),
         "started_at": datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds"),
-        FILE_COUNTS: [len(reader.files) for reader in inspection.readers],
+        FILE_COUNTS: _file_counts(inspection),
     }
     with connected(address) as database:
         with database.locks.held("admission"):
             name = name or _shared_name(database, request)
             if name in database.study_names:
-                study = _join(TrialStore(database, name), request, fingerprint, spec[FILE_COUNTS])
+                study = _join(TrialStore(database, name), request, fingerprint, inspection)
             else:
                 attributes = {Key.SOURCE_CONFIG: inspection.config.text, Key.SPEC: spec}
                 study = OpenStudy(TrialStore.create(database, name, attributes), spec)
@@ -84,17 +93,30 @@ def _shared_name(database: Database, request: SearchRequest) -> str:
     return f"{stem}-{last + 1}"
 
 
+def _file_counts(inspection: Inspection) -> list[int]:
+    return [len(reader.files) for reader in inspection.readers]
+
+
+def _migrate(stored: dict[str, str], form: int, now: Fingerprint, inspection: Inspection) -> None:
+    """Update a stored fingerprint where it differs only in how an earlier format computed it."""
+    if form == 1 and _CORES.sub("", stored["machine"]) == _CORES.sub("", now.machine):
+        stored["machine"] = now.machine  # Format 1 ignored the cgroup's quota when counting cores.
+    if form <= 2:
+        config = inspection.config
+        for field in filter(config.has, ((*EVAL_READER, n) for n in _NOT_COPIED_BY_FORMAT_2)):
+            config = config.remove(field)
+        if stored["model"] == model_digest(inspection, config):
+            stored["model"] = now.model
+
+
 def _join(
-    store: TrialStore, request: SearchRequest, fingerprint: Fingerprint, file_counts: list[int]
+    store: TrialStore, request: SearchRequest, fingerprint: Fingerprint, inspection: Inspection
 ) -> OpenStudy:
     spec = store.get(Key.SPEC)
     study = OpenStudy(store, spec, store.get(Key.SPENT_SECONDS) or 0.0, bool(store.other_drivers()))
-    if store.get(Key.FORMAT) == 1:  # Format 1 ignored the cgroup's quota when counting cores.
-        stored = spec["fingerprint"]
-        if _CORES.sub("", stored["machine"]) == _CORES.sub("", fingerprint.machine):
-            stored["machine"] = fingerprint.machine
+    _migrate(spec["fingerprint"], store.get(Key.FORMAT), fingerprint, inspection)
     mismatches = list(_mismatches(study, request, fingerprint))
-    if spec.get(FILE_COUNTS) not in (None, file_counts):
+    if spec.get(FILE_COUNTS) not in (None, _file_counts(inspection)):
         mismatches.append("it has other numbers of training and validation files")
     if mismatches:
         message = f"this command cannot continue the study `{store.name}`: {'; '.join(mismatches)}. Use what the study began with, or start a new search"

@@ -69,6 +69,11 @@ def test_a_sound_config_keeps_its_settings_at_another_length(project, search):
     assert run.winner == run.space.user and run.result.plan.steps == 6000
 
 
+def test_a_very_long_training_that_was_asked_for_is_no_fault(project, search):
+    project.edit("num_steps: 3000", "num_steps: 50000")
+    assert not search(TOO_SLOW_TO_SCORE, length=Length(50_000)).changes
+
+
 def test_a_sound_config_keeps_its_settings_if_only_its_buffers_must_shrink(project, search):
     project.edit("total_steps: 50000", "total_steps: 3000")
     write_records(project.train, [record({"padding": [bytes(3 << 20)]})] * 12)

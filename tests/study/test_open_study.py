@@ -18,6 +18,7 @@ from autotune.runtime import limits
 from autotune.store.database import Address
 from autotune.store.history import History
 from autotune.store.run_folder import STUDY_NAME, RunFolder
+from autotune.store.trial_store import Key
 from autotune.study.fingerprint import fingerprint_of
 from autotune.study.history import recall
 from autotune.study.open_study import open_study
@@ -52,6 +53,19 @@ def test_a_run_does_not_resume_after_a_shard_has_moved_to_the_validation_set(ope
     refusal = pytest.raises(InputError, match="training and validation files")
     with refusal, opened("run", "a", "bc"):
         pass
+
+
+def test_a_format_2_run_resumes_though_its_added_validation_reader_had_fewer_fields(
+    opened, project
+):
+    text = project.config.read_text().partition("eval_input_reader")[0]
+    text += "train_input_reader { max_number_of_boxes: 300 }\n"
+    project.config.write_text(text + "eval_input_reader { shuffle: false num_epochs: 1 }")
+    with opened("run", "ab", "c") as (_, study, before), study.store.locked():
+        study.store.put(Key.FORMAT, 2)
+    project.config.write_text(text)
+    with opened("run", "ab", "c") as (_, study, now):
+        assert now.model != before.model and study.spent_seconds is not None
 
 
 @pytest.mark.parametrize(("train", "validation", "carried"), [("ab", "c", 1), ("a", "bc", 0)])

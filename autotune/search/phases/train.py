@@ -52,15 +52,20 @@ def leader_needs_the_machine(board: Leaderboard) -> bool:
     """Return whether exploring has ended, and sharing one more rung would keep the leader from finishing.
 
     Until then probes run side by side, which trains more in all and hides their start-ups.
+    A leader that has the machine keeps it, unless it could finish even in a new, shared worker.
     """
-    if board.view.exploring_seconds >= 0:
+    view, time = board.view, board.view.time
+    if view.exploring_seconds >= 0:
         return False
-    halving, time = halving_of(board), board.view.time
+    if view.state.is_leader_late and view.snapshot.own:
+        return True
+    halving = halving_of(board)
     leader = next(iter(halving.standings()), None)
     if not leader or leader.finished:
         return False
-    if board.view.state.is_leader_late:  # It keeps the machine, unless it has ample time to share.
-        return time.slowdown * leader.seconds_to(1) > halving.seconds_left
+    if view.state.is_leader_late:
+        shared = time.cold_start(leader.candidate.shape) + time.slowdown * leader.seconds_to(1)
+        return shared > halving.seconds_left
     if not is_available(board, leader):  # Its running probe may be about to end.
         step = leader.step_at(leader.next_rung(halving.first_rung))
         leader = replace(leader, step=step, saved_step=step)
