@@ -12,6 +12,7 @@ from autotune.core.errors import InputError
 from autotune.core.result import Fingerprint
 from autotune.core.units import format_duration
 from autotune.options.request import SearchRequest
+from autotune.pipeline.knobs import TRAIN_READER
 from autotune.pipeline.paths import EVAL_READER
 from autotune.store.database import Address, Database, connected
 from autotune.store.run_folder import STUDY_NAME
@@ -103,8 +104,9 @@ def _migrate(stored: dict[str, str], form: int, now: Fingerprint, inspection: In
         stored["machine"] = now.machine  # Format 1 ignored the cgroup's quota when counting cores.
     if form <= 2:
         config = inspection.config
-        for field in filter(config.has, ((*EVAL_READER, n) for n in _NOT_COPIED_BY_FORMAT_2)):
-            config = config.remove(field)
+        for field, _ in config.get(TRAIN_READER).ListFields():
+            if field.name in _NOT_COPIED_BY_FORMAT_2 and config.has((*EVAL_READER, field.name)):
+                config = config.remove((*EVAL_READER, field.name))
         if stored["model"] == model_digest(inspection, config):
             stored["model"] = now.model
 
