@@ -28,6 +28,7 @@ def end_of_exploring(firsts: Sequence[FirstScore], now: float, end: float, share
 
     It gets a share of the time that is left, which is counted again from each candidate that began
     clearly better than all before it. A learning-rate sweep goes on after any gain, clear or not.
+    `firsts` leaves out the user's config, so the count waits for a new candidate, until halfway.
     """
 
     def is_gain(new: FirstScore) -> bool:
@@ -35,7 +36,8 @@ def end_of_exploring(firsts: Sequence[FirstScore], now: float, end: float, share
         deviations = 0 if new.stage is Stage.RATE else 1
         return all(is_clearly_higher(new.score, score, deviations) for score in earlier)
 
-    since = max((first.started_seconds for first in firsts if is_gain(first)), default=now)
+    gains = (first.started_seconds for first in firsts if is_gain(first))
+    since = max(gains, default=min(now, end / 2))
     return since + share * (end - since)
 
 

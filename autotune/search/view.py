@@ -80,8 +80,9 @@ class View:
     def exploring_seconds(self) -> float:
         """The time that is left for trying new candidates before the leader comes first."""
         now, deadline = self.snapshot.elapsed_seconds, self.snapshot.budget_seconds
-        scored = (t for t in self.snapshot.trials if t.measured.scores)
-        begun = (t for t in scored if t.from_run or len(t.measured.scores) == 1)
+        scored = (t for t in self.snapshot.trials if t.measured.scores and not t.as_written)
+        new = (t for t in scored if not t.candidate.learns_like(self.start.candidate))
+        begun = (t for t in new if t.from_run or len(t.measured.scores) == 1)
         first = [FirstScore(t.started_seconds, t.stage, t.measured.scores[0]) for t in begun]
         return end_of_exploring(first, now, deadline, self.setup.portfolio.exploration_share) - now
 

@@ -270,3 +270,9 @@ def test_every_listed_epsilon_is_tried(search, optimizer):
     same_shape = {"resolution": Range(128, 128), "batch_size": Range(8, 8), "budget": 500}
     run = search(optimizer=(optimizer,), epsilon=Range.of(listed), **same_shape)
     assert {t.candidate.epsilon for t in run.result.trials if not t.as_written} == set(listed)
+
+
+def test_one_slow_worker_tries_a_new_candidate_after_the_users_config(project, search):
+    project.edit("decay: 0\n", "decay: 0.9\n")
+    run = search(World(seconds_per_image=0.05, start_seconds=16), budget=360)
+    assert run.winner.epsilon < 1 and run.result.status == "confirmed"

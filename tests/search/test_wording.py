@@ -46,7 +46,7 @@ def test_only_a_finished_search_calls_a_config_good(project, search):
 def test_a_rules_reason_quotes_the_users_own_figures(project, search, options, steps):
     project.edit("total_steps: 3000", "total_steps: 50000")
     project.edit("num_steps: 3000", "num_steps: 2000")
-    run = search(World(seconds_per_image=0.5), **options)
+    run = search(World(seconds_per_image=0.5), keep_schedule=True, **options)
     change = run.changes["total_steps"]
     assert (change.before, change.after) == ("50000", str(steps))
     assert "50,000" in change.reason and "2,000" in change.reason

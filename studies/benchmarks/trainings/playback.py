@@ -85,7 +85,7 @@ def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
         if not chosen or chosen.seconds_to(rung := chosen.next_rung(RUNGS[0])) > left:
             break
         name = chosen.candidate["name"]
-        if not chosen.scores:
+        if not chosen.scores and chosen.role is Role.CHALLENGER:
             is_rate = case.grid[name].run.recipe.settings == case.grid[leader].run.recipe.settings
             if is_rate and name not in begun:
                 chosen = replace(chosen, stage=Stage.RATE)
