@@ -139,7 +139,7 @@ def fact_lines(result: Result, with_warnings: bool = False) -> Iterator[str]:
         yield f"The tuned config's full training is {plan.steps:,} steps{epochs}{time}."
     if model := result.model:
         state = "to the end" if model.finished else f"up to step {model.step:,}"
-        left = "No training is left to do" if model.finished else "`autotune train` continues it"
+        left = "No training is left to do" if model.finished else "Continue it with autotune train"
         yield f"The winner's model, trained {state}, is in {Path(model.path).name}/ in the run's folder. {left}."
     if result.latency_seconds:
         limit = result.max_latency_seconds
