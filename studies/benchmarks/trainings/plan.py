@@ -41,8 +41,9 @@ FINE_TUNING = {
     "adam-3e-4": REFERENCE,
     "other-anchors": replace(_adam(1e-3), anchors_suit_boxes=False),
     "jitter-and-colour": replace(_adam(1e-3), augmentations=Augmentations.JITTER_AND_COLOUR),
-    "frozen-batch-norm": replace(_adam(1e-4), frozen_batch_norm=True),
     "no-crop": replace(_adam(1e-3), augmentations=Augmentations.NO_CROP),
+    "320px-no-crop": replace(_adam(1e-3), resolution=1.0, augmentations=Augmentations.NO_CROP),
+    "frozen-batch-norm": replace(_adam(1e-4), frozen_batch_norm=True),
     "batch-8": replace(_adam(1e-3), batch_size=8),
     "rmsprop-3e-5": _rmsprop(3e-5),
     "rmsprop-1e-5": _rmsprop(1e-5),
@@ -87,10 +88,10 @@ def planned() -> Iterator[Run]:
     """Yield the runs in an order that keeps an unfinished table useful.
 
     The fit and the replay read only configs that all their tasks have, and gain most from more
-    tasks. So eight of the configs are recorded on every task first. The longest runs come last.
+    tasks. So ten of the configs are recorded on every task first. The longest runs come last.
     """
     names = list(FINE_TUNING)
-    for part, task in itertools.product((names[:8], names[8:]), FINE_TUNING_TASKS):
+    for part, task in itertools.product((names[:10], names[10:]), FINE_TUNING_TASKS):
         yield from (Run(task, name, FINE_TUNING[name]) for name in part)
     repeated = [Run(task, *named) for named in FINE_TUNING.items() for task in REPEATED_TASKS]
     for run in repeated:
