@@ -78,11 +78,12 @@ class _Benchmark:
 
     def steps(self, folder: Path) -> parts.Figures:
         given, config = self._given(folder), folder / "timed.config"
-        members = fit.members(analysis.complete_grids(recorded_rows()))
-        name = next(n for n in members if not plan.FINE_TUNING[n].makes_boxes_tiny(given))
+        first = fit.members(analysis.complete_grids(recorded_rows()))[0]
+        options = plan.at_rising_resolutions(first)
+        name = next(n for n in options if not plan.FINE_TUNING[n].makes_boxes_tiny(given))
         write_text(config, plan.FINE_TUNING[name].applied_to(given, _TIMED_STEPS).text)
-        options = "--model-dir", folder / "model", "--eval-every", 0, "--eval-records", "absent"
-        timed = _run(folder / "train.log", "train", config, "--watch-every", 10, *options)
+        flags = "--model-dir", folder / "model", "--eval-every", 0, "--eval-records", "absent"
+        timed = _run(folder / "train.log", "train", config, "--watch-every", 10, *flags)
         step_seconds = plan.FINE_TUNING[name].batch_size / timed.document["images_per_second"]
         steps = _TIMED_STEPS + int((_BUDGET_SECONDS - timed.seconds) / step_seconds)
         return {"member": name, "steps": steps}

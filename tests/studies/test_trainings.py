@@ -92,12 +92,13 @@ def test_the_portfolio_adds_the_recipe_that_helps_where_the_first_does_not():
     assert fit.members(analysis.complete_grids(rows)) == ["adam-1e-3", "batch-8", "adam-3e-4"]
 
 
-def test_a_recipe_is_judged_and_replayed_only_where_it_makes_no_boxes_tiny():
-    rows = made_up("large", adam_1e_3=0.8, batch_8=0.7) + made_up("small", batch_8=0.6)
-    rows.append(replace(made_up("small", adam_1e_3=0.1)[0], makes_boxes_tiny=True))
-    grids = analysis.complete_grids(rows)
-    assert fit.members(grids) == ["adam-1e-3", "batch-8"]
-    assert fit.members_for(grids[Task("small")], grids) == ["batch-8"]
+def test_a_recipe_that_makes_boxes_tiny_is_judged_and_replayed_at_a_higher_resolution():
+    rows = made_up("large", adam_1e_3=0.8, batch_8=0.85, **{"320px": 0.5})
+    rows += made_up("small", **{"320px": 0.6})
+    tiny = made_up("small", adam_1e_3=0.1, batch_8=0.5)
+    grids = analysis.complete_grids(rows + [replace(one, makes_boxes_tiny=True) for one in tiny])
+    assert fit.members(grids) == ["adam-1e-3", "batch-8", "320px"]
+    assert fit.members_for(grids[Task("small")], grids) == ["320px"]
 
 
 @pytest.mark.parametrize(("budget", "emitted"), [(0.2, "adam-1e-3"), (3, "batch-8")])

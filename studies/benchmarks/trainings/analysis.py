@@ -37,9 +37,14 @@ def complete_grids(rows: Iterable[Row]) -> dict[Task, Grid]:
     return max(blocks, key=lambda block: sum(map(len, block.values())))
 
 
-def suitable(grid: Grid, names: Iterable[str]) -> list[str]:
-    """Return the recipes whose resolution makes few boxes tiny. A search would raise the others'."""
-    return [name for name in names if not grid[name].makes_boxes_tiny]
+def as_searched(grid: Grid, names: Iterable[str]) -> list[str]:
+    """Return the recipes as a search would try them: at a resolution that makes few boxes tiny.
+
+    A recipe is left out if it was not recorded at such a resolution.
+    """
+    suitable = {name for name, row in grid.items() if not row.makes_boxes_tiny}
+    options = ([n for n in plan.at_rising_resolutions(name) if n in suitable] for name in names)
+    return list(dict.fromkeys(found[0] for found in options if found))
 
 
 def share_of_best(grid: Grid, name: str) -> float:

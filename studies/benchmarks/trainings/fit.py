@@ -18,7 +18,7 @@ from scipy.stats import binom
 from autotune.core.files import write_text
 from autotune.space.portfolio import FILE, Member, Portfolio
 from studies.benchmarks.trainings import analysis, playback
-from studies.benchmarks.trainings.analysis import Grid, share_of_best, suitable
+from studies.benchmarks.trainings.analysis import Grid, as_searched, share_of_best
 from studies.benchmarks.trainings.recipes import Recipe
 from studies.benchmarks.trainings.table import recorded_rows
 from studies.benchmarks.trainings.tasks import Task
@@ -45,16 +45,14 @@ def _recipes(grids: Grids) -> dict[str, Recipe]:
 def members(grids: Grids) -> list[str]:
     """Pick each next recipe for how much it reduces the mean regret (Feurer et al. 2022).
 
-    A recipe is judged only on the tasks where a search would try it, as it makes no boxes tiny.
     Once no recipe reduces the regret further, the choice begins again among the rest.
     """
 
     def share(grid: Grid, names: list[str]) -> float:
-        return max((share_of_best(grid, name) for name in suitable(grid, names)), default=0)
+        return max((share_of_best(grid, name) for name in as_searched(grid, names)), default=0)
 
     def gain(name: str) -> float:
-        tried = [grid for grid in grids.values() if suitable(grid, [name])]
-        return mean([share(grid, [*team, name]) - share(grid, team) for grid in tried] or [0])
+        return mean(share(grid, [*team, name]) - share(grid, team) for grid in grids.values())
 
     left, chosen = list(_recipes(grids)), list[str]()
     team: list[str] = []
@@ -70,9 +68,9 @@ def members(grids: Grids) -> list[str]:
 
 
 def members_for(grid: Grid, others: Grids) -> list[str]:
-    """Return the portfolio of the other tasks, without the members that do not suit this one."""
+    """Return the portfolio of the other tasks, as a search would try it on this one."""
     names = members(others)
-    return suitable(grid, names) or names
+    return as_searched(grid, names) or names
 
 
 def _with_usual_parameters(grids: Grids) -> Portfolio:

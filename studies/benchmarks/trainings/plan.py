@@ -71,6 +71,17 @@ FROM_SCRATCH = {"given": Recipe(batch_size=8)} | {
 }
 
 
+def at_rising_resolutions(name: str) -> list[str]:
+    """Return this fine-tuning recipe, and then those that differ from it only by a higher resolution."""
+    own = FINE_TUNING[name]
+    alike = (
+        other
+        for other, recipe in FINE_TUNING.items()
+        if recipe.resolution >= own.resolution and replace(recipe, resolution=own.resolution) == own
+    )
+    return sorted(alike, key=lambda other: FINE_TUNING[other].resolution)
+
+
 @dataclass(frozen=True)
 class Run:
     task: Task

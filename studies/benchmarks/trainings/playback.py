@@ -18,7 +18,7 @@ from autotune.search.contender import Contender, Role
 from autotune.search.halving import FirstScore, Halving, end_of_exploring
 from autotune.space.portfolio import Portfolio
 from studies.benchmarks.trainings import plan
-from studies.benchmarks.trainings.analysis import Grid, best, suitable
+from studies.benchmarks.trainings.analysis import Grid, as_searched, best
 
 RUNGS = (*plan.RUNG_FRACTIONS, 1.0)
 # In the recorded trainings, starting a worker and scoring took about these fractions of the time.
@@ -119,4 +119,4 @@ def _proposals(case: Case, members: Sequence[str], leader: str, rates_first: boo
     rates = [name for name, recipe in recipes.items() if recipe.settings == own.settings]
     rates.sort(key=lambda name: abs(math.log(recipes[name].step_size / own.step_size)))
     yield from (*rates, *members) if rates_first else (*members, *rates)
-    yield from (name for name in suitable(case.grid, case.shuffled()) if name in recipes)
+    yield from (name for name in as_searched(case.grid, case.shuffled()) if name in recipes)
