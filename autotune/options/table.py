@@ -73,7 +73,7 @@ class Settings:
     objective: Objective = _option(
         values.one_of(*Objective),
         "[accuracy|throughput]",
-        "Look for the most accurate config, or for the fastest one at your resolution and augmentations. [default: accuracy]",
+        "Look for the most accurate config, or for the fastest one that keeps your resolution and augmentations. [default: accuracy]",
         default=Objective.ACCURACY,
     )
     only_measured: bool = _switch(
@@ -97,7 +97,7 @@ class Settings:
     history: str | None = _option(
         values.path,
         "DIR",
-        "Start from the earlier runs in this folder, and keep the latest confirmed config there. [default: results/NAME for a study file]",
+        "Continue from the best candidates of the earlier searches in this folder, and save the winner there once it has run in the real training loop. [default: results/NAME for a study file]",
     )
     storage: "Address | None" = _option(
         values.address, "URL", "Share the search with other machines, through postgresql://..."
@@ -129,7 +129,9 @@ class Settings:
     eval_records: tuple[str, ...] = _option(
         values.texts, "PATH", "Use these validation records, not the config's.", default=()
     )
-    label_map: str | None = _option(values.text, "PATH", "Use this label map and its num_classes.")
+    label_map: str | None = _option(
+        values.text, "PATH", "Use this label map, and set num_classes to match it."
+    )
     checkpoint: str | None = _option(values.text, "PREFIX", "Fine-tune from this checkpoint.")
     no_checkpoint: bool = _switch("Ignore the config's checkpoint, and train from scratch.")
 
@@ -190,8 +192,8 @@ OPTIONS: dict[str, Option] = {
 class Options(SourceOptions, MemoryOptions, total=False):
     """Types the keyword arguments of `autotune.tune`, which are also the keys of a study file.
 
-    For a knob, one number fixes its value, a pair or "LOW:HIGH" gives a range, and "A,B" or a longer
-    list gives the values to try.
+    For a numeric setting such as `batch_size`, `8` fixes the value, `(8, 32)` or `"8:32"` is a range,
+    and `"8,32"` or a list of three or more gives the values to try.
     """
 
     name: str

@@ -8,7 +8,7 @@ _FIXES = {
     r"No module named '?(object_detection|tensorflow)\b": "It needs an environment that has TensorFlow and the Object Detection API",
     r"No module named '?(nets|deployment)\b": "Add the research/slim folder of tensorflow/models to PYTHONPATH",
     r"No module named '?official": "Install the tf-models-official that has the same version as its TensorFlow",
-    r"cannot import name '?\w+_pb2": "Its protos are not compiled: run `protoc object_detection/protos/*.proto --python_out=.` in research/",
+    r"cannot import name '?\w+_pb2": "Its protos are not compiled: run `protoc object_detection/protos/*.proto --python_out=.` in the research folder of tensorflow/models",
     r"Descriptors cannot (not )?be created directly|cannot import name '?(builder|runtime_version)": "Its protobuf version does not match its compiled protos. Most such environments need `protobuf==3.20.3`",
     r"No module named '?numpy'": "Install NumPy there",
     r"status -4\b": "Its TensorFlow needs instructions that this CPU lacks, such as AVX",

@@ -64,5 +64,5 @@ def _read(path: Path) -> DescribedTraining:
     if is_model_folder(path):
         message = "this model folder has neither event files nor a training.json. Run `autotune train` on it with its config, which scores its checkpoint and writes one"
     else:
-        message = "this is not a model folder. Trainings can be compared only with each other"
+        message = "this is not a model folder, as it has no training.json, checkpoint or event files. To compare trainings, name only model folders"
     raise InputError.of(message, path.absolute())

@@ -111,7 +111,11 @@ class Augmentations(Knob):
         return [start, *fewer[:crops], *more, *fewer[crops:]]
 
     def allows(self, value: Names) -> bool:
-        """Say whether this is a set in the domain or, unless the user listed the sets, a mixture."""
+        """Say whether the search may use this set.
+
+        Any set in the domain is allowed. Unless the user listed the sets, so is one that has every
+        augmentation that they all share, and none from outside them.
+        """
         sets = [set(names) for names in self.domain]
         if self.problem.bounds.get("scale_jitter") or not self.asked:  # jitter replaces crops
             uncropped = [{name for name in names if "crop" not in name} for names in sets]
@@ -130,7 +134,7 @@ class Augmentations(Knob):
         return self.moved(candidate, self.domain[0]), WITHIN_BOUNDS
 
     def neighbours(self, value: Names) -> Iterator[list[Names]]:
-        """Yield `value`, changed in the way that each set in the domain differs from the first set.
+        """For each set in the domain, yield `value` with what that set adds to or removes from the first.
 
         Changes that raised the AP thus add up. Sets that the user listed are tried as they are.
         """
