@@ -75,6 +75,7 @@ def probe(
         explosion_factor=_explosion_factor(suggestion, config),
         max_train_seconds=math.inf,
         stop_at=time.time() + suggestion.train_seconds,
+        earlier_average=checkpoint.latest_in(folder / RESUMED / "best"),
         save_to=str(folder / SAVED),
         final_step=suggestion.length.steps,
         validation_images=inputs.scored_images,

@@ -10,14 +10,11 @@ from typing import Any, Callable, Iterable, Iterator
 import numpy as np
 
 from . import detections, messages, runtime
+from .averaging import WeightAverage
 from .batch_norm import Reestimator
 from .divergence import LossWatch
 from .warm_model import State, WarmModel, compacted, model_key
 
-# An unfinished training is scored with the mean of its latest weights. At a high learning rate the
-# last step's weights are noisy, and their mean stands in for the decay that is still to come.
-_AVERAGED_FRACTION = 0.2
-_AVERAGED_SAMPLES = 8
 _BATCH_NORM_IMAGES = 64  # this many give the batch-norm statistics of the averaged weights
 _INPUT_SECONDS = 0.6  # the shortest time for which the input pipeline is timed
 _INPUT_BATCHES = 3  # the fewest batches over which it is timed
@@ -43,7 +40,7 @@ class Prober:
             warm.load(job.resume_from)
         else:
             warm.restore(initial)
-        step, divergence, averaged = _train(warm, job, emit)
+        step, divergence, average = _train(warm, job, emit)
         peak_bytes = runtime.gpu_peak_bytes()
         emit(messages.Trained(peak_bytes, _input_seconds(warm) if job.times_input else None))
         if divergence or not job.detections_path:
@@ -52,14 +49,16 @@ class Prober:
         if job.save_to:
             _save(warm, job.save_to, warm.checkpoint_name(step), resumable=True)
         if step != job.final_step:
+            if job.earlier_average:
+                _include_earlier(average, warm, job.earlier_average, step)
             batch_norm.run(
-                averaged,
+                average.mean,
                 initial,
                 lambda: warm.update_batch_norm(warm.next_batch()),
                 steps=max(2, _BATCH_NORM_IMAGES // configs["train_config"].batch_size),
             )
             if job.save_to:
-                warm.restore([*warm.weights(), *initial[len(averaged) : -1], np.int64(step)])
+                warm.restore([*warm.weights(), *initial[len(average.mean) : -1], np.int64(step)])
                 _save(warm, os.path.join(job.save_to, "best"), f"step-{step}", resumable=False)
         images = warm.detect(configs, job.validation_images)
         class_ids = detections.label_map_ids(configs["eval_input_configs"][0])
@@ -92,11 +91,11 @@ class Prober:
 
 def _train(
     warm: WarmModel, job: messages.Probe, emit: messages.Emit
-) -> tuple[int, str | None, State]:
+) -> tuple[int, str | None, WeightAverage]:
     """Run the steps. Return the last one, how the loss diverged if it did, and averaged weights."""
     watch = LossWatch(job.explosion_factor, job.first_step)
-    mean: State = []
-    step, last_step, samples, spent_seconds = job.first_step, job.until_step, 0, 0.0
+    average = WeightAverage(job.first_step)
+    step, last_step, spent_seconds = job.first_step, job.until_step, 0.0
     while step < last_step:
         started, taken = time.monotonic(), step - job.first_step
         batch = warm.next_batch()
@@ -107,7 +106,7 @@ def _train(
         emit(messages.Step(step, loss, seconds, input_seconds))
         divergence = watch.divergence(step, loss)
         if divergence:
-            return step, divergence, []
+            return step, divergence, average
         if taken:
             spent_seconds += seconds
             seconds_left = min(job.max_train_seconds - spent_seconds, job.stop_at - time.time())
@@ -115,13 +114,19 @@ def _train(
             last_step = int(min(job.until_step, step + affordable))
         else:
             runtime.reset_gpu_peak()  # in the first step, cuDNN's autotuning borrows any free memory
-        window = int(last_step * _AVERAGED_FRACTION)
-        is_sampled = last_step - step <= window and step % max(1, window // _AVERAGED_SAMPLES) == 0
-        if job.detections_path and (is_sampled or step == last_step):
-            samples += 1
-            weights = warm.weights()
-            mean = [m + (w - m) / samples for m, w in zip(mean, weights)] if mean else weights
-    return step, None, mean
+        if job.detections_path:
+            average.sample(step, last_step, warm.weights)
+    return step, None, average
+
+
+def _include_earlier(average: WeightAverage, warm: WarmModel, prefix: str, step: int) -> None:
+    """Mix in the averaged weights of a checkpoint named `step-N`. This overwrites the model's."""
+
+    def saved_weights() -> State:
+        warm.load(prefix)
+        return warm.weights()
+
+    average.include_earlier(saved_weights, int(prefix.rpartition("-")[2]), step)
 
 
 def _save(warm: WarmModel, folder: str, name: str, resumable: bool) -> None:

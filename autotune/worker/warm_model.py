@@ -62,7 +62,7 @@ class WarmModel(abc.ABC):
 
     @abc.abstractmethod
     def load(self, prefix: str) -> None:
-        """Restore the weights, the optimizer's state and the step from a resumable checkpoint."""
+        """Restore the weights and the step, and the optimizer's state if the checkpoint has it."""
 
     @abc.abstractmethod
     def detect(self, configs: dict[str, Any], max_images: int) -> Iterable[ImageDetections]:

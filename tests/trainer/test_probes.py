@@ -32,10 +32,12 @@ def test_warm_probes_tell_good_from_bad_under_slow_batch_norm_and_outlive_a_dive
 ):
     demo.edit("decay: 0.95", "decay: 0.997")
     probe = prober()
-    first, _ = probe(0.004, 150, save_to=str(tmp_path / "weights"))
+    first, paused = probe(0.004, 150, save_to=str(tmp_path / "weights"))
+    resuming = {"first_step": 150, "resume_from": str(tmp_path / "weights/ckpt-0")}
+    _, kept = probe(0.004, 151, earlier_average=str(tmp_path / "weights/best/step-150"), **resuming)
     _, decayed = probe(0.004, 300, decay=0.9)
     diverged, _ = probe(1e4, 300, epsilon=1e-6)
-    resumed, good = probe(0.004, 300, first_step=150, resume_from=str(tmp_path / "weights/ckpt-0"))
+    resumed, good = probe(0.004, 300, **resuming)
 
     assert diverged.outcome is Outcome.DIVERGED and diverged.steps < 30
     start, end, going_on = (
@@ -43,6 +45,7 @@ def test_warm_probes_tell_good_from_bad_under_slow_batch_norm_and_outlive_a_dive
         for part in (first.loss_curve[:9], first.loss_curve[-9:], resumed.loss_curve[:9])
     )
     assert resumed.loss_curve[0][0] == 151 and going_on < (start + end) / 2 < start
+    assert kept == pytest.approx(paused, abs=0.05)
     assert good > 0.25 and decayed < good / 3
     assert (
         first.images_per_second and first.peak_host_bytes > GIB / 2 and first.peak_gpu_bytes is None

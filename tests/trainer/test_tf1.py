@@ -42,7 +42,8 @@ def test_train_resumes_a_probe_keeps_moving_averages_and_its_checkpoint_loads_or
     own.write_text("# the user's own")
     warm = probe()
     warm(0.04, 150, save_to=str(tmp_path))
-    resumed, _ = warm(0.04, 160, first_step=150, resume_from=latest_in(tmp_path))
+    saved = {"resume_from": latest_in(tmp_path), "earlier_average": latest_in(tmp_path / "best")}
+    resumed, _ = warm(0.04, 160, first_step=150, **saved)
     assert resumed.loss_curve[0][0] == 151
     trained, _ = autotune(tmp_path, "train", demo.config, "--model-dir", tmp_path, "--steps", 200)
     assert (trained["resumed_from_step"], trained["steps"]) == (150, 200) and trained["ap50"] > 0.25

@@ -25,6 +25,7 @@ class Probe(Job):
     stop_at: float = math.inf
     first_step: int = 0
     resume_from: str | None = None  # the prefix of a checkpoint of `first_step`
+    earlier_average: str | None = None  # the prefix of the averaged weights that were last scored
     save_to: str | None = None  # a folder, which becomes a model folder that `train_loop` resumes
     final_step: int | None = None  # the last step of the config's whole training
     detections_path: str | None = None  # without this, the model is neither scored nor saved

@@ -1,0 +1,43 @@
+"""Averages a training's latest weights, to score it before it has finished.
+
+At a high learning rate the last step's weights are noisy. Their mean over the last fifth of the
+steps stands in for the decay that is still to come.
+"""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from .warm_model import State
+
+_FRACTION = 0.2
+_SAMPLES = 8
+
+
+class WeightAverage:
+    """The mean weights of a probe that began at `first_step`."""
+
+    def __init__(self, first_step: int) -> None:
+        self.mean: State = []
+        self._first_step = first_step
+        self._samples = 0
+
+    def sample(self, step: int, last_step: int, weights: Callable[[], State]) -> None:
+        """Call this after each step. It reads the weights only at the steps that it samples."""
+        window = int(last_step * _FRACTION)
+        is_sampled = last_step - step <= window and step % max(1, window // _SAMPLES) == 0
+        if is_sampled or step == last_step:
+            self._samples += 1
+            self._add(weights(), 1 / self._samples)
+
+    def include_earlier(self, mean: Callable[[], State], its_step: int, last_step: int) -> None:
+        """Mix in an earlier probe's mean, in proportion to the steps of the last fifth that it had.
+
+        Without it, a short probe would replace a good average with that of a few steps.
+        """
+        earlier_steps = its_step - last_step * (1 - _FRACTION)
+        if earlier_steps > 0:
+            self._add(mean(), earlier_steps / (earlier_steps + last_step - self._first_step))
+
+    def _add(self, weights: State, share: float) -> None:
+        self.mean = [m + (w - m) * share for m, w in zip(self.mean or weights, weights)]
