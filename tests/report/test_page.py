@@ -108,6 +108,16 @@ def test_no_labels_overlap(stored, count):
             assert not (a.width and b.width and a.overlaps(b)), (plot.name, first, second)
 
 
+def test_a_long_legend_wraps_within_the_figure():
+    figure, (axes,) = style.figure_of("Title")
+    for number in range(4):
+        axes.plot([0, 1], label=f"{number}: trained as long as the winner, or longer")
+    style.png(figure)
+    (legend,) = figure.legends
+    box = legend.get_window_extent()
+    assert len(legend.texts) == 4 and 0 <= box.x0 < box.x1 <= figure.bbox.width
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
