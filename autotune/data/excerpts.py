@@ -5,6 +5,7 @@ about the whole. Anything that reads only part of a data set should choose that 
 """
 
 import contextlib
+import hashlib
 import itertools
 import random
 from collections import Counter
@@ -95,10 +96,18 @@ def copy_frames(frames: Iterable[Frame], path: Path) -> None:
 
 
 def hold_out(files: Sequence[Path], train_path: Path, validation_path: Path) -> tuple[int, int]:
-    """Split `sample(files)` into a training file and a validation file, and return both counts."""
-    frames = sample(files)
-    count = min(round(len(frames) * _VALIDATION_SHARE), _MAX_VALIDATION_RECORDS)
-    copy_frames(frames[:count], validation_path)
+    """Split `sample(files)` into a training file and a validation file, and return both counts.
+
+    An image that is in several records, as after oversampling, is validated once and never trained on.
+    """
+    copies: dict[bytes, list[Frame]] = {}
+    for frame, data in _read(sample(files)):
+        image = example.values(example.Example.FromString(data), example.IMAGE, example.BYTES)
+        copies.setdefault(hashlib.sha256(b"".join(image) or data).digest(), []).append(frame)
+    images = list(copies.values())
+    count = min(round(len(images) * _VALIDATION_SHARE), _MAX_VALIDATION_RECORDS)
+    copy_frames((frames[0] for frames in images[:count]), validation_path)
     # The training records keep their stored order, which is how the real training reads them.
-    copy_frames(sorted(frames[count:], key=lambda frame: (frame.file, frame.index)), train_path)
-    return len(frames) - count, count
+    trained = sorted(itertools.chain(*images[count:]), key=lambda frame: (frame.file, frame.index))
+    copy_frames(trained, train_path)
+    return len(trained), count

@@ -65,3 +65,20 @@ def test_a_split_of_sorted_records_has_every_class_on_both_sides(tmp_path):
     assert excerpts.hold_out([path], tmp_path / "train", tmp_path / "val") == (2500, 500)
     assert count_classes(tmp_path / "val") == dict.fromkeys(range(5), 100)
     assert count_classes(tmp_path / "train") == dict.fromkeys(range(5), 500)
+
+
+def test_a_split_keeps_the_copies_of_an_image_on_one_side(tmp_path):
+    records = [
+        example.serialize({example.IMAGE: [b"%d" % (number % 50)], example.CLASS_ID: [number]})
+        for number in range(150)
+    ]
+    path = write_records(tmp_path / "a", records)
+    assert excerpts.hold_out([path], tmp_path / "train", tmp_path / "val") == (120, 10)
+    trained, validated = (
+        {
+            example.values(example.Example.FromString(data), example.IMAGE, example.BYTES)[0]
+            for data in tfrecord.records(tmp_path / name)
+        }
+        for name in ("train", "val")
+    )
+    assert (len(trained), len(validated), len(trained | validated)) == (40, 10, 50)
