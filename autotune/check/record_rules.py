@@ -73,7 +73,7 @@ def _group_finding(kind: Kind, subject: str, scanned: Scan, expected: Expectatio
     if 2 * scanned.unusable_records > scanned.summary.records:  # Dropping would leave too few.
         message = message.removesuffix(DROP_HINT)
     if others:
-        opening = "This or other values are" if subject == OTHER_SUBJECTS else "Also"
+        opening = "Also, with this or other values," if subject == OTHER_SUBJECTS else "Also"
         places = [
             str(at.index) if at.file == first.location.file else f"{at.index} of {at.file.name}"
             for at in (other.location for other in others)

@@ -15,7 +15,11 @@ class LatencyEstimate:
         self._timed = [trial for trial in trials if trial.measured.latency_seconds]
 
     def seconds(self, candidate: Candidate) -> float | None:
-        """Return the median measured latency. Under a limit, the first measurement alone decides."""
+        """Return the median measured latency.
+
+        If a limit is set, return the first measurement, so that later timings cannot change whether
+        the candidate passes.
+        """
         own = [t for t in self._timed if _model(t.candidate) == _model(candidate)]
         own = [t for t in own if t.candidate.resolution == candidate.resolution]
         times = [t.measured.latency_seconds or 0 for t in (own[:1] if self._limit_seconds else own)]
@@ -25,7 +29,11 @@ class LatencyEstimate:
         return bool(self._limit_seconds) and self.seconds(candidate) is None
 
     def is_too_slow(self, candidate: Candidate) -> bool:
-        """Say whether the latency is over the limit. An unmeasured one is bounded by image area."""
+        """Say whether the latency is over the limit.
+
+        A resolution that was not timed takes at least as long as a smaller one, and at least a
+        larger one's time scaled down by the number of pixels.
+        """
         if not self._limit_seconds:
             return False
         pixels = candidate.resolution.pixels

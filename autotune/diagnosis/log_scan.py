@@ -21,10 +21,12 @@ from autotune.diagnosis.phases import Phase
 _MAX_TEMPLATES = 2000
 _MAX_FRAMES = 100
 _STEPS_AFTER_A_CRASH = 20  # Other replicas log a few more steps after one has died.
-_ROUND_STEPS = 500  # Users ask for a round number of steps, and a kill can come at any.
+# Users choose round step counts, so a log that stops at a multiple of this may have finished.
+_ROUND_STEPS = 500
 _ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 
-# A mark is a line that gives a log its structure. These patterns can match digits only with \d.
+# A mark is a line that gives a log its structure. These patterns run on templates, in which every
+# digit is 0, so write \d and never a literal digit.
 _MARKS = {
     name: line_pattern(pattern)
     for name, pattern in {
@@ -113,7 +115,7 @@ class Run:
     marks: set[str] = field(default_factory=set)  # the keys of _MARKS that its lines matched
     interrupted: bool = False
     script_failed: bool = False  # whether a traceback began at the script's top level
-    knows_its_length: bool = True  # False if --num_train_steps may have replaced planned_steps.
+    knows_its_length: bool = True  # False if --num_train_steps may have overridden num_steps.
 
     @property
     def died(self) -> bool:
@@ -216,8 +218,11 @@ class Scan:
     def _read(self, line: Line, marks: frozenset[str], candidates: tuple[Rule, ...]) -> None:
         """Act on a line's marks, and record the first of the candidate rules that it matches."""
         number, text = line[0], line[1].decode(errors="replace").rstrip()
+        if "start" in marks:  # No traceback carries over from an earlier run.
+            self._ignoring = False
+            self._frames.clear()
         if self._ignoring or "ignored" in marks:  # Python prints these as it exits.
-            self._ignoring = marks.isdisjoint(("error", "start"))
+            self._ignoring = marks.isdisjoint(("error", "interrupt"))
             return
         is_source = number == self._frame_line + 1 and _INDENTED.match(text) and not marks
         if marks:

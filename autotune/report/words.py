@@ -127,7 +127,7 @@ def fact_lines(result: Result, with_warnings: bool = False) -> Iterator[str]:
         yield f"The \"allowed training time\" is how long a candidate's whole training may take: up to twice as long as your config's, unless you set --train-time or --train-steps. At the winner's speed it is {winner.length.allowed_steps:,} steps."
     if compared := candidates.compared_settings(result):
         listed = ", ".join(f"{name} ({count} values)" for name, count in compared.items())
-        yield f"The search's trainings, called probes, compared these settings: {listed}."
+        yield f"The search's short trainings, called probes, compared these settings: {listed}."
     tried = " ".join(str(trial.candidate) for trial in result.trials)
     yield from (f"{term} is {meaning}." for term, meaning in _TERMS.items() if term in tried)
     if winner and (restored := winner.measured.restored_variables) is not None:
@@ -157,7 +157,7 @@ def _cost_lines(result: Result) -> Iterator[str]:
     peak = memory.runtime_bytes + memory.model_bytes + memory.reader_bytes
     yield (
         f"The confirmation run used at most {format_size(peak)} of host memory, and the limit is {format_size(machine.host_limit_bytes)}. "
-        f"Of that, TensorFlow itself took {format_size(memory.runtime_bytes)}, the input reader's buffers an estimated {format_size(memory.reader_bytes)}, "
+        f"Of the memory used, TensorFlow itself took {format_size(memory.runtime_bytes)}, the input reader's buffers an estimated {format_size(memory.reader_bytes)}, "
         f"and the model and its activations the remaining {format_size(memory.model_bytes)}."
     )
     if (gpu_peak := result.winner.measured.peak_gpu_bytes) and machine.gpu_limit_bytes:

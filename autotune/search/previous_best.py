@@ -34,9 +34,10 @@ def edited_settings(best: PreviousBest, user: Candidate) -> tuple[str, ...]:
 def _with_edits(
     best: PreviousBest, edited: tuple[str, ...], start: Candidate, problem: Problem
 ) -> PreviousBest:
-    """Return the previous best with the edited settings, and those that depend on them, replaced.
+    """Return the previous best, with the settings that the user edited or no search tuned from `start`.
 
-    `start` is the edited config once it is within the bounds and fits in memory.
+    `start` is the user's current config, after it was moved within their bounds and shrunk to fit
+    in memory. An edit to one optimizer setting takes all of them from it, and the batch size too.
     """
     then, tuned = best.users_settings or {}, best.candidate.settings()
     taken = {*edited, *(name for name in start if name in then and then[name] == tuned[name])}

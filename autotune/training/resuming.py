@@ -35,7 +35,8 @@ class Start:
     checkpoint: str | None = None  # None if the run starts from step 0
     findings: tuple[Finding, ...] = ()
     training_changes: tuple[object, ...] = ()  # the differences that affect the weights
-    scoring_digest: str | None = None  # of the config that trained the checkpoint, if that differs
+    # `scoring_digest` of the earlier config, or None if neither the config nor the records changed
+    scoring_digest: str | None = None
 
     def require_something_to_train(self, step: int | None, steps: int, folder: ModelFolder) -> None:
         """Raise InputError if no step is left to train, but this run's settings or data differ."""
@@ -64,7 +65,7 @@ def start_in(
     changes = differences(paths.with_resolved_paths(earlier, resolved), config)
     model_changes = [*filter(_changes_model, changes), *_class_changes(folder, inspection, schema)]
     if model_changes:
-        message = f"the checkpoint here belongs to another model, that of {recorded} ({_listed(model_changes)}). Name a new --model-dir"
+        message = f"the checkpoint here was trained with other model or optimizer settings, those of {recorded} ({_listed(model_changes)}). Name a new --model-dir"
         raise InputError.of(message, folder.path)
 
     training = folder.training()
@@ -82,7 +83,7 @@ def start_in(
 
 
 def train_digest(inspection: Inspection) -> str | None:
-    """Digest the training records. They are sorted by size, because renaming changes their order."""
+    """Digest the training record files in order of size, so that renaming them changes nothing."""
     files = inspection.train.files if inspection.train else ()
     return digest_files(sorted(files, key=lambda path: path.stat().st_size)) if files else None
 
@@ -143,7 +144,7 @@ def _changes_model(change: Difference) -> bool:
 
 
 def _changes_training(change: Difference, has_digests: bool) -> bool:
-    """Return whether a change affects the weights. Records with digests are not compared by path."""
+    """Return whether a change affects the weights. With digests to compare, input_path is ignored."""
     if change.path[:1] not in (("train_config",), TRAIN_READER) or change.path == NUM_STEPS:
         return False
     if has_digests and change.path[-1] == paths.INPUT_PATH[-1]:

@@ -83,7 +83,7 @@ def test_unnamed_subjects_are_not_counted_as_the_one_that_is_named(project, find
     write_records(project.train, [record({ex.CLASS_TEXT: [b"c%d" % n]}) for n in range(15)])
     *named, rest = findings()
     assert len(named) == 10
-    assert "'c10'" in rest.message and "other values are in 4 more records" in rest.message
+    assert "'c10'" in rest.message and "other values, in 4 more records" in rest.message
 
 
 def test_invalid_items_of_a_label_map_are_all_counted(project, findings):

@@ -201,6 +201,20 @@ def raised_in(file, error):
     return failure(f'  File "{file}", line 9, in call\n    run()\n{error}')
 
 
+CUT_OFF = SHUTDOWN.rpartition("\n")[0]
+
+
+@pytest.mark.parametrize("between", ["KeyboardInterrupt", START.splitlines()[0]])
+def test_an_ignored_exception_hides_no_later_error(between):
+    found = of_text(START, steps(200), CUT_OFF, between, "DataLossError: truncated record at 9")
+    assert found.cause == "bad_data"
+
+
+def test_a_traceback_says_nothing_about_the_next_runs_error():
+    earlier, error = raised_in("label_map_util.py", "ValueError: new to us"), "ParseError: 3:1 : x"
+    assert of_text(START, earlier, START, error).meaning == of_text(START, error).meaning
+
+
 NO_FIELD = 'ParseError: 172:3 : Message type "object_detection.protos.{}" has no field named "fine_tune_checkpoint_version".'
 
 

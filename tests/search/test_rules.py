@@ -30,7 +30,7 @@ def changes(run):
 
 def test_rules_apply_where_probes_tell_nothing(search):
     run = search()
-    assert run.result.status == "confirmed" and "Changed by rule" in run.result.verdict
+    assert run.result.status == "confirmed" and "contradicted itself" in run.result.verdict
     assert changes(run) == {
         "learning_rate": ("0.08", "0.014", "rule"),
         "warm-up steps": ("1000", "300", "rule"),

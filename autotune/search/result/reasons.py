@@ -76,7 +76,7 @@ def choice_of(board: Leaderboard, winner: Contender) -> Choice:
         if winner.length.steps != kept.steps:
             priors += [LENGTH] if priors else []
             reasons[LENGTH] = (
-                f"these steps fit in {ALLOWANCE:g} times your config's training time, which is the most that a candidate may take. Use --train-steps to set the length yourself"
+                f"a candidate may train for up to {ALLOWANCE:g} times as long as your config. This is that many steps, rounded down to one at which a checkpoint is saved. Use --train-steps to set the length yourself"
             )
         choice = Choice(changed.candidate, reasons, tuple(priors))
     failed = [t for t in winner.trials if t.measured.outcome.out_of_memory]

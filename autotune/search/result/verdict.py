@@ -22,7 +22,7 @@ def verdict(board: Leaderboard, winner: Contender, result: Result) -> str:
     sentences = [f"On {result.machine.description}, {_measured(board, winner, result)}."]
     for basis, heading in (
         (Basis.PRIOR, "Changed because of trainings on other data"),
-        (Basis.RULE, "Changed by rule"),
+        (Basis.RULE, "Changed because the config contradicted itself, its data or your options"),
     ):
         if settings := [change.setting for change in result.changes if change.basis is basis]:
             sentences.append(f"{heading}: {', '.join(settings)}.")
@@ -56,7 +56,7 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
     elif comparison.is_clear_loss:
         relation = "started more slowly than yours"
     interval = f"{gain.ap:+.3f}, 95% interval {gain.low:+.3f} to {gain.high:+.3f}"
-    return f"the tuned config {reached}. It {relation}, with {comparison} ({interval})"
+    return f"the tuned config {reached}. It {relation}: where they were last compared, it had {comparison} ({interval})"
 
 
 def _why_unresolved(board: Leaderboard, winner: Contender) -> str | None:
