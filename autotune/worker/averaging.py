@@ -10,7 +10,7 @@ from typing import Callable
 
 from .warm_model import State
 
-_FRACTION = 0.2
+_AVERAGED_FRACTION = 0.2
 _SAMPLES = 8
 
 
@@ -23,19 +23,19 @@ class WeightAverage:
         self._samples = 0
 
     def sample(self, step: int, last_step: int, weights: Callable[[], State]) -> None:
-        """Call this after each step. It reads the weights only at the steps that it samples."""
-        window = int(last_step * _FRACTION)
+        """Add the weights to the mean if this step is a sampled one. Call this after each step."""
+        window = int(last_step * _AVERAGED_FRACTION)
         is_sampled = last_step - step <= window and step % max(1, window // _SAMPLES) == 0
         if is_sampled or step == last_step:
             self._samples += 1
             self._add(weights(), 1 / self._samples)
 
     def include_earlier(self, mean: Callable[[], State], its_step: int, last_step: int) -> None:
-        """Mix in an earlier probe's mean, in proportion to the steps of the last fifth that it had.
+        """Mix in the mean of an earlier probe, weighted by its steps in the training's last fifth.
 
-        Without it, a short probe would replace a good average with that of a few steps.
+        That probe ended at `its_step`. Without its mean, a short probe would average too few steps.
         """
-        earlier_steps = its_step - last_step * (1 - _FRACTION)
+        earlier_steps = its_step - last_step * (1 - _AVERAGED_FRACTION)
         if earlier_steps > 0:
             self._add(mean(), earlier_steps / (earlier_steps + last_step - self._first_step))
 

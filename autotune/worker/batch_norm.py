@@ -8,7 +8,7 @@ import numpy as np
 
 from .warm_model import State, WarmModel
 
-_HUGE = 2.0**50  # so large that a batch's own statistics are negligible beside it
+_HUGE_VALUE = 2.0**50  # so large that a batch's own statistics are negligible beside it
 
 
 class Reestimator:
@@ -42,7 +42,7 @@ class Reestimator:
                 [*(values.get(i, weight) for i, weight in enumerate(weights)), *optimizer_state]
             )
 
-        def after(count: int, start: float) -> dict[int, State]:
+        def statistics_after(count: int, start: float) -> dict[int, State]:
             restore_with({index: np.full_like(weights[index], start) for index in statistics})
             for _ in range(count if statistics else 0):
                 step()
@@ -50,6 +50,7 @@ class Reestimator:
             return {index: moved[index] for index in statistics}
 
         if not self._decays.keys() >= set(statistics):
-            self._decays = {i: float(left.flat[0]) / _HUGE for i, left in after(1, _HUGE).items()}
-        lagging = after(steps, 0.0)
+            decayed = statistics_after(1, _HUGE_VALUE)
+            self._decays = {i: float(left.flat[0]) / _HUGE_VALUE for i, left in decayed.items()}
+        lagging = statistics_after(steps, 0.0)
         restore_with({i: value / (1.0 - self._decays[i] ** steps) for i, value in lagging.items()})

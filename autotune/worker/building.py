@@ -32,7 +32,7 @@ _CHECKPOINT = ("train_config", "fine_tune_checkpoint")
 
 
 class _Traced(BaseException):
-    """Stops a trace at its end. Otherwise tf.function traces again, because variables were created."""
+    """Raised at the end of a trace, or tf.function would trace again as variables were created."""
 
 
 class _Build:
@@ -44,11 +44,11 @@ class _Build:
         self._blocks = [
             block for key, name in _BLOCKS.items() for block in _walk(self._configs[key], [name])
         ]
-        self._refusals = 0
+        self._refusal_count = 0
 
     @contextlib.contextmanager
     def _part(self, *path: str | int, advice: Callable[[], list[str]] = list) -> Iterator[None]:
-        """Report an error in the `with` block, blaming `path` unless the traceback is more exact.
+        """Report an error in the `with` block at `path`, or at a deeper block in its traceback.
 
         `advice` is called after an error, and returns values that would work for the setting.
         """
@@ -56,9 +56,9 @@ class _Build:
             yield
         except (Exception, offline.WouldDownload) as error:
             traceback.print_exc()
-            self._refusals += 1
+            self._refusal_count += 1
             frames = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)]
-            maps = (names["feature_maps"] for names in frames if "feature_maps" in names)
+            maps = (local["feature_maps"] for local in frames if "feature_maps" in local)
             refused = messages.Refused(
                 path=max(self._blamed(frames), list(path), key=len),
                 error_type=type(error).__name__,
@@ -69,11 +69,11 @@ class _Build:
             self._emit(refused)
 
     def _blamed(self, frames: list[dict[str, Any]]) -> list[str | int]:
-        """Return the innermost config block among the local variables of the failing builder."""
-        for names in reversed(frames):
-            if names.get("self") is self:
+        """Return the path of the deepest config block among the failing builder's locals."""
+        for local in reversed(frames):
+            if local.get("self") is self:
                 break
-            local_ids = set(map(id, names.values()))
+            local_ids = set(map(id, local.values()))
             paths = [path for path, block in self._blocks if id(block) in local_ids]
             if paths:
                 return max(paths, key=len)
@@ -84,7 +84,7 @@ class _Build:
         self._build_evaluators()
         with self._part("train_config", "optimizer"):
             optimizer_builder.build(train_config.optimizer)
-        before = self._refusals
+        earlier_refusals = self._refusal_count
         for index, step in enumerate(train_config.data_augmentation_options):
             with self._part(*_AUGMENTATIONS, index):
                 preprocessor_builder.build(step)
@@ -92,12 +92,12 @@ class _Build:
             return
         with self._part("model"):
             model = model_builder.build(self._configs["model"], True, add_summaries=False)
-        if self._refusals == before:
+        if self._refusal_count == earlier_refusals:
             dataset = self._tested_dataset(model)
-        if self._refusals == before:
+        if self._refusal_count == earlier_refusals:
             with self._part("model"):
                 self._trace(model, dataset)
-        if self._refusals == before and train_config.fine_tune_checkpoint:
+        if self._refusal_count == earlier_refusals and train_config.fine_tune_checkpoint:
             other_types = functools.partial(self._types_that_load, model)
             with self._part(*_CHECKPOINT, advice=other_types):
                 self._restore(model, train_config.fine_tune_checkpoint_type)
@@ -127,9 +127,9 @@ class _Build:
         steps = self._configs["train_config"].data_augmentation_options
         with contextlib.suppress(Exception):
             return self._read_batches(model, len(steps))
-        before, dataset = self._refusals, None
+        earlier_refusals, dataset = self._refusal_count, None
         for count in range(len(steps) + 1):
-            if self._refusals == before:
+            if self._refusal_count == earlier_refusals:
                 path = (*_AUGMENTATIONS, count - 1) if count else ("train_input_reader",)
                 with self._part(*path):
                     dataset = self._read_batches(model, count)
@@ -175,7 +175,7 @@ class _Build:
             if runtime.is_tf1():
                 evaluate(*tf.compat.v1.data.make_initializable_iterator(dataset).get_next())
             runtime.without_autograph(
-                lambda on: tf.function(evaluate, autograph=on).get_concrete_function(
+                lambda autograph: tf.function(evaluate, autograph=autograph).get_concrete_function(
                     *dataset.element_spec
                 )
             )

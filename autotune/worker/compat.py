@@ -15,7 +15,7 @@ from typing import Any
 
 
 def choose_keras() -> None:
-    """Select Keras 2, as TensorFlow 2.16 on defaults to Keras 3. Call this before importing TensorFlow."""
+    """Select Keras 2 before TensorFlow is imported. TensorFlow 2.16+ defaults to Keras 3."""
     if importlib.util.find_spec("tf_keras") is not None:
         os.environ["TF_USE_LEGACY_KERAS"] = "1"
 
@@ -63,7 +63,7 @@ def _estimator_mode_keys(tf: Any) -> None:
 
 
 def _control_flow_ops(tf: Any) -> None:
-    """tf-slim's example decoder uses a private module that has since been split up."""
+    """Restore the private `control_flow_ops` names that tf-slim's example decoder uses."""
     ops = importlib.import_module("tensorflow.python.ops.control_flow_ops")
     for name in ("case", "cond", "Assert"):
         if not hasattr(ops, name):
@@ -71,7 +71,7 @@ def _control_flow_ops(tf: Any) -> None:
 
 
 def _keras_resnet() -> None:
-    """`resnet_v1` uses private helpers of Keras 2's ResNet, which tf-keras still has."""
+    """Give `resnet_v1` the private helpers of Keras 2's ResNet, which tf-keras still has."""
     if importlib.util.find_spec("tf_keras") is None:
         return
     applications: Any = importlib.import_module("keras.applications")

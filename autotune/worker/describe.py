@@ -53,7 +53,10 @@ def describe(_job: messages.Describe, emit: messages.Emit) -> messages.Done:
 
 
 def _feature_extractors() -> dict[str, dict[str, list[str]]]:
-    """List TF1's and TF2's feature extractors. `model_builder` defines one set; its source has both."""
+    """List TF1's and TF2's feature extractors.
+
+    `model_builder` defines only those of the running version, so its source is parsed for the rest.
+    """
     names: dict[str, set[str]] = collections.defaultdict(set)
     for node in ast.walk(ast.parse(inspect.getsource(model_builder))):
         if isinstance(node, ast.Assign) and isinstance(node.value, ast.Dict):

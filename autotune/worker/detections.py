@@ -5,8 +5,9 @@ crowd flag and box, and `found` holds the image, class, score and box. Boxes are
 and xmax, as fractions of the image. Classes count from 0, and images are numbered in the order of
 their records. `sizes` holds the height and width at which each image went to the model.
 
-If the task has masks or keypoints, `overlaps` holds how well they agree: for each image in turn, a
-flattened matrix of detections by true objects. `labelled` says which true objects have any.
+If the task has masks or keypoints, `overlaps` holds the mask IoUs or keypoint similarities: for
+each image in turn, a flattened matrix of detections by true objects. `labelled` says which true
+objects have a mask or a keypoint.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ import numpy as np
 
 Arrays = Dict[str, Any]
 
-_FOUND = ("classes", "scores", "boxes", "masks", "keypoints")
+_DETECTION_FIELDS = ("classes", "scores", "boxes", "masks", "keypoints")
 _MAX_MASK_SIDE = 192
 # COCO gives each keypoint of a person a sigma of its own, from 0.025 to 0.107.
 _KEYPOINT_SIGMA = 0.05
@@ -43,7 +44,7 @@ class Scene(NamedTuple):
 
 
 def prepared_for_scoring(configs: dict[str, Any]) -> tuple[Any, Any]:
-    """Return the eval config and reader, changed to give each image once, alone and in order."""
+    """Return the eval config and reader, set to read each image once, in order, at batch size 1."""
     import tensorflow as tf
 
     reader, eval_config = configs["eval_input_configs"][0], configs["eval_config"]
@@ -53,7 +54,7 @@ def prepared_for_scoring(configs: dict[str, Any]) -> tuple[Any, Any]:
     reader.num_parallel_map_calls = DECODED_AT_ONCE
     eval_config.batch_size, eval_config.retain_original_images = 1, False
 
-    # Over one epoch, weights only shuffle the records, except that a weight of 0 skips its files.
+    # Over one epoch, sampling weights only reorder the records, but a weight of 0 skips its files.
     paths, weights = reader.tf_record_input_reader.input_path, []
     if "sample_from_datasets_weights" in reader.DESCRIPTOR.fields_by_name:
         weights = list(reader.sample_from_datasets_weights)
@@ -79,7 +80,7 @@ def label_map_ids(reader: Any) -> list[int] | None:
 
 def outputs(detections: Arrays) -> Arrays:
     """Select the outputs of a model's `postprocess` that scoring needs."""
-    wanted = ("num_detections", *("detection_" + name for name in _FOUND))
+    wanted = ("num_detections", *("detection_" + name for name in _DETECTION_FIELDS))
     return {key: detections[key] for key in wanted if key in detections}
 
 
@@ -91,7 +92,7 @@ def write(path: str, images: Iterable[ImageDetections], class_ids: list[int] | N
 
 def write_scenes(path: str, scenes: Iterable[Scene], class_ids: list[int] | None = None) -> None:
     """Write the detections file. Only true objects of `class_ids`, which count from 1, are kept."""
-    truth, found, agreements, sizes = [np.zeros((0, 7))], [np.zeros((0, 7))], [], []
+    truth, found, overlaps, sizes = [np.zeros((0, 7))], [np.zeros((0, 7))], [], []
     for index, (true, detected, size) in enumerate(scenes):
         if class_ids is not None:
             known = np.isin(true["classes"] + 1, class_ids)
@@ -101,10 +102,10 @@ def write_scenes(path: str, scenes: Iterable[Scene], class_ids: list[int] | None
         found.append(_rows(index, detected["classes"], detected["scores"], detected["boxes"]))
         if "instance_masks" in true and "masks" in detected:
             masks = true["instance_masks"][:, : size[0], : size[1]]
-            agreements.append(mask_overlaps(detected["masks"], detected["boxes"], masks))
+            overlaps.append(mask_overlaps(detected["masks"], detected["boxes"], masks))
         elif "keypoints" in true and "keypoints" in detected:
             areas = np.prod((true["boxes"][:, 2:] - true["boxes"][:, :2]) * size, axis=1)
-            agreements.append(
+            overlaps.append(
                 keypoint_overlaps(detected["keypoints"] * size, true["keypoints"] * size, areas)
             )
     arrays: Arrays = {
@@ -113,9 +114,9 @@ def write_scenes(path: str, scenes: Iterable[Scene], class_ids: list[int] | None
         "images": len(truth) - 1,
         "sizes": np.reshape(sizes, (-1, 2)),
     }
-    if agreements:
-        arrays["overlaps"] = np.concatenate([matrix.ravel() for matrix, _ in agreements])
-        arrays["labelled"] = np.concatenate([labelled for _, labelled in agreements])
+    if overlaps:
+        arrays["overlaps"] = np.concatenate([matrix.ravel() for matrix, _ in overlaps])
+        arrays["labelled"] = np.concatenate([labelled for _, labelled in overlaps])
     with open(path, "wb") as file:
         np.savez(file, **arrays)
 
@@ -149,7 +150,9 @@ def found_in(found: Arrays) -> Arrays:
     # A region proposal network on its own predicts no classes.
     detected = {"classes": np.zeros(count)}
     detected.update(
-        (n, found["detection_" + n][0, :count]) for n in _FOUND if "detection_" + n in found
+        (n, found["detection_" + n][0, :count])
+        for n in _DETECTION_FIELDS
+        if "detection_" + n in found
     )
     return detected
 
@@ -172,16 +175,16 @@ def mask_overlaps(found: Any, boxes: Any, true: Any) -> tuple[Any, Any]:
         within = np.nan_to_num((centres - start) / np.maximum(end - start, 1e-9))
         cells.append(np.clip(within * length, 0, length - 1).astype(int))
         inside.append((within >= 0) & (within < 1))
-    each = np.arange(len(found))[:, None, None]
-    pasted = (found > 0.5)[each, cells[0][:, :, None], cells[1][:, None, :]]
+    mask_index = np.arange(len(found))[:, None, None]
+    pasted = (found > 0.5)[mask_index, cells[0][:, :, None], cells[1][:, None, :]]
     pasted &= inside[0][:, :, None] & inside[1][:, None, :]
 
     sampled = true[:, stride // 2 :: stride, stride // 2 :: stride] > 0.5
     pixels = sampled.shape[1] * sampled.shape[2]
     found, true = (masks.reshape(-1, pixels).astype(np.float32) for masks in (pasted, sampled))
-    shared = found @ true.T
-    either = found.sum(axis=1)[:, None] + true.sum(axis=1) - shared
-    return shared / np.maximum(either, 1), true.any(axis=1)
+    intersection = found @ true.T
+    union = found.sum(axis=1)[:, None] + true.sum(axis=1) - intersection
+    return intersection / np.maximum(union, 1), true.any(axis=1)
 
 
 def keypoint_overlaps(found: Any, true: Any, areas: Any) -> tuple[Any, Any]:

@@ -6,11 +6,12 @@ import math
 
 _OPENING_LOSSES = 3  # The largest of the first few losses is the run's starting loss.
 # Fine-tuning can start with so low a loss that one hard batch is many times higher.
-_LOWEST_START = 1.0  # A starting loss below this counts as this.
+_LOWEST_START = 1.0  # A lower starting loss is raised to this value.
 # A run whose first loss is seen only after many steps may have exploded by then.
 _LATE_STEP = 50
 _HIGHEST_LATE_START = 1e3  # So from _LATE_STEP on, a first loss is compared with at most this.
-# A model whose loss starts higher has no normalisation, and its loss swings between batches.
+# A model whose loss starts above _HIGHEST_LATE_START has no normalisation, and its loss swings
+# between batches, so its explosion factor is at least this.
 _UNNORMALISED_FACTOR = 1e6
 # At batch 4 on crowded photos, single batches of healthy runs reached 300 times the starting loss.
 # So the loss must stay high for several steps, unless it is far above the threshold.
@@ -41,8 +42,8 @@ class LossWatch:
             factor = max(factor, _UNNORMALISED_FACTOR)
         rise = loss / max(start, _LOWEST_START)
         self.high_in_a_row = self.high_in_a_row + 1 if rise > factor else 0
-        at_once = max(factor, _FAR_ABOVE_FACTOR * self._explosion_factor)
-        if self.high_in_a_row >= _HIGH_IN_A_ROW or rise > at_once:
+        immediate_factor = max(factor, _FAR_ABOVE_FACTOR * self._explosion_factor)
+        if self.high_in_a_row >= _HIGH_IN_A_ROW or rise > immediate_factor:
             before = f" from {start:.3g}" if self._opening else ""
             return f"the loss exploded{before} to {loss:.3g} at step {step}"
         if self.high_in_a_row:

@@ -25,9 +25,9 @@ def _is_plain(padding: str, options: dict[str, Any]) -> bool:
 
 
 def convolve(input: Any, filter: Any, strides: list[int], padding: str, **options: Any) -> Any:
-    """Compute a 1x1 convolution as a matrix product, and one of a single image as a 3-D one.
+    """Run a 1x1 convolution as a matrix product, and a batch of one image as a 3-D convolution.
 
-    oneDNN's 2-D convolution of a single image is over 100 times slower than that of two.
+    oneDNN's 2-D convolution of a single image is over 100 times slower than that of two images.
     """
     shape, (height, width, channels, filters) = input.shape.as_list(), filter.shape.as_list()
     if _is_plain(padding, options) and shape[-1] == channels:
@@ -42,7 +42,10 @@ def convolve(input: Any, filter: Any, strides: list[int], padding: str, **option
 def convolve_depthwise(
     input: Any, filter: Any, strides: list[int], padding: str, **options: Any
 ) -> Any:
-    """Convolve, but first pad a feature map no larger than the kernel, or oneDNN's gradient is slow."""
+    """Run a depthwise convolution.
+
+    A feature map no larger than the kernel is padded explicitly, or oneDNN's gradient is slow.
+    """
     side, width = input.shape.as_list()[1:3]
     kernel, kernel_width = filter.shape.as_list()[:2]
     is_tiny = side and side == width and side <= kernel == kernel_width

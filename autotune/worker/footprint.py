@@ -1,4 +1,4 @@
-"""Measure the tensors of a training step or an evaluation, as TensorFlow's allocator counts them."""
+"""Measure the tensor memory of a training step or an evaluation, using TensorFlow's allocator."""
 
 from __future__ import annotations
 
@@ -35,12 +35,12 @@ def weigh(job: messages.Weigh, emit: messages.Emit) -> messages.Done:
     peak = _peak_bytes()
     emit(messages.Trained(None))
 
-    state = [np.asarray(array).nbytes for array in model.state()]
+    sizes = [np.asarray(array).nbytes for array in model.state()]
     if idle is not None:  # on a CPU, `idle` includes the reader's images, which must not count
-        peak += sum(state) + sum(np.asarray(part).nbytes for part in tf.nest.flatten(batch)) - idle
-    weights = sum(state[: len(model.weight_names)])
-    averages = weights if averaged else 0  # a real training keeps these, and a probe does not
-    emit(messages.Weighed(peak + averages, sum(state) + averages, weights, model.graph_operations))
+        peak += sum(sizes) + sum(np.asarray(part).nbytes for part in tf.nest.flatten(batch)) - idle
+    weights = sum(sizes[: len(model.weight_names)])
+    averages = weights if averaged else 0  # a training has moving averages; a probe does not
+    emit(messages.Weighed(peak + averages, sum(sizes) + averages, weights, model.graph_operations))
     return messages.Done()
 
 

@@ -17,8 +17,8 @@ Detect = Callable[[Any], Arrays]
 def scenes(
     records: Any, detect: Detect, report_seconds: Callable[[float], None]
 ) -> Iterator[detections.Scene]:
-    """Yield the true and detected objects of each of `inference.Records`, and report `detect`'s time."""
-    # `legacy/eval.py` counts every object, and TF2's evaluation no more than the reader's limit.
+    """Yield the true and detected objects of each record, and report `detect`'s time for each."""
+    # `legacy/eval.py` counts every object, but TF2's evaluation stops at max_number_of_boxes.
     max_boxes = None if runtime.is_tf1() else records.reader.max_number_of_boxes
     for record in records:
         image = record["image"]

@@ -15,11 +15,11 @@ from .batch_norm import Reestimator
 from .divergence import LossWatch
 from .warm_model import State, WarmModel, compacted, model_key
 
-_BATCH_NORM_IMAGES = 64  # this many give the batch-norm statistics of the averaged weights
+_BATCH_NORM_IMAGES = 64  # images used to re-estimate batch norm for the averaged weights
 _INPUT_SECONDS = 0.6  # the shortest time for which the input pipeline is timed
 _INPUT_BATCHES = 3  # the fewest batches over which it is timed
 _TIMED_RUNS = 9
-_FED = ("learning_rate", "epsilon")  # optimizer fields that can change without a new graph
+_FED_FIELDS = ("learning_rate", "epsilon")  # optimizer fields that can change without a new graph
 
 
 class Prober:
@@ -68,9 +68,9 @@ class Prober:
     def _prepare(
         self, configs: dict[str, Any], job: messages.Probe, emit: messages.Emit
     ) -> tuple[WarmModel, Reestimator]:
-        """Return the model, set to the job's input. The first job builds it and keeps its first state."""
+        """Return the model, switched to the job's input. The first job builds the model."""
         # In TF1 `decay` is the discount of RMSProp's average, which is part of the graph.
-        key = model_key(configs, _FED if runtime.is_tf1() else (*_FED, "decay"))
+        key = model_key(configs, _FED_FIELDS if runtime.is_tf1() else (*_FED_FIELDS, "decay"))
         if self._built is None:
             # The seed also orders the data, and a resumed training must not see its first batches again.
             warm = self._model_class(configs, job.seed + job.first_step, job.worst_case)
@@ -92,26 +92,26 @@ class Prober:
 def _train(
     warm: WarmModel, job: messages.Probe, emit: messages.Emit
 ) -> tuple[int, str | None, WeightAverage]:
-    """Run the steps. Return the last one, how the loss diverged if it did, and averaged weights."""
+    """Train, and return the last step, a description of any divergence, and the weight average."""
     watch = LossWatch(job.explosion_factor, job.first_step)
     average = WeightAverage(job.first_step)
     step, last_step, spent_seconds = job.first_step, job.until_step, 0.0
     while step < last_step:
-        started, taken = time.monotonic(), step - job.first_step
+        started, steps_taken = time.monotonic(), step - job.first_step
         batch = warm.next_batch()
         input_seconds = time.monotonic() - started
-        learning_rate = job.learning_rates[min(taken, len(job.learning_rates) - 1)]
+        learning_rate = job.learning_rates[min(steps_taken, len(job.learning_rates) - 1)]
         loss = warm.step(batch, learning_rate, job.epsilon)
         step, seconds = step + 1, time.monotonic() - started
         emit(messages.Step(step, loss, seconds, input_seconds))
         divergence = watch.divergence(step, loss)
         if divergence:
             return step, divergence, average
-        if taken:
+        if steps_taken:
             spent_seconds += seconds
             seconds_left = min(job.max_train_seconds - spent_seconds, job.stop_at - time.time())
-            affordable = max(0, seconds_left) * taken / spent_seconds
-            last_step = int(min(job.until_step, step + affordable))
+            affordable_steps = max(0, seconds_left) * steps_taken / spent_seconds
+            last_step = int(min(job.until_step, step + affordable_steps))
         else:
             runtime.reset_gpu_peak()  # in the first step, cuDNN's autotuning borrows any free memory
         if job.detections_path:
@@ -120,7 +120,7 @@ def _train(
 
 
 def _include_earlier(average: WeightAverage, warm: WarmModel, prefix: str, step: int) -> None:
-    """Mix in the averaged weights of a checkpoint named `step-N`. This overwrites the model's."""
+    """Mix a `step-N` checkpoint's weights into `average`. This overwrites the model's weights."""
 
     def saved_weights() -> State:
         warm.load(prefix)

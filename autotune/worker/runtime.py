@@ -62,7 +62,7 @@ def start() -> int:
 
 
 def check_gpus(_job: messages.CheckGpus, _emit: messages.Emit) -> messages.Done:
-    """Run a convolution, which needs cuDNN, and a product, which needs TensorFlow's own kernels."""
+    """Run a convolution, which needs cuDNN, and a multiplication, which needs CUDA kernels."""
     gpus = tf.config.experimental.get_visible_devices("GPU")
     if not gpus and not tf.test.is_built_with_cuda():
         print(messages.CPU_ONLY_BUILD, flush=True)
@@ -102,12 +102,12 @@ def without_autograph(trace: Callable[[bool], _T]) -> _T:
     try:
         result: _T = tf.autograph.experimental.do_not_convert(lambda: trace(False))()
         return result
-    except TypeError:  # OperatorNotAllowedInGraphError is one
+    except TypeError:  # OperatorNotAllowedInGraphError is a TypeError
         return trace(True)
 
 
 def without_autotuner(dataset: Any) -> Any:
-    """Return the dataset with tf.data's autotuner off, as closing an iterator waited 43 s for that.
+    """Return the dataset with tf.data's autotuner off. With it on, closing an iterator took 43 s.
 
     The Object Detection API sets every buffer and thread count itself, so nothing is lost.
     """

@@ -16,7 +16,7 @@ class Refusal(Exception):
 
 
 def step_of(prefix: str) -> int | None:
-    """Return a checkpoint's step, or None for an exported one. Raises Refusal if it is damaged."""
+    """Return a checkpoint's step, or None if it stores none. Raises Refusal if it is damaged."""
     try:
         reader = tf.train.load_checkpoint(prefix)
         for name in reader.get_variable_to_shape_map():
@@ -31,7 +31,7 @@ def step_of(prefix: str) -> int | None:
 
 
 def resumed_step(job: messages.Train) -> int:
-    """Return the step that the job resumes from, and make the file `checkpoint` name it.
+    """Return the step that the job resumes from, and point the `checkpoint` file at that step.
 
     That file is stale in a moved TF1 folder, or after a checkpoint is deleted. The training loop
     would then start from step 0 and overwrite the other checkpoints.
@@ -48,8 +48,10 @@ def resumed_step(job: messages.Train) -> int:
     state = tf.train.get_checkpoint_state(job.model_dir)
     if state is None or state.model_checkpoint_path != latest:
         listed = state.all_model_checkpoint_paths if state else []
-        here = [os.path.join(job.model_dir, os.path.basename(prefix)) for prefix in listed]
-        others = [path for path in here if path != latest and os.path.exists(path + ".index")]
+        in_model_dir = [os.path.join(job.model_dir, os.path.basename(prefix)) for prefix in listed]
+        others = [
+            path for path in in_model_dir if path != latest and os.path.exists(path + ".index")
+        ]
         tf.compat.v1.train.update_checkpoint_state(job.model_dir, latest, [*others, latest])
     return step
 

@@ -85,7 +85,7 @@ def _build(job: messages.Build, emit: messages.Emit) -> messages.Done:
 
 
 def _read_jobs(jobs: BinaryIO, inbox: queue.Queue[messages.Job]) -> None:
-    """Queue the jobs, and exit when the pipe closes, which it does even after kill -9 of the driver."""
+    """Queue the jobs, and exit when the pipe closes, as it does even if the driver gets SIGKILL."""
     for line in jobs:
         inbox.put(messages.decode(line))
     os._exit(0)

@@ -12,17 +12,17 @@ from . import messages
 from .detections import ImageDetections
 
 Batch = Any
-State = Any  # an array for each weight, then the optimizer's, and last the step count
+State = Any  # a list of arrays: the weights, then the optimizer's variables, then the step count
 
 
 class WarmModel(abc.ABC):
     """A model with its optimizer and training step, built once and used for many candidates."""
 
-    restored_variables: int | None  # how many the fine-tuning checkpoint set, if there is one
+    restored_variables: int | None  # the number set by the fine-tuning checkpoint; None without one
     inherited_steps = 0  # the step count that the fine-tuning checkpoint brings with it
     graph_operations: int | None = None  # the number of ops in a TF2 training step's graph
     weight_names: list[str]
-    _detector: Any = None  # the version's Detector, which the first call of `detect` builds
+    _detector: Any = None  # tf1's or tf2's Detector, which the first call of `detect` builds
 
     @abc.abstractmethod
     def select_input(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
@@ -56,7 +56,7 @@ class WarmModel(abc.ABC):
     def save(self, prefix: str, resumable: bool) -> None:
         """Write a checkpoint in the Object Detection API's format.
 
-        Probes keep no moving averages, so any that the config asks for are set to the weights.
+        Probes keep no moving averages. If the config uses them, the weights are saved as averages.
         Unless the checkpoint must be `resumable`, the optimizer's state may be left out.
         """
 

@@ -1,4 +1,4 @@
-"""Makes a short run read the records that need the most memory, so that its peak is the real one."""
+"""Makes a short run read the records that need the most memory, so it peaks as a full run would."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ def mixed_in(worst: messages.WorstCase | None) -> Iterator[None]:
         usual = read_dataset(*args, **kwargs)
         if worst is None:
             return usual
-        turns = ([0] * worst.spacing + [1]) * worst.records
-        choices = tf.data.Dataset.from_tensor_slices(tf.constant(turns, tf.int64))
+        source_indices = ([0] * worst.spacing + [1]) * worst.records
+        choices = tf.data.Dataset.from_tensor_slices(tf.constant(source_indices, tf.int64))
         only_usual = tf.data.Dataset.from_tensors(tf.constant(0, tf.int64)).repeat()
         sources = [usual.repeat(), tf.data.TFRecordDataset(worst.path).repeat()]
         mixed = tf.data.experimental.choose_from_datasets(sources, choices.concatenate(only_usual))

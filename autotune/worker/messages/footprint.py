@@ -9,8 +9,9 @@ from .wire import Event, Job
 
 @dataclass(frozen=True)
 class Weigh(Job):
-    """Run a few training steps, or evaluate one in `evaluate_every` validation images if it is set.
+    """Measure the tensor memory of a few training steps, or of an evaluation.
 
+    If `evaluate_every` is N > 0, the job evaluates every Nth validation image and does not train.
     The job needs a new worker. A worker without a GPU must be started with `POOLED_CPU`.
     """
 

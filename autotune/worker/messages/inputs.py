@@ -37,7 +37,7 @@ class Refused(Event):
     error_type: str
     message: str
     choices: list[str]  # values that would work for the setting, if any are known
-    feature_maps: int | None  # how many the feature extractor gave, if the traceback shows that
+    feature_maps: int | None  # the feature extractor's number of maps, if the traceback shows it
 
 
 @dataclass(frozen=True)

@@ -26,14 +26,14 @@ class Train(Job):
 
     It ends early after `max_train_seconds` from the first step, or at `stop_at`.
 
-    With an `exchange_dir`, the fields after that one apply too. The job then reports each checkpoint,
-    and saves and stops once STOP_FILE is in that folder. It scores the validation set every
+    With an `exchange_dir`, the job reports each checkpoint, saves every `save_every_seconds`,
+    and saves and stops once STOP_FILE is in that folder. It also scores the validation set every
     `score_every` steps: never for 0, and as often as time allows for None.
     """
 
     config_path: str
     model_dir: str
-    steps: int  # the step to end at, which counts any steps that are resumed
+    steps: int  # the step to end at, counted from step 0 even if the training resumes
     max_steps_per_call: int  # the upper bound on `train_loop`'s `num_steps_per_iteration`
     explosion_factor: float  # a loss of this many times the starting loss counts as divergence
     max_train_seconds: float = math.inf

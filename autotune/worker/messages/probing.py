@@ -18,7 +18,7 @@ class Probe(Job):
     config_path: str
     seed: int
     learning_rates: list[float]  # one for each step. The last also holds for any later steps
-    epsilon: float | None  # the optimizer's, if it has one
+    epsilon: float | None  # the optimizer's epsilon, or None if it has none
     until_step: int
     explosion_factor: float  # a loss of this many times the starting loss counts as divergence
     max_train_seconds: float = math.inf
@@ -29,7 +29,7 @@ class Probe(Job):
     save_to: str | None = None  # a folder, which becomes a model folder that `train_loop` resumes
     final_step: int | None = None  # the last step of the config's whole training
     detections_path: str | None = None  # without this, the model is neither scored nor saved
-    validation_images: int = 0  # the most that are scored
+    validation_images: int = 0  # the maximum number of images to score
     worst_case: WorstCase | None = None
     times_input: bool = False  # whether to time the input pipeline alone after the last step
 
@@ -45,7 +45,7 @@ class Ready(Event):
 class Built(Event):
     """The model is built, and has not yet run a training step."""
 
-    restored_variables: int | None  # how many the fine-tuning checkpoint set, if there is one
+    restored_variables: int | None  # the number set by the fine-tuning checkpoint; None without one
     weight_bytes: int | None = None
     inherited_steps: int | None = None  # the step count restored from the fine-tuning checkpoint
     graph_operations: int | None = None  # the number of ops in a TF2 training step's graph

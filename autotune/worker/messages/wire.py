@@ -27,7 +27,7 @@ class WorstCase:
 
     path: str
     records: int  # how many the file holds
-    spacing: int  # how many ordinary records are read before each of them
+    spacing: int  # how many ordinary records are read before each worst-case record
 
 
 def encode(message: Job | Event) -> bytes:

@@ -9,14 +9,17 @@ from unittest import mock
 
 from object_detection.utils import variables_helper
 
-# A checkpoint of a shallower backbone holds half of the variables, and is still useful. One of
-# another model or width matches a few variables by chance.
+# A checkpoint of a shallower backbone holds half of the variables, and is still useful. A
+# checkpoint of another model or width matches a few variables by chance.
 _MIN_SHARE = 0.25
 
 
 @contextlib.contextmanager
 def counted() -> Iterator[SimpleNamespace]:
-    """Yield an object whose `variables` counts those loaded in this block. Too few raise ValueError."""
+    """Count the variables that this block finds in a checkpoint, as the yielded `.variables`.
+
+    The lookup raises ValueError if the checkpoint has too few of the model's weights.
+    """
     available_in = variables_helper.get_variables_available_in_checkpoint
     restored = SimpleNamespace(variables=None)
 

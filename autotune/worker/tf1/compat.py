@@ -29,7 +29,7 @@ def supply_missing() -> None:
 
 
 def _legacy_layers() -> None:
-    """`tf.layers` looks for its classes where tf-keras no longer keeps them."""
+    """Alias tf-keras's legacy layers at the old module path, where `tf.layers` looks for them."""
     name = "tf_keras.legacy_tf_layers"
     if importlib.util.find_spec("tf_keras") and not importlib.util.find_spec(name):
         sys.modules[name] = importlib.import_module("tf_keras.src.legacy_tf_layers")

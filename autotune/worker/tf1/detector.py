@@ -40,7 +40,7 @@ class Detector:
         yield from sessions.one_epoch(self._session, self._images, self._outputs)
 
     def detect(self, image: Any, true_shape: Any) -> Any:
-        """Run the loaded weights on an image that is fed in place of the input's next one."""
+        """Run the loaded weights on the given image, bypassing the input pipeline."""
         features = self._outputs.features
         fed = {features["image"]: image, features["true_image_shape"]: true_shape}
         return self._session.run(self._outputs.found, fed)

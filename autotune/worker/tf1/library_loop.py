@@ -97,8 +97,8 @@ def train(job: messages.Train, emit: messages.Emit) -> messages.Done:
         watched = mock.patch.object(_learning, "train", _Loop(job, watch, supervisor).run)
         # The script would overwrite a pipeline.config in the folder, which may be the user's own.
         no_copy = mock.patch.object(script.tf.gfile, "Copy")
-        worst = worst_case.mixed_in(job.worst_case)
-        with watched, no_copy, worst, checkpoints.counted(), contextlib.suppress(_Stop):
+        with_worst_case = worst_case.mixed_in(job.worst_case)
+        with watched, no_copy, with_worst_case, checkpoints.counted(), contextlib.suppress(_Stop):
             script.main(None)
         emit(messages.Trained(runtime.gpu_peak_bytes()))
         if not watch.finished:
@@ -118,8 +118,8 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
     reader.num_epochs, reader.sample_1_of_n_examples = 1, job.every
     rewriter = configs.get("graph_rewriter_config")
     prefix = job.checkpoint or tf.train.latest_checkpoint(job.model_dir)
-    chosen = mock.patch.object(tf.train, "latest_checkpoint", return_value=prefix)
-    with tempfile.TemporaryDirectory() as summaries, chosen:
+    use_checkpoint = mock.patch.object(tf.train, "latest_checkpoint", return_value=prefix)
+    with tempfile.TemporaryDirectory() as summaries, use_checkpoint:
         metrics = evaluator.evaluate(
             lambda: next_record(reader),
             functools.partial(model_builder.build, configs["model"], is_training=False),

@@ -37,10 +37,10 @@ class Model(WarmModel):
 
         train_config, rewriter = configs["train_config"], configs.get("graph_rewriter_config")
         train_config.sync_replicas = False
-        fed = mock.patch.object(trainer, "create_input_queue", self._placeholders)
-        tunable = mock.patch.object(optimizer_builder, "build", self._optimizer)
-        kept = mock.patch.object(trainer.slim.learning, "train", self._keep_operations)
-        with fed, tunable, kept, checkpoints.counted() as restored:
+        fed_input = mock.patch.object(trainer, "create_input_queue", self._placeholders)
+        fed_optimizer = mock.patch.object(optimizer_builder, "build", self._optimizer)
+        no_loop = mock.patch.object(trainer.slim.learning, "train", self._keep_operations)
+        with fed_input, fed_optimizer, no_loop, checkpoints.counted() as restored:
             trainer.train(
                 create_tensor_dict_fn=None,
                 create_model_fn=functools.partial(model_builder.build, configs["model"], True),
@@ -63,11 +63,11 @@ class Model(WarmModel):
             self._load_checkpoint(self._session)
 
     def _placeholders(self, *_settings: Any) -> Any:
-        """Replace the input queue with placeholders, of open size because augmentations vary it."""
+        """Replace the input queue with placeholders. Augmentations vary their sizes."""
         assert self._reader is not None
         tf.set_random_seed(self._seed)
 
-        def like(key: str, tensor: Any) -> Any:
+        def placeholder_like(key: str, tensor: Any) -> Any:
             shape = tensor.shape.as_list()
             if key == "image":
                 shape[1:3] = None, None
@@ -76,7 +76,7 @@ class Model(WarmModel):
             return tf.placeholder(tensor.dtype, shape)
 
         self._batch = [
-            {key: like(key, tensor) for key, tensor in image.items()}
+            {key: placeholder_like(key, tensor) for key, tensor in image.items()}
             for image in self._reader.tensors
         ]
         return types.SimpleNamespace(dequeue=lambda: self._batch)

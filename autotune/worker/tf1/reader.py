@@ -22,7 +22,7 @@ def next_record(reader_config: Any) -> Any:
 
 
 class Reader:
-    """Produces training batches. Given `worst`, it lets its queues fill once, to reach peak memory."""
+    """Produces training batches. With worst-case records, it fills its queues for peak memory."""
 
     def __init__(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
         train_config = configs["train_config"]

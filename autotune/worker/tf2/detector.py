@@ -34,9 +34,9 @@ class Detector:
         )
         self._images: Iterable[Any] = runtime.without_autotuner(dataset.take(max_images))
         features, labels = dataset.element_spec
-        large = [features["image"], labels.get("groundtruth_instance_masks")]
-        values = [spec.shape[1:].num_elements() for spec in large if spec is not None]
-        if all(values) and 4 * sum(values) * max_images <= _MAX_CACHED_BYTES:
+        large_specs = [features["image"], labels.get("groundtruth_instance_masks")]
+        sizes = [spec.shape[1:].num_elements() for spec in large_specs if spec is not None]
+        if all(sizes) and 4 * sum(sizes) * max_images <= _MAX_CACHED_BYTES:
             self._images = list(self._images)
 
     def __iter__(self) -> Iterator[detections.ImageDetections]:
@@ -50,7 +50,9 @@ class Detector:
             # Without padding, a resizer that keeps the aspect ratio gives images of many shapes.
             shape = image.shape if self._traced is None else [1, None, None, image.shape[-1]]
             specs = tf.TensorSpec(shape), tf.TensorSpec.from_tensor(true_shape)
-            self._traced = runtime.without_autograph(lambda on: self._trace(specs, on))
+            self._traced = runtime.without_autograph(
+                lambda autograph: self._trace(specs, autograph)
+            )
         return arrays(self._traced(image, true_shape))
 
     def _trace(self, specs: tuple[Any, Any], autograph: bool) -> Any:

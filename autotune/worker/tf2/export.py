@@ -20,7 +20,7 @@ from .inference import Checkpoint, Records
 
 
 def export(job: messages.Export, loaded: Checkpoint) -> dict[str, Any]:
-    """Write a SavedModel or TFLite file to `job.path`. Return its input's and outputs' descriptions."""
+    """Write a SavedModel or TFLite file to `job.path`, and describe its input and outputs."""
     pipeline = config_util.create_pipeline_proto_from_configs(runtime.read_configs(job.config_path))
     # The exporters ignore a checkpoint's moving averages. If the config uses those, `loaded.model`
     # has them as its weights, so the exporters are given a new checkpoint of that model.
@@ -71,7 +71,7 @@ def _save_for_tflite(
     def serve(image: Any) -> Any:
         return detect((tf.cast(image, tf.float32) - mean) / std if takes_raw_pixels else image)
 
-    # For int8, the converter itself changes the type of the input, so that every op is an integer one.
+    # For int8, the converter itself changes the input's type, so that every op runs on integers.
     dtype = "float32" if job.quantize == "int8" else job.input_type
     signature = serve.get_concrete_function(tf.TensorSpec(shape, dtype, "input"))
     tf.saved_model.save(module, folder, signatures=signature)

@@ -69,7 +69,7 @@ class SavedModel:
     """An exported SavedModel. `detect` counts classes from 0, as a checkpoint does."""
 
     def __init__(self, path: str) -> None:
-        self._loaded = tf.saved_model.load(path)  # The variables live only as long as this does.
+        self._loaded = tf.saved_model.load(path)  # kept, or its variables would be freed
         self._serve = self._loaded.signatures["serving_default"]
 
     def detect(self, pixels: Any) -> Arrays:

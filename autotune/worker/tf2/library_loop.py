@@ -31,7 +31,7 @@ _stopped: list[_Stop] = []
 
 
 def _steps_per_call(steps: int, at_most: int) -> int:
-    """Return the largest divisor of `steps` up to `at_most`. `train_loop` overshoots with others."""
+    """Return the largest divisor of `steps` up to `at_most`, so `train_loop` cannot overshoot."""
     return next(size for size in range(at_most, 0, -1) if steps % size == 0)
 
 
@@ -53,14 +53,14 @@ class _Observer:
         self._write_scalar = _LOOPS_TF.summary.scalar
         self._record_if = _LOOPS_TF.summary.record_if
         self._create_manager = _LOOPS_TF.train.CheckpointManager
-        self._names: set[str] = set()
+        self._scalar_names: set[str] = set()
         self._step_count: Any = None
         self.save: Callable[[], str] = str  # `create_manager` replaces this placeholder
 
     def create_manager(self, checkpoint: Any, *args: Any, **kwargs: Any) -> Any:
         manager = self._create_manager(checkpoint, *args, **kwargs)
         self.save, self._step_count = manager.save, checkpoint.step
-        if self._supervisor:  # the loop's own first checkpoint would have no weights
+        if self._supervisor:  # Disable the loop's saves: its first checkpoint has no weights.
             manager.save = lambda: None
         return manager
 
@@ -76,14 +76,14 @@ class _Observer:
     def write_scalar(self, name: str, value: Any, step: Any = None, **kwargs: Any) -> Any:
         if not tf.executing_eagerly():
             return self._write_scalar(name, value, step=step, **kwargs)
-        # Evaluating the loop's own condition for each scalar would add milliseconds to a step.
+        # Evaluating the `record_if` condition for each scalar would add milliseconds to a step.
         if int(self._step_count.numpy()) % self._summary_every == self._first_summary:
             self._write_scalar(name, value, step=step, **kwargs)
         if name == "Loss/total_loss":
             self._see(next(self._steps), float(value))
-        elif name == "steps_per_sec" and name in self._names:  # a whole call has gone by
+        elif name == "steps_per_sec" and name in self._scalar_names:  # a whole call has run by now
             self._watch.require_a_loss()
-        self._names.add(name)
+        self._scalar_names.add(name)
         return None
 
     def _see(self, step: int, loss: float) -> None:
@@ -108,8 +108,8 @@ def train(job: messages.Train, emit: messages.Emit) -> messages.Done:
     scalars = mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar)
     manager = mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager)
     summaries = mock.patch.object(_LOOPS_TF.summary, "record_if", observer.record_if)
-    worst = worst_case.mixed_in(job.worst_case)
-    with tf.distribute.MirroredStrategy().scope(), scalars, manager, summaries, worst:
+    with_worst_case = worst_case.mixed_in(job.worst_case)
+    with tf.distribute.MirroredStrategy().scope(), scalars, manager, summaries, with_worst_case:
         with contextlib.suppress(_Stop):
             model_lib_v2.train_loop(
                 pipeline_config_path=job.config_path,
@@ -139,10 +139,10 @@ def _optimizer_for_evaluation(*args: Any, **kwargs: Any) -> Any:
 @contextlib.contextmanager
 def _raising_failed_steps() -> Iterator[None]:
     """Raise an evaluation step's error, which the loop would mistake for the end of the data."""
-    kind, errors = type(tf.distribute.get_strategy()), []
-    run = kind.run
+    strategy_class, errors = type(tf.distribute.get_strategy()), []
+    run = strategy_class.run
 
-    def noted(*args: Any, **kwargs: Any) -> Any:
+    def run_and_keep_error(*args: Any, **kwargs: Any) -> Any:
         try:
             return run(*args, **kwargs)
         except Exception as error:
@@ -150,7 +150,7 @@ def _raising_failed_steps() -> Iterator[None]:
             raise
 
     try:
-        with mock.patch.object(kind, "run", noted):
+        with mock.patch.object(strategy_class, "run", run_and_keep_error):
             yield
     finally:
         if errors:
@@ -171,13 +171,15 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
     coco = "" if runtime.COCO_METRICS in asked else f"metrics_set: '{runtime.COCO_METRICS}'"
     batch = "batch_size: 1" if job.one_at_a_time else ""
     once = mock.patch.object(model_lib_v2, "eager_eval_loop", evaluate_and_stop)
-    quick = mock.patch.object(
+    no_autotuner = mock.patch.object(
         inputs, "eval_input", lambda **kwargs: runtime.without_autotuner(eval_input(**kwargs))
     )
     prefix = job.checkpoint or tf.train.latest_checkpoint(job.model_dir)
-    chosen = mock.patch.object(model_lib_v2.tf.train, "checkpoints_iterator", return_value=[prefix])
+    use_checkpoint = mock.patch.object(
+        model_lib_v2.tf.train, "checkpoints_iterator", return_value=[prefix]
+    )
     averages = mock.patch.object(optimizer_builder, "build", _optimizer_for_evaluation)
-    with once, quick, chosen, averages, contextlib.suppress(_Stop):
+    with once, no_autotuner, use_checkpoint, averages, contextlib.suppress(_Stop):
         model_lib_v2.eval_continuously(
             pipeline_config_path=job.config_path,
             # Figures for each class need a patched pycocotools, and are not shown.

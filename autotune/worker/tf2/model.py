@@ -52,7 +52,7 @@ class Model(WarmModel):
         self.weight_names = [variable.name for variable in self._weights]
         self._variables = [*self._weights, *self._optimizer.variables(), self._step_count]
         self._traced_step = runtime.without_autograph(
-            lambda on: self._trace(self._batches.element_spec, on)
+            lambda autograph: self._trace(self._batches.element_spec, autograph)
         )
         # A "full" fine-tuning checkpoint overwrites the step count once the model refers to it.
         self.inherited_steps = int(self._step_count.numpy())
@@ -95,10 +95,10 @@ class Model(WarmModel):
         config = type(self._configs["train_config"].optimizer)()
         config.CopyFrom(self._configs["train_config"].optimizer)
         if config.HasField("rms_prop_optimizer"):
-            config.rms_prop_optimizer.decay = 0.0  # a job's learning rates already include it
+            config.rms_prop_optimizer.decay = 0.0  # a job's learning rates include this decay
         optimizer, _ = optimizer_builder.build(config, global_step=self._step_count)
         self._averager = optimizer if config.use_moving_average else None
-        if self._averager:  # Averages never feed back into training, so only checkpoints have them.
+        if self._averager:  # Averages do not affect training, so only `save` sets them.
             optimizer = optimizer._optimizer
             self._averager.shadow_copy(self._model)
         optimizer._hyper["learning_rate"] = self._learning_rate

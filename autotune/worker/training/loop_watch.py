@@ -19,9 +19,9 @@ class LoopWatch:
         self.first_step = first_step
         self.finished = first_step >= job.steps
         self.divergence: str | None = None
-        self.start_seconds = 0.0  # until the first call of the loop's step function has ended
+        self.start_seconds = 0.0  # the time until the step function's first call has ended
         self.call_seconds = 0.0  # the duration of the latest call after the first
-        self.step_seconds = 0.0  # the mean for one step since then. A call may run several steps
+        self.step_seconds = 0.0  # the mean step time after the first call (of one or more steps)
         self._job = job
         self._emit = emit
         self._losses = LossWatch(job.explosion_factor, first_step=first_step)

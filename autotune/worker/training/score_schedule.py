@@ -4,8 +4,8 @@ from __future__ import annotations
 
 _TIME_SHARE = 0.1
 _MAX_SCORES = 20
-# These estimate the first score's time, with a margin; later ones are measured. Tracing inference
-# took about half of the training's start-up, and a forward pass about a third of a training step.
+# These shares estimate the time of the first scoring, with a margin; later scorings are measured.
+# Tracing inference took about half of the start-up, and a forward pass about a third of a step.
 _SETUP_SHARE_OF_START = 0.6
 _BATCH_SHARE_OF_STEP = 0.5
 
@@ -29,22 +29,22 @@ class ScoreSchedule:
 
     def is_due(self, step: int, start_seconds: float, step_seconds: float) -> bool:
         """Return whether to score this step, given the training's start-up and mean step times."""
-        before, self._seen_step = self._seen_step, step
+        previous_step, self._seen_step = self._seen_step, step
         if self._every == 0 or step >= self._last_step:  # the driver scores the last step itself
             return False
-        if step // self._interval == before // self._interval:
+        if step // self._interval == previous_step // self._interval:
             return False
         if self._every:
             return True
         if not step_seconds:
             return False
-        training = start_seconds + step_seconds * (self._last_step - self._first_step)
-        allowed = training * _TIME_SHARE / (1 - _TIME_SHARE) - self._spent_seconds
-        cost = self._score_seconds
-        if cost is None:
-            allowed -= _SETUP_SHARE_OF_START * start_seconds
-            cost = _BATCH_SHARE_OF_STEP * step_seconds * max(self._validation_batches, 1)
-        affordable = allowed // cost
+        training_seconds = start_seconds + step_seconds * (self._last_step - self._first_step)
+        allowed_seconds = training_seconds * _TIME_SHARE / (1 - _TIME_SHARE) - self._spent_seconds
+        score_seconds = self._score_seconds
+        if score_seconds is None:
+            allowed_seconds -= _SETUP_SHARE_OF_START * start_seconds
+            score_seconds = _BATCH_SHARE_OF_STEP * step_seconds * max(self._validation_batches, 1)
+        affordable = allowed_seconds // score_seconds
         steps_left = self._last_step - self._scored_step
         return affordable >= 1 and step - self._scored_step >= steps_left / (affordable + 1)
 

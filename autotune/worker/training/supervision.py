@@ -82,7 +82,7 @@ class Supervisor:
             self._emit(messages.Scored(step, f"{type(error).__name__}: {message}"))
             return
         self._emit(messages.Scored(step))
-        while os.path.exists(self._detections_path):  # The driver deletes it once scored.
+        while os.path.exists(self._detections_path):  # The driver scores the file and deletes it.
             time.sleep(0.01)
         self._schedule.record(step, time.monotonic() - started, setup_seconds)
 
