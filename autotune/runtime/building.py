@@ -25,7 +25,7 @@ def refusals(
 ) -> list[Refusal]:
     """Return the errors of building `plan`'s config in a worker. Raises OSError if the worker fails."""
     cached = cache.cache_folder() / "builds" / f"{_key(plan, trainer, launch)}.json"
-    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):  # then it is built again
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):  # ignore a bad cache
         return [_refusal(entry) for entry in json.loads(cached.read_bytes())]
     progress.say(
         "Building the model with the trainer, once for these settings. --quick skips this."
@@ -56,8 +56,8 @@ def _key(plan: Plan, trainer: trainers.Trainer, launch: Launch) -> str:
     """Return a hash of everything that the result of a build depends on."""
     stamps = cache.stamps(trainer.description.source_files)
     stamps += cache.stamps([_WORKER_CODE, *plan.checkpoint_files.values()])
-    about = (launch.python, sorted(launch.environment.items()), stamps, plan.config_text())
-    digest = hashlib.sha256(repr(about).encode())
+    build_inputs = (launch.python, sorted(launch.environment.items()), stamps, plan.config_text())
+    digest = hashlib.sha256(repr(build_inputs).encode())
     for content in plan.files.values():
         digest.update(hashlib.sha256(content).digest())
     return digest.hexdigest()[:24]

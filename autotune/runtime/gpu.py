@@ -41,7 +41,7 @@ class Gpu:
         return self.uuid.startswith("MIG-")
 
 
-def _or(default: _T, query: Callable[..., Any], *arguments: object) -> Any | _T:
+def _query_or(default: _T, query: Callable[..., Any], *arguments: object) -> Any | _T:
     """Run an NVML query, or return the default. Some WSL2 drivers return text that is not UTF-8."""
     try:
         return query(*arguments)
@@ -52,24 +52,24 @@ def _or(default: _T, query: Callable[..., Any], *arguments: object) -> Any | _T:
 @contextmanager
 def _handles() -> Iterator[list[Any]]:
     """Yield NVML's handles in PCI bus order, with None for a GPU that may not be opened."""
-    if _or(False, pynvml.nvmlInit) is False:
+    if _query_or(False, pynvml.nvmlInit) is False:
         yield []
         return
     try:
-        indices = range(_or(0, pynvml.nvmlDeviceGetCount))
-        yield [_or(None, pynvml.nvmlDeviceGetHandleByIndex, index) for index in indices]
+        indices = range(_query_or(0, pynvml.nvmlDeviceGetCount))
+        yield [_query_or(None, pynvml.nvmlDeviceGetHandleByIndex, index) for index in indices]
     finally:
-        _or(None, pynvml.nvmlShutdown)
+        _query_or(None, pynvml.nvmlShutdown)
 
 
 def visible_gpus() -> list[Gpu]:
-    """Return the GPUs in CUDA_VISIBLE_DEVICES. If one is a MIG slice, CUDA shows only that one."""
+    """Return the GPUs in CUDA_VISIBLE_DEVICES, or only the first MIG slice if there is any."""
     with _handles() as handles:
         chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
         if handles and chosen is not None:
             handles = _selected(handles, chosen)
         usable = (_usable_part(handle) for handle in handles if handle)
-        gpus = [gpu for handle in usable if handle and (gpu := _or(None, _describe, handle))]
+        gpus = [gpu for handle in usable if handle and (gpu := _query_or(None, _describe, handle))]
     return [gpu for gpu in gpus if gpu.is_slice][:1] or gpus
 
 
@@ -80,7 +80,7 @@ def order_may_differ() -> bool:
     if not by_number or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
         return False
     with _handles() as handles:
-        return len({_or("", pynvml.nvmlDeviceGetName, gpu) for gpu in handles if gpu}) > 1
+        return len({_query_or("", pynvml.nvmlDeviceGetName, gpu) for gpu in handles if gpu}) > 1
 
 
 def may_have_unlisted() -> bool:
@@ -103,12 +103,12 @@ def _selected(handles: list[Any], chosen: str) -> list[Any]:
         if name.isdigit():
             matches = handles[int(name) : int(name) + 1]
         elif name.startswith("MIG-"):
-            matches = [_or(None, pynvml.nvmlDeviceGetHandleByUUID, name)]
+            matches = [_query_or(None, pynvml.nvmlDeviceGetHandleByUUID, name)]
         elif name.startswith("GPU-"):
             matches = [
                 handle
                 for handle in handles
-                if handle and _or("", pynvml.nvmlDeviceGetUUID, handle).startswith(name)
+                if handle and _query_or("", pynvml.nvmlDeviceGetUUID, handle).startswith(name)
             ]
         else:
             break
@@ -119,12 +119,14 @@ def _selected(handles: list[Any], chosen: str) -> list[Any]:
 
 
 def _usable_part(handle: Any) -> Any:
-    """Return the GPU itself or, in MIG mode, its first slice. None means that it has no slice."""
-    mode, _pending = _or((None, None), pynvml.nvmlDeviceGetMigMode, handle)
+    """Return the GPU's handle. In MIG mode, return its first slice's, or None if it has none."""
+    mode, _pending = _query_or((None, None), pynvml.nvmlDeviceGetMigMode, handle)
     if mode != pynvml.NVML_DEVICE_MIG_ENABLE:
         return handle
-    indices = range(_or(0, pynvml.nvmlDeviceGetMaxMigDeviceCount, handle))
-    slices = (_or(None, pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, n) for n in indices)
+    indices = range(_query_or(0, pynvml.nvmlDeviceGetMaxMigDeviceCount, handle))
+    slices = (
+        _query_or(None, pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, n) for n in indices
+    )
     return next(filter(None, slices), None)
 
 
@@ -137,12 +139,12 @@ def _describe(handle: Any) -> Gpu:
             raise
         memory = psutil.virtual_memory()  # the chip has no memory of its own
         total, free, shared = memory.total, memory.available, True
-    running: list[Any] = _or([], pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
+    running: list[Any] = _query_or([], pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
     processes = tuple(GpuProcess(p.pid, _process_name(p.pid), p.usedGpuMemory) for p in running)
-    parent = _or(handle, pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, handle)
-    major, _minor = _or((None, None), pynvml.nvmlDeviceGetCudaComputeCapability, parent)
+    parent = _query_or(handle, pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, handle)
+    major, _minor = _query_or((None, None), pynvml.nvmlDeviceGetCudaComputeCapability, parent)
     uuid = pynvml.nvmlDeviceGetUUID(handle)
-    name = _or("NVIDIA GPU", pynvml.nvmlDeviceGetName, handle)
+    name = _query_or("NVIDIA GPU", pynvml.nvmlDeviceGetName, handle)
     return Gpu(uuid, name, int(total), int(free), processes, major, shared)
 
 

@@ -43,8 +43,8 @@ _CAUSES = {
 def with_usable_gpus(limits: Limits, launch: Launch) -> Limits:
     """Return the limits for the GPUs that the trainer really sees, with any warnings added.
 
-    If it sees none of NVML's GPUs, the work moves to the CPU. Raises TrainerError if a convolution
-    fails, or if --gpu-memory was given and no GPU can be used.
+    If the trainer sees none of NVML's GPUs, the work moves to the CPU. Raises TrainerError if the
+    test convolution fails, or if --gpu-memory was given and no GPU can be used.
     """
     if limits.cpu or not (limits.gpus or gpu.may_have_unlisted()):
         return limits

@@ -86,8 +86,8 @@ def oom_kills() -> int | None:
 def usable_cpus() -> tuple[int, ...]:
     """Return the numbers of the CPUs in this process's affinity mask."""
     process = psutil.Process()
-    pinned = hasattr(process, "cpu_affinity")
-    return tuple(process.cpu_affinity() if pinned else range(psutil.cpu_count() or 1))
+    has_affinity = hasattr(process, "cpu_affinity")
+    return tuple(process.cpu_affinity() if has_affinity else range(psutil.cpu_count() or 1))
 
 
 def pin(pid: int, cpus: tuple[int, ...]) -> None:
@@ -95,7 +95,7 @@ def pin(pid: int, cpus: tuple[int, ...]) -> None:
     if hasattr(os, "sched_setaffinity"):
         with contextlib.suppress(psutil.Error):
             for thread in psutil.Process(pid).threads():
-                with contextlib.suppress(OSError):  # it has ended meanwhile
+                with contextlib.suppress(OSError):  # the thread has ended meanwhile
                     os.sched_setaffinity(thread.id, cpus)
 
 

@@ -17,8 +17,8 @@ from autotune.worker import messages
 MACHINE_RESERVE_BYTES = 192 * MIB
 _DRIVER_GROWTH_BYTES = 128 * MIB  # room for autotune's own process to grow
 _MIN_POOL_BYTES = 64 * MIB
-# cuDNN borrows up to 8 GiB of scratch memory if that is free, and works without it if not. Its
-# autotuning does so for every new shape, so peaks would show what is free and not what is needed.
+# cuDNN borrows up to 8 GiB of free memory as scratch, but also works without it. Its autotuning
+# borrows for every new shape, so peaks would show what is free and not what is needed.
 # Every worker limits the scratch to this share of TensorFlow's GPU memory pool.
 _SCRATCH_SHARE = 1 / 32
 
@@ -108,7 +108,7 @@ def resolve(request: Request, memory: host.HostMemory | None = None) -> Limits:
     elif request.gpu_memory is not None:
         unseen = "NVML sees no GPU here (see nvidia-smi and CUDA_VISIBLE_DEVICES)"
         raise InputError.of(
-            f"--gpu-memory needs a GPU, but {'--cpu is given too' if request.cpu else unseen}. Leave it out. `autotune estimate` says what fits on a GPU that you do not have"
+            f"--gpu-memory needs a GPU, but {'--cpu is given too' if request.cpu else unseen}. Leave out --gpu-memory. `autotune estimate` says what fits on a GPU that you do not have"
         )
     host_bytes = _limit(
         "--host-memory", request.host_memory, memory.total_bytes, available, findings
@@ -139,14 +139,14 @@ def _gpu_findings(gpus: tuple[Gpu, ...]) -> Iterator[Finding]:
         message = f"these GPUs are different models, so CUDA may number them differently from nvidia-smi. autotune follows nvidia-smi, whose first GPU is the {first.name}. Train with CUDA_VISIBLE_DEVICES={uuids}"
         yield Finding(Severity.WARNING, message)
     if first.shares_host_memory:
-        message = f"the {first.name} shares the host's memory, so it gets half of the free memory (or --gpu-memory), and the host gets the rest. The Object Detection API's script would take nearly all of it, so run that with TF_FORCE_GPU_ALLOW_GROWTH=true"
+        message = f"the {first.name} shares the host's memory, so it gets half of the free memory (or --gpu-memory), and the host gets the rest. The Object Detection API's script would take nearly all of the memory, so run that script with TF_FORCE_GPU_ALLOW_GROWTH=true"
         yield Finding(Severity.NOTE, message)
 
 
 def _limit(
     option: str, asked: int | Share | None, total: int, available: int, findings: list[Finding]
 ) -> int:
-    """Return an option's value in bytes, or else `available`. Warn in `findings` if it is not free."""
+    """Return an option in bytes, or `available` if it is unset. Warn if it exceeds `available`."""
     if asked is None:
         return available
     limit = int(total * asked.fraction) if isinstance(asked, Share) else asked
@@ -155,6 +155,6 @@ def _limit(
             f"{option} is {format_size(limit)}, but this machine has {format_size(total)}. Lower it, or run on the machine that it is meant for"
         )
     if limit > available:
-        message = f"{option} is {format_size(limit)}, but only {format_size(available)} is free now. Nothing larger than that can be tried"
+        message = f"{option} is {format_size(limit)}, but only {format_size(available)} is free now. No config that needs more than the free memory can be tried"
         findings.append(Finding(Severity.WARNING, message))
     return limit

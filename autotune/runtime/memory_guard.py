@@ -18,8 +18,8 @@ _MACHINE_INTERVAL_SECONDS = 0.05  # between readings of the other workers and of
 class MemoryGuard:
     """Watches one job from a thread of its own, so the limits hold while the driver is busy.
 
-    After a kill, `violation` says why. If no worker breaks the limit alone but the busy ones do
-    together, this guard kills its worker only if `expendable` is true.
+    After a kill, `violation` says why. If the busy workers break the limit only in
+    total, this guard kills its worker only if `expendable` is true.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class MemoryGuard:
             self._stopped.set()
 
     def _watch(self) -> None:
-        """Take readings until stopped. They are rarer far from the limit, to save CPU time."""
+        """Take readings until stopped, less often when far from the limit, to save CPU time."""
         interval = _MIN_INTERVAL_SECONDS
         while not self._stopped.wait(interval):
             self.check()
@@ -59,7 +59,7 @@ class MemoryGuard:
             interval = min(max(seconds, _MIN_INTERVAL_SECONDS), _MAX_INTERVAL_SECONDS)
 
     def _find_violation(self) -> str | None:
-        """Return why the worker must be killed, unless evicting an idle worker makes room."""
+        """Return why the worker must be killed, or None. Evicts an idle worker if that helps."""
         held, limits = host.held_by(self._worker.pid), self._pool.limits
         self.held_bytes = held.bytes
         peak_bytes = held.peak_bytes if self._trust_kernel_peak else held.bytes

@@ -70,7 +70,7 @@ def explosion_factor(config: Document, usual: float = EXPLOSION_FACTOR) -> float
 def of_exception(
     failed: messages.Failed, has_gpu: bool, log: Sequence[str] = ()
 ) -> tuple[Outcome, str]:
-    """Return an exception's outcome and reason, from its `cause` unless `log` shows a bad install."""
+    """Return a failed job's outcome and reason. A bad install in `log` can override its `cause`."""
     outcome = _OUTCOMES.get(failed.cause or Cause.UNKNOWN, Outcome.CRASHED)
     lines = [line for line in f"{failed.error_type}: {failed.message}".splitlines() if line.strip()]
     explanation = explain(lines)
@@ -83,8 +83,10 @@ def of_exception(
     if outcome is Outcome.GPU_OOM and not has_gpu:
         return Outcome.HOST_OOM, f"an allocation failed: {line}"
     # "No algorithm" can also mean that the cuDNN version does not match TensorFlow's.
-    in_doubt = outcome is Outcome.GPU_OOM and failed.error_type != "ResourceExhaustedError"
-    if in_doubt and (from_log := explain([*log, *lines])).cause == "environment":
+    may_be_bad_install = (
+        outcome is Outcome.GPU_OOM and failed.error_type != "ResourceExhaustedError"
+    )
+    if may_be_bad_install and (from_log := explain([*log, *lines])).cause == "environment":
         return Outcome.CRASHED, f"{from_log.meaning} ({from_log.evidence[0].text})"
     return outcome, f"{explanation.meaning} ({line})" if known else line
 
@@ -92,7 +94,10 @@ def of_exception(
 def of_death(
     exit_status: int | None, log: Sequence[str], kernel_killed: bool | None
 ) -> tuple[Outcome, str]:
-    """Return a death's outcome and reason. `kernel_killed` says if the OOM killer ran, where known."""
+    """Return the outcome and reason for a worker that exited without reporting an error.
+
+    `kernel_killed` says whether the OOM killer ran during the job, and is None if that is unknown.
+    """
     if exit_status in _KILLED:
         if kernel_killed is False:
             return Outcome.CRASHED, "another program, not the OOM killer, sent the worker SIGKILL"

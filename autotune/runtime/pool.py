@@ -21,7 +21,7 @@ class Pool(AbstractContextManager["Pool"]):
     """Holds workers by key. A worker is busy from `take` to `release`, and idle (warm) after it.
 
     Tracing a model keeps only one core busy, so meanwhile a spare worker may import TensorFlow for
-    the next model. Unlike a forked process, a spare uses the same memory as the user's training.
+    the next model. A spare is not forked, so its memory use matches that of the user's training.
 
     Memory guards evict idle workers from their own threads. They hold `lock` while they do.
     """
@@ -50,7 +50,7 @@ class Pool(AbstractContextManager["Pool"]):
         return [key for key in list(self._workers) if self.is_warm(key)]
 
     def take(self, key: Hashable, for_probes: bool = False, slot: Slot | None = None) -> Worker:
-        """Return the live worker for `key`, or else a new one, which for probes may be the spare."""
+        """Return the live worker for `key`, or start a worker. A probe may get the spare."""
         with self.lock:
             if not self.is_warm(key):
                 self._make_room(key, slot)
@@ -96,7 +96,7 @@ class Pool(AbstractContextManager["Pool"]):
         return [key for key in self._workers if key not in self._busy and key is not _SPARE]
 
     def _make_room(self, key: Hashable, slot: Slot | None) -> None:
-        """Kill the idle workers beyond the maximum, or those that hold the GPUs a new worker needs."""
+        """Kill surplus idle workers. With GPUs, kill the idle workers on the new worker's GPUs."""
         self.discard(key)
         unwanted = self._idle()[:-_MAX_IDLE_WORKERS]
         if self.limits.gpus:  # a worker that has run a job holds all the memory of its GPUs

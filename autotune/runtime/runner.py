@@ -1,4 +1,4 @@
-"""Runs one job on a worker, under the memory limits and a deadline, and records what it shows."""
+"""Runs one job on a worker, under the memory limits and a deadline, and records measurements."""
 
 import errno
 import math
@@ -183,7 +183,7 @@ class RunningJob:
         """Return the job's outcome and its reason, or None if the job is still running."""
         worker, recording, guard = self._worker, self._recording, self._guard
         guard.check()
-        if self._training or guard.violation:  # The peak of scoring does not count as training's.
+        if self._training or guard.violation:  # The peak leaves out scoring, unless that was fatal.
             recording.peak_host_bytes = max(recording.peak_host_bytes, guard.peak_bytes)
         if guard.violation:
             return Outcome.HOST_OOM, guard.violation
@@ -233,6 +233,6 @@ class RunningJob:
         elif isinstance(event, messages.Trained):
             self._training, recording.input_seconds = False, event.input_seconds
             recording.trained_at = time.monotonic()
-            if event.peak_gpu_bytes is not None:  # NVML would show the whole pool instead
+            if event.peak_gpu_bytes is not None:  # NVML would report TensorFlow's whole pool
                 used = event.peak_gpu_bytes + GPU_CONTEXT_BYTES
                 recording.peak_gpu_bytes = max(recording.peak_gpu_bytes or 0, used)

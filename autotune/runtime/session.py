@@ -58,7 +58,7 @@ class WorkerSession:
     """Runs jobs one after another on one worker, and raises an error when a job fails.
 
     `folder` is a temporary folder with the worker's log, which callers may use for their own files.
-    It is kept only if an error that names the log leaves the `with` block.
+    The folder is deleted on exit, unless the `with` block raises an error that names a file in it.
     """
 
     def __init__(self, launch: Launch, limits: Limits) -> None:

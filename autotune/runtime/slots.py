@@ -7,7 +7,8 @@ from autotune.runtime.gpu import Gpu
 from autotune.runtime.limits import Limits
 from autotune.runtime.worker_process import Launch
 
-# Each extra worker must start up, and its candidate is chosen without the running ones' results.
+# More slots help less: each worker must start up, and its candidate is chosen before the running
+# probes have results.
 _DEFAULT_MAX_SLOTS = 4
 _THREAD_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
 
@@ -28,7 +29,7 @@ class Slot:
 
 
 def slots_of(limits: Limits, workers: int | None = None) -> tuple[Slot, ...]:
-    """Return a slot for each GPU, or else equal shares of the cores; or () if only one would fit."""
+    """Return a slot per GPU, or equal shares of the cores without GPUs; () if only 1 slot fits."""
     cores, cpus = host.usable_cores(), host.usable_cpus()
     wanted = workers or len(limits.gpus) or _DEFAULT_MAX_SLOTS
     count = min(wanted, len(limits.gpus) or cores, cores)

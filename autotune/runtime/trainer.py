@@ -175,7 +175,7 @@ def _description(
     path_variable = launch.environment.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
     key = hashlib.sha256(repr((_CACHE_FORMAT, launch.python, path_variable)).encode())
     path = cache.cache_folder() / f"schema-{key.hexdigest()[:16]}.json"
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # then it is read again
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # a bad cache is ignored
         cached = json.loads(path.read_bytes())
         description = messages.Description(**cached["description"])
         if cached["stamps"] == cache.stamps(description.source_files):
@@ -209,7 +209,7 @@ def ask(
 def answer_of(
     worker: Worker, job: messages.Job, deadline: float, answer_seconds: float = math.inf
 ) -> list[Any]:
-    """Run one job and return its events. The first must come within `answer_seconds` of Ready."""
+    """Run one job and return its events. The first event is due `answer_seconds` after Ready."""
     worker.send(job)
     events: list[Any] = []
     answer_due = math.inf
@@ -225,4 +225,4 @@ def answer_of(
             events.append(event)
         elif not events and time.monotonic() > answer_due:
             raise TimeoutError(f"the network gave no answer in {answer_seconds:g} s")
-    raise TimeoutError("it did not answer in time (if the budget is short, raise --budget)")
+    raise TimeoutError("the worker did not answer in time (if the budget is short, raise --budget)")

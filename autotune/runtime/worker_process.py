@@ -69,7 +69,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
                 env=_environment(launch),
                 start_new_session=True,  # so that only the driver receives Ctrl-C
             )
-        self.pid = self._process.pid  # from Ready on, that of the process that runs TensorFlow
+        self.pid = self._process.pid  # after Ready, the pid of the process that runs TensorFlow
         host.offer_to_oom_killer(self.pid)
         threading.Thread(target=self._read_events, daemon=True).start()
 
@@ -90,7 +90,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         self._news.set()
 
     def _children(self) -> list[psutil.Process]:
-        """Return the process's descendants. If it is a wrapper script, the real Python is one."""
+        """Return the process's descendants, which include the real Python under a wrapper."""
         with contextlib.suppress(psutil.Error):
             return list(psutil.Process(self._process.pid).children(recursive=True))
         return []
@@ -121,7 +121,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         return event
 
     def failure(self, event: messages.Event | None) -> str | None:
-        """Return one line on why the job failed, if this event or the worker's end shows it did."""
+        """Return a one-line reason if `event` is Failed or the worker has ended, or else None."""
         if isinstance(event, messages.Failed):
             return f"{event.error_type}: {event.message.strip().partition(os.linesep)[0][:300]}"
         if self.ended:
