@@ -41,7 +41,7 @@ class Pairing:
 
     @property
     def is_found(self) -> Flags:
-        """Whether each true object has a right detection."""
+        """Whether each true object is matched by a detection of its own class."""
         return np.isin(np.arange(len(self.truth)), self.partner[self.is_right])
 
     @property
@@ -60,11 +60,11 @@ class Detections:
         return cls(matching.read_detections(path, names.keys() - {0}))
 
     def pairings(self, threshold: float, any_class: bool = False) -> list[Pairing]:
-        """Pair each image's detections of `threshold` or more. `any_class` ignores their classes."""
+        """Pair detections scoring `threshold` or more with true objects, of any class if asked."""
         return [_pair(image, threshold, any_class) for image in self.images]
 
     def best_threshold(self) -> float | None:
-        """Return the score threshold with the highest F1, or None if no detection is right."""
+        """Return the score threshold with the highest F1, or None with no true positive."""
         # Detections are matched by falling score, so one matching serves every threshold.
         pairings = self.pairings(0.0)
         right = np.concatenate([[], *(pairing.is_right for pairing in pairings)])
@@ -96,7 +96,10 @@ def measure(path: Path, names: Mapping[int, str]) -> Metrics | None:
     boxes = scoring.match_classes(images)
     if not (aps := scoring.mean_aps(boxes.values(), weights)):
         return None
-    class_aps = [scoring.mean_aps([boxes[n]], weights) if n in boxes else [] for n in ids]
+    class_aps = [
+        scoring.mean_aps([boxes[class_id]], weights) if class_id in boxes else []
+        for class_id in ids
+    ]
     masks_or_keypoints = scoring.match_classes(images, by_masks_or_keypoints=True)
 
     threshold = detections.best_threshold()
@@ -146,7 +149,7 @@ def _by_size(images: Sequence[ImageObjects]) -> Iterator[SizeScore]:
 def _confusion(pairings: list[Pairing], ids: list[int]) -> NDArray[np.int64]:
     """Count objects by true class (rows) and detected class (columns).
 
-    The last row counts extra detections, and the last column missed objects.
+    The last row counts unmatched detections, and the last column missed objects.
     """
     counts = np.zeros((len(ids) + 1,) * 2, np.int64)
     for pairing in pairings:

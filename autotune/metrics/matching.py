@@ -25,7 +25,7 @@ class ImageObjects:
     """One image's true objects, and its detections by falling score. Class ids count from 1.
 
     If the task has masks or keypoints, `mask_or_keypoint_overlaps` has a row for each detection and
-    a column for each true object, and `is_annotated` says which true objects have any.
+    a column for each true object, and `is_annotated` says which have a mask or a keypoint.
     """
 
     truth: Rows
@@ -44,7 +44,7 @@ class ImageObjects:
         return np.equal.outer(self.found[:, CLASS], self.truth[:, CLASS])
 
     def box_ious(self, is_crowd: Flags) -> Rows:
-        """Return each detection's IoU with each true box. With a crowd, it is the share inside."""
+        """Return each detection's IoU with each true box, or its share inside a crowd's box."""
         ious = mask.iou(_xywh(self.found), _xywh(self.truth), is_crowd.astype(np.uint8))
         return np.reshape(ious, (len(self.found), len(self.truth)))
 
@@ -55,7 +55,7 @@ class ImageObjects:
 
 
 def read_detections(path: Path, class_ids: Collection[int] | None = None) -> list[ImageObjects]:
-    """Read a detections file, without non-finite boxes and classes that are not in `class_ids`."""
+    """Read a detections file, dropping non-finite rows and classes that are not in `class_ids`."""
     with np.load(path) as saved:
         truth, found, count = saved["truth"], saved["found"], int(saved["images"])
         sizes, overlaps, annotated = saved["sizes"], saved.get("overlaps"), saved.get("labelled")
@@ -87,9 +87,10 @@ def read_detections(path: Path, class_ids: Collection[int] | None = None) -> lis
 def assign(overlaps: Rows, thresholds: Rows, is_crowd: Flags, ignored: Flags) -> NDArray[np.int64]:
     """Return each detection's true object, or UNMATCHED, with a row for each overlap threshold.
 
-    `overlaps` has a row for each detection, by falling score. Each detection takes the free object
-    that it overlaps most, and an `ignored` object only if there is no other. A crowd stays free.
-    This is `COCOeval.evaluateImg`, which cannot match across classes or take given overlaps.
+    `overlaps` has a row for each detection, by falling score. Each detection takes the unmatched
+    object that it overlaps most, and an `ignored` object only if there is no other. A crowd can be
+    matched many times. This reimplements `COCOeval.evaluateImg`, because that method cannot match
+    across classes or take precomputed overlaps.
     """
     matches = np.full((len(thresholds), len(overlaps)), UNMATCHED)
     taken = np.zeros((len(thresholds), len(is_crowd)), bool)

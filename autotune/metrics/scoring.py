@@ -27,7 +27,8 @@ _ANY_AREA = (0.0, math.inf)
 class ClassMatches:
     """One class's detections by falling score, with the image that each is from.
 
-    `hit` and `miss` have a row for each IoU threshold. A detection of an ignored object is neither.
+    `hit` marks true positives and `miss` false positives, with a row for each IoU threshold. A
+    detection of an ignored object is neither.
     """
 
     image: NDArray[np.int64]
@@ -74,7 +75,11 @@ class Matches:
 
 def mean_aps(classes: Iterable[ClassMatches], weights: NDArray[Any]) -> list[float]:
     """Return the mean AP of the classes at each IoU threshold, or [] if none has a true object."""
-    aps = [each.ap_by_threshold(weights) for each in classes if each.truths_per_image @ weights]
+    aps = [
+        matches.ap_by_threshold(weights)
+        for matches in classes
+        if matches.truths_per_image @ weights
+    ]
     return [float(ap) for ap in np.mean(aps, axis=0)] if aps else []
 
 
@@ -120,7 +125,7 @@ def match_classes(
 def _match_image(
     image: ImageObjects, area_range: tuple[float, float], by_masks_or_keypoints: bool
 ) -> tuple[Rows, Rows, Flags, Flags]:
-    """Return the true objects that count, the detections that count, and their hits and misses."""
+    """Return the scored true objects and detections, and the detections' hits and misses."""
 
     def is_outside(rows: Rows) -> Flags:
         areas = image.areas(rows)
