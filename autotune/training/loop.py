@@ -19,7 +19,7 @@ from autotune.training.status import TrainingStatus
 from autotune.worker import messages
 
 # Scoring in a separate worker costs about two start-up times. Training for this many start-up times
-# in between keeps it to a tenth of the total.
+# between scorings keeps their cost to a tenth of the total.
 _STARTUPS_PER_TURN = 18
 _MAX_STEP_EVENTS = 20_000  # A long training keeps only this many in memory.
 
@@ -78,7 +78,7 @@ class TrainingLoop:
         if self.interrupted_by or self.stopped_early:
             return
         if self.trained.ending[0].out_of_memory and self._scoring_since:
-            self._switch_to_turns("scoring during the training passed the memory limit")
+            self._switch_to_turns("scoring during the training exceeded the memory limit")
             self.trained.ending = Outcome.OK, None
         if self._takes_turns:
             self._take_turns()
@@ -119,7 +119,7 @@ class TrainingLoop:
             self.interrupted_by = signal.SIGTERM  # Only the worker received the signal.
 
     def _follow(self, running: RunningJob) -> None:
-        """Handle a job's events until it ends. The first interrupt lets it save its steps."""
+        """Handle a job's events until it ends. On a first interrupt, the worker saves first."""
         try:
             while not running.ended:
                 try:

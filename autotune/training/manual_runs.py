@@ -25,7 +25,7 @@ class DescribedTraining(NamedTuple):
 def read_manual_run(path: Path) -> DescribedTraining:
     """Read a model folder that has event files but no training.json."""
     recorded = read_folder(path)
-    history, config, found = recorded.history, recorded.config, explain_recorded(recorded)
+    history, config, explanation = recorded.history, recorded.config, explain_recorded(recorded)
     evaluations = sorted(history.evaluations.items())
     is_coco = not evaluations or any("ap" in report for _, report in evaluations)
     scores = tuple(
@@ -39,12 +39,14 @@ def read_manual_run(path: Path) -> DescribedTraining:
         CurvePoint(step, _value(report, "loss"), _value(report, "learning_rate"), None)
         for step, report in reversed(reports[::-stride])  # This always keeps the last step.
     )
-    speeds = list(filter(None, (_value(r, "steps_per_second") for r in history.steps.values())))
+    speeds = list(
+        filter(None, (_value(report, "steps_per_second") for report in history.steps.values()))
+    )
     batch_size = config.number("train_config.batch_size")
-    outcome = Outcome.OK if found.finished else UNFINISHED
+    outcome = Outcome.OK if explanation.finished else UNFINISHED
     training = Training(
-        outcome=Outcome.DIVERGED if found.cause is Cause.DIVERGED else outcome,
-        reason=None if found.cause is Cause.UNKNOWN else found.meaning,
+        outcome=Outcome.DIVERGED if explanation.cause is Cause.DIVERGED else outcome,
+        reason=None if explanation.cause is Cause.UNKNOWN else explanation.meaning,
         steps=max([*history.steps, *history.evaluations], default=None),
         planned_steps=int(config.number("train_config.num_steps")) or None,
         checkpoint=checkpoint.latest_in(recorded.folder),
@@ -53,12 +55,12 @@ def read_manual_run(path: Path) -> DescribedTraining:
         images_per_second=statistics.median(speeds) * batch_size if speeds and batch_size else None,
         trainer="the Object Detection API's own script",
         scores=scores,
-        best_step=found.best_step,
-        best_ap=found.best_ap,
+        best_step=explanation.best_step,
+        best_ap=explanation.best_ap,
         settings=", ".join(filter(None, (config.settings, "" if is_coco else "AP at IoU 0.5"))),
         curve=curve,
     )
-    return DescribedTraining(training, [found.advice, *found.best_lines], config.text)
+    return DescribedTraining(training, [explanation.advice, *explanation.best_lines], config.text)
 
 
 def _value(report: Report, name: str) -> float | None:

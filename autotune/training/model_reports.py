@@ -62,7 +62,7 @@ def _read(path: Path) -> DescribedTraining:
     if event_files.files_in(path):
         return read_manual_run(path)
     if is_model_folder(path):
-        message = "this model folder has neither event files nor a training.json. Run `autotune train` on it with its config, which scores its checkpoint and writes one"
+        message = "this model folder has neither event files nor a training.json. Run `autotune train` on it with its config, which scores its checkpoint and writes training.json"
     else:
         message = "this is not a model folder, as it has no training.json, checkpoint or event files. To compare trainings, name only model folders"
     raise InputError.of(message, path.absolute())

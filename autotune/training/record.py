@@ -60,8 +60,8 @@ class TrainingRecord:
     def begin(self, findings: list[Finding], trainer: str) -> None:
         """Record the findings, and drop earlier scores if the validation set or scoring has changed."""
         findings, earlier = [*findings, *self.start.findings], self.training
-        records = self._validation_digest or earlier.held_out_digest
-        same_records = (records or "").startswith(earlier.held_out_digest or "")
+        held_out = self._validation_digest or earlier.held_out_digest
+        same_records = (held_out or "").startswith(earlier.held_out_digest or "")
         scoring = resuming.scoring_digest(self.config)
         same_scoring = (earlier.scoring_digest or self.start.scoring_digest) in (scoring, None)
         if earlier.scores and not (same_records and same_scoring):
@@ -70,7 +70,7 @@ class TrainingRecord:
             findings.append(Finding(Severity.WARNING, message, str(self.folder.path)))
             self.update(scores=(), best_ap=None, ap=None, ap50=None)
         self.update(findings=tuple(findings), trainer=trainer)
-        self.update(held_out_digest=records, scoring_digest=scoring)
+        self.update(held_out_digest=held_out, scoring_digest=scoring)
         if not self.start.checkpoint:
             self.save_checkpoint(None, None)
 
@@ -136,7 +136,7 @@ class TrainingRecord:
         if before.best_ap is not None and score.ap <= before.best_ap:
             self.save()
             return
-        # The record names the new copy once that is complete, and before the old one is deleted.
+        # To be safe against a kill: copy the checkpoint, record the copy, then delete the old best.
         with interrupts.deferred():
             is_copied = prefix == before.best_checkpoint
             copy = prefix if is_copied else self.folder.copy_as_best(prefix, score.step)
@@ -144,7 +144,7 @@ class TrainingRecord:
             self.folder.replace_best(copy, before.best_checkpoint)
 
     def scores_on_plateau(self) -> int:
-        """Count the scores since the best, except those taken before the learning rate decayed."""
+        """Count the scores since the best, skipping any in warm-up or before a large decay."""
         return sum(
             score.step > (self.training.best_step or 0)
             and self.learning_rates.has_settled(score.step, self.planned_steps)
@@ -165,9 +165,9 @@ def _inherited(earlier: Training | None, latest: str | None) -> Training:
 
 
 def validation_digest(inspection: Inspection) -> str | None:
-    """Hash the validation files. This is stored, so it must not change.
+    """Hash the validation files. training.json stores the hash, so its format must not change.
 
-    Earlier releases stored only the first half, which covers each file's size and first MiB.
+    Earlier releases stored only the hash's first half, which covers each file's size and first MiB.
     """
     if not inspection.evaluation:
         return None

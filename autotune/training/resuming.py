@@ -29,7 +29,7 @@ _RECORDS_REPLACED = "the training records have changed"
 
 @dataclass(frozen=True)
 class Start:
-    """Says where a run starts, and how it differs from the run that trained that checkpoint."""
+    """Says which checkpoint a run starts from, and how it differs from that checkpoint's run."""
 
     train_digest: str | None  # of this run's training records
     checkpoint: str | None = None  # None if the run starts from step 0
@@ -89,7 +89,7 @@ def train_digest(inspection: Inspection) -> str | None:
 
 
 def scoring_digest(config: Document) -> str:
-    """Digest the settings that change a checkpoint's score. This is stored, so keep it stable."""
+    """Digest the settings that change a checkpoint's score. Keep the stored digest stable."""
     fields = filter(None, (family.model_field(config, name) for name in _POST_PROCESSING))
     blocks = b"".join(config.get(field).SerializeToString(deterministic=True) for field in fields)
     return digest_files([], b"%d:" % config.message.eval_config.use_moving_averages + blocks)

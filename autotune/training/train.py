@@ -37,7 +37,7 @@ class TrainRequest:
     steps: int | None = None
     memory: limits.Request = field(default_factory=limits.Request)
     watch_every: int = 1  # the steps between checks of the loss
-    eval_every: int | None = None  # in steps. 0 scores only the last; None, as often as time allows
+    eval_every: int | None = None  # steps. 0: score only at the end. None: as often as time allows
     patience: int | None = None  # The training stops after this many scores without a new best.
     save_every_seconds: float = SAVE_EVERY_SECONDS
 
