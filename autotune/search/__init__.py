@@ -1,1 +1,1 @@
-"""Decides which trial to run next, and which candidate wins. It reads no clock and runs nothing."""
+"""Decides which trial runs next, and which candidate wins. It reads no clock and runs nothing."""

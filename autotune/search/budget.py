@@ -9,14 +9,12 @@ from autotune.search.view import View
 from autotune.space.lengths import keeping_images
 
 _CLOSING_SECONDS, _CLOSING_SHARE = 8.0, 0.004  # for writing the model folder, files and plots
-_HUNG_FACTOR, _GRACE_SECONDS = (
-    3.0,
-    30.0,
-)  # A trial that takes so much longer than expected has hung.
-FIT_SECONDS, _FIT_STEPS = 5.0, 24
-_FIRST_FIT_SECONDS = 80.0  # Nothing is known yet, and a large model starts slowly.
-CONFIRMING_STEPS = 4  # of the shortest confirmation
-# Beyond those steps it trains for a share of the budget, and for at least 10 seconds.
+# A trial has hung once it has taken this multiple of its expected time, plus these seconds.
+_HUNG_FACTOR, _GRACE_SECONDS = 3.0, 30.0
+FIT_SECONDS, _FIT_STEPS = 5.0, 24  # A memory test trains until it reaches either.
+_FIRST_FIT_SECONDS = 80.0  # expected of the first memory test, as a large model starts slowly
+CONFIRMING_STEPS = 4  # the length of the shortest confirmation
+# Beyond those steps, a confirmation trains for this share of the budget, or 10 seconds if more.
 _CONFIRMING_SHARE, _CONFIRMING_SECONDS = 0.02, 10.0
 _TIGHT_LOAD = 0.85  # A candidate this near the memory limit may need a second confirmation.
 _EVALUATING_SHARE = 0.05  # of the budget. A slower evaluation runs only if time is left over.
@@ -54,7 +52,7 @@ class Budget:
 
     @property
     def confirming_seconds(self) -> float:
-        """The time in which a confirmation trains, beyond its shortest."""
+        """How long a confirmation trains after its first `CONFIRMING_STEPS` steps."""
         return max(_CONFIRMING_SECONDS, _CONFIRMING_SHARE * self.view.snapshot.budget_seconds)
 
     def evaluation_seconds(self, shape: Shape) -> float:
@@ -62,7 +60,7 @@ class Budget:
         return starts * self.view.time.cold_start(shape) if self.view.setup.evaluates else 0.0
 
     def can_evaluate_beside(self, candidate: Candidate) -> bool:
-        """Return whether a core and enough memory are free during the candidate's confirmation."""
+        """Return whether an evaluation has a core and enough memory during the confirmation."""
         view, load = self.view, self.view.memory.load(candidate.shape, candidate.buffers)
         return view.snapshot.slots > 1 and not view.setup.limits.gpu_bytes and 2 * load < 1
 
@@ -74,7 +72,7 @@ class Budget:
         )
 
     def seconds_after_confirming(self, candidate: Candidate) -> float:
-        """Return the time for a second confirmation, or else for an evaluation that follows it."""
+        """Return the time to reserve for a second confirmation, or else for an evaluation."""
         if self.view.memory.load(candidate.shape, candidate.buffers) > _TIGHT_LOAD:
             return self.shortest_confirmation(candidate.shape)
         follows = self.is_quick_to_evaluate(candidate) and not self.can_evaluate_beside(candidate)
@@ -103,8 +101,8 @@ class Budget:
     ) -> Suggestion:
         """Return a trial that is killed if it hangs, or at the latest after `max_seconds`."""
         view, replicas = self.view, self.view.problem.replicas
-        # A probe on one GPU holds the whole batch. So it needs them all if that would not fit, or
-        # if its purpose is to measure what each of them will hold.
+        # A probe that shares the machine puts the whole batch on one GPU. So it needs every GPU if
+        # that would not fit, or if it is a memory test, which measures each GPU's part.
         gpu_load = view.setup.limits.gpu_load(
             (view.memory.gpu_bytes(candidate.shape) or 0) * replicas
         )
@@ -121,7 +119,7 @@ class Budget:
         )
 
     def memory_test(self, candidate: Candidate, max_seconds: float) -> Suggestion | None:
-        """Return the next test of a shape's memory use, or None once that is settled."""
+        """Return the next test of a shape's memory use, or None if no test or no time is left."""
         view, shape = self.view, candidate.shape
         if running := view.running(candidate, Stage.FIT):
             return running
@@ -130,9 +128,9 @@ class Budget:
         expected = view.time.cold_start(shape) + FIT_SECONDS + view.time.steps(shape, 2)
         if view.time.images_per_second(shape) is None:
             expected = max(_FIRST_FIT_SECONDS, max_seconds / 12)
-        # With the candidate's own length, the worker that measures it can go on to train it.
+        # Using the candidate's real training length lets the same worker train it afterwards.
         length = keeping_images(view.problem, shape.batch_size)
         length = view.lengths.of(candidate) if view.state.start else length
         candidate = view.problem.with_low_rate(candidate.but(buffers=buffers))
-        ends = {"until_step": _FIT_STEPS, "train_seconds": FIT_SECONDS}
-        return self.suggestion(candidate, Stage.FIT, length, expected, max_seconds, **ends)
+        stop_at = {"until_step": _FIT_STEPS, "train_seconds": FIT_SECONDS}
+        return self.suggestion(candidate, Stage.FIT, length, expected, max_seconds, **stop_at)

@@ -19,7 +19,10 @@ class Role(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Contender:
-    """Rungs and progress are fractions of the time allowance. Rungs are powers of two."""
+    """A candidate, with its planned training length and its progress so far.
+
+    Rungs and progress are fractions of `length.allowed_steps`. Rungs are 1, 1/2, 1/4 and so on.
+    """
 
     candidate: Candidate
     length: TrainingLength
@@ -27,11 +30,11 @@ class Contender:
     role: Role = Role.CHALLENGER
     scores: tuple[Score, ...] = ()
     step: int = 0
-    saved_step: int = 0  # from which it resumes. Without a checkpoint it starts again
+    saved_step: int = 0  # the step of `checkpoint`, or 0 if the training must start again
     checkpoint: str | None = None
     step_seconds: float = 0.0
     overhead_seconds: float = 0.0  # for starting a worker and for scoring
-    obstacle: tuple[Obstacle, str] | None = None  # why it cannot be emitted
+    obstacle: tuple[Obstacle, str] | None = None  # why the contender cannot be the winner
     trials: tuple[Trial, ...] = ()
 
     @property
@@ -44,7 +47,7 @@ class Contender:
 
     @property
     def rungs(self) -> list[float]:
-        """The rungs that it was scored at. A trial that ran out of time ends between two."""
+        """The rungs that have a score. A trial that ran out of time was scored between rungs."""
         fractions = (score.fraction for score in self.scores if score.fraction)
         return [fraction for fraction in fractions if math.log2(fraction).is_integer()]
 

@@ -1,7 +1,7 @@
 """Decides which training to continue, by asynchronous successive halving (Li et al. 2020).
 
 New candidates are tried until they stop bringing gains, and for longer if the leader can still
-finish. After that the leader comes first, and halving goes on only in workers that it leaves free.
+finish. After that the leader has priority, and halving goes on only in the other workers.
 """
 
 import itertools
@@ -26,9 +26,9 @@ class FirstScore(NamedTuple):
 def end_of_exploring(firsts: Sequence[FirstScore], now: float, end: float, share: float) -> float:
     """Return the time at which exploring ends, in a search that ends at `end`.
 
-    It gets a share of the time that is left, which is counted again from each candidate that began
-    clearly better than all before it. A learning-rate sweep goes on after any gain, clear or not.
-    `firsts` leaves out the user's config, so the count waits for a new candidate, until halfway.
+    Exploring gets `share` of the time that was left at the last gain. A gain is a first score that
+    clearly beats all earlier ones, or beats them at all in a learning-rate sweep. `firsts` leaves
+    out the user's config. While it is empty, the time counts from `now`, or from halfway at latest.
     """
 
     def is_gain(new: FirstScore) -> bool:
@@ -43,7 +43,7 @@ def end_of_exploring(firsts: Sequence[FirstScore], now: float, end: float, share
 
 @dataclass(frozen=True)
 class Halving:
-    """A search at one moment. `contenders` holds those that may be emitted, and the user's config."""
+    """A search at one moment. `contenders` has the possible winners and the user's config."""
 
     contenders: Sequence[Contender]
     portfolio: Portfolio
@@ -52,7 +52,7 @@ class Halving:
     seconds_left: float
 
     def queue(self, untried: Iterable[Contender]) -> Iterator[Contender]:
-        """Yield the contenders that are worth training to their next rung, the most useful first."""
+        """Yield the contenders that are worth training to their next rung, most useful first."""
         standings = self.standings()
         unfinished = [contender for contender in standings if not contender.finished]
         leader = unfinished[:1]  # A finished leader leaves its place to the next in line.
@@ -71,38 +71,39 @@ class Halving:
     def standings(self) -> list[Contender]:
         """Sort the contenders that may be emitted, with the leader first."""
         scored = [contender for contender in self._competing if contender.rung]
-        rest = (one for one in self.contenders if not one.obstacle and one not in scored)
+        rest = (rival for rival in self.contenders if not rival.obstacle and rival not in scored)
         return [
-            *sorted(scored, key=lambda one: (self._is_too_late(one), self._place(one))),
-            *sorted(rest, key=lambda one: one.role is Role.FOR_COMPARISON),
+            *sorted(scored, key=lambda rival: (self._is_too_late(rival), self._place(rival))),
+            *sorted(rest, key=lambda rival: rival.role is Role.FOR_COMPARISON),
         ]
 
     @cached_property
     def _competing(self) -> list[Contender]:
-        """The contenders that may lead, which a config that is trained only for comparison may not.
+        """The contenders that may lead. A config that is trained only for comparison may not.
 
-        Early scores are of averaged weights and fresh batch-norm statistics. They hide faults such
-        as a learning rate that never decays, so a lead in them would not last.
+        Early scores use averaged weights and fresh batch-norm statistics, which hide faults such
+        as a learning rate that never decays. So such a config's early lead would not last.
         """
         eligible = (contender for contender in self.contenders if not contender.obstacle)
         return [contender for contender in eligible if contender.role is not Role.FOR_COMPARISON]
 
     def _place(self, contender: Contender) -> tuple[int, float]:
-        """Return a sort key from its place at the highest rung that it has a score for.
+        """Return a sort key from the contender's rank at the highest rung that it was scored at.
 
-        A contender that ranks first at that rung goes ahead of those that have trained longer.
+        Among those that rank first, the least trained comes first, as it beat the others at its
+        rung. At any other rank, the most trained comes first.
         """
         rung = next(rung for rung, ranking in self._rankings.items() if contender in ranking)
         place = self._rankings[rung].index(contender)
         return place, -rung if place else rung
 
     def _is_too_late(self, contender: Contender) -> bool:
-        """Return whether it is below the top rung, and has no time to finish its training.
+        """Return whether the contender is below the top rung, with no time left to finish.
 
         The incumbent, or a contender with a clear lead, only needs time to reach the top rung.
         """
         top, rung, score = self._top_rung, contender.rung, contender.scores[-1]
-        furthest = next((one for one in self._rankings[rung] if one.rung == top), contender)
+        furthest = next((rival for rival in self._rankings[rung] if rival.rung == top), contender)
         has_lead = is_clearly_higher(score, furthest.score_at(rung) or score)
         goal = top if has_lead or contender.role is Role.INCUMBENT else 1
         return rung < top and contender.seconds_to(goal) > self.seconds_left
@@ -118,34 +119,34 @@ class Halving:
         return {rung: ranked_at(self._competing, rung) for rung in rungs}
 
     def _promoted(self) -> Iterator[Contender]:
-        """Yield the best fraction of each rung, or all of a rung that is too early to rank them."""
+        """Yield the best fraction of each rung, or the whole rung if its APs are all near zero."""
         for rung, rivals in self._rankings.items():
             best = rivals[: len(rivals) // self.portfolio.reduction_factor]
-            scores = filter(None, (one.score_at(rung) for one in rivals))
+            scores = filter(None, (rival.score_at(rung) for rival in rivals))
             if best and all(score.ap < LEAST_RANKABLE_AP for score in scores):
                 best = rivals
-            yield from (one for one in best if one.rung == rung and not one.finished)
+            yield from (rival for rival in best if rival.rung == rung and not rival.finished)
 
     def _references(self) -> Iterator[Contender]:
         """Yield the contenders that the winner is compared with, if they have fallen behind.
 
-        An incumbent keeps up with the top rung until it has lost. After that, it and the user's
-        config stay two rungs below the top, since a schedule with a long warm-up may yet catch up.
+        The incumbent is trained to the top rung until it has lost. A beaten incumbent and the
+        user's config stay two rungs below, since a schedule with a long warm-up may yet catch up.
         """
         for contender in self.contenders:
             is_incumbent = contender.role is Role.INCUMBENT
-            keeps_up = is_incumbent and not self._has_lost(contender)
-            goal = self._top_rung if keeps_up else self._top_rung / 4
+            follows_top_rung = is_incumbent and not self._has_lost(contender)
+            goal = self._top_rung if follows_top_rung else self._top_rung / 4
             is_behind = not contender.scores or contender.next_rung(self.first_rung) <= goal
             is_reference = is_incumbent or contender.stage is Stage.BASELINE
             if is_reference and is_behind and not contender.finished:
                 yield contender
 
     def _has_lost(self, contender: Contender) -> bool:
-        """Return whether any rival is ahead at its rung, with 95% confidence."""
+        """Return whether any rival is ahead at the contender's latest rung, with 95% confidence."""
         own = contender.score_at(contender.rung)
-        others = (rival.score_at(contender.rung) for rival in self.contenders)
-        return any(own and s and is_clearly_higher(s, own, TWO_SIDED_95) for s in others)
+        others = filter(None, (rival.score_at(contender.rung) for rival in self.contenders))
+        return any(own and is_clearly_higher(other, own, TWO_SIDED_95) for other in others)
 
     def _within(self, seconds: float, *groups: Iterable[Contender]) -> Iterator[Contender]:
         """Yield the contenders that can reach their next rung in this time."""
@@ -155,8 +156,10 @@ class Halving:
 
 
 def _is_close(rival: Contender, leader: Contender) -> bool:
-    """Return whether a rival is at most one rung behind the leader, and not clearly worse there."""
-    own, leaders = rival.score_at(rival.rung), leader.score_at(rival.rung)
-    is_level = 2 * rival.progress >= leader.progress
-    can_win = is_level and rival.role is not Role.FOR_COMPARISON
-    return bool(can_win and own and leaders and not is_clearly_higher(leaders, own))
+    """Return whether a rival is at most a rung behind the leader, and not clearly worse there."""
+    rival_score, leader_score = rival.score_at(rival.rung), leader.score_at(rival.rung)
+    is_within_a_rung = 2 * rival.progress >= leader.progress
+    can_win = is_within_a_rung and rival.role is not Role.FOR_COMPARISON
+    if not (can_win and rival_score and leader_score):
+        return False
+    return not is_clearly_higher(leader_score, rival_score)

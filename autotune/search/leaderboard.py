@@ -24,7 +24,7 @@ def key_of(candidate: Candidate, length: TrainingLength) -> _Key:
 
 
 class Leaderboard:
-    """All the contenders. The incumbent and the user's config are among them before they train."""
+    """All contenders. The default candidate and the user's config are listed even if untrained."""
 
     def __init__(self, view: View) -> None:
         self.view, self.budget = view, Budget(view)
@@ -48,7 +48,7 @@ class Leaderboard:
 
     @cached_property
     def starts_as_written(self) -> bool:
-        """Whether the search starts from the user's config, because no rule or limit changes it."""
+        """Whether the search starts from the user's config, as no rule or limit changes it."""
         view, user = self.view, self.view.space.user
         lengths = view.lengths.as_written(user), view.lengths.of(user)
         texts = {view.emitter.config(view.problem.config, user, length).text for length in lengths}
@@ -56,9 +56,9 @@ class Leaderboard:
 
     @cached_property
     def default(self) -> tuple[Candidate, Role]:
-        """The candidate that is emitted if no score speaks against it.
+        """The candidate that wins unless another outscores it, and that candidate's role.
 
-        The portfolio is the default only in place of a config that contradicts itself.
+        A portfolio config is the default only if the user's config breaks a rule.
         """
         view, start, space = self.view, self.view.start.candidate, self.view.space
         if self.previous_best and not view.state.is_fastest:
@@ -72,7 +72,7 @@ class Leaderboard:
 
     @cached_property
     def contenders(self) -> list[Contender]:
-        """The default candidate, the user's config, and then the others in the order they began."""
+        """The default candidate, the user's config, and then the others in their starting order."""
         default, user = self.default[0], self.view.space.user
         is_baseline = self.starts_as_written and default.learns_like(user)
         stage = Stage.PREVIOUS_BEST if self.previous_best else Stage.CHALLENGE
@@ -80,26 +80,28 @@ class Leaderboard:
         known = [
             baseline if is_baseline else self.contender(default, stage),
             baseline,
-            *(self.contender(one, stage, length) for one, length, stage in self._begun.values()),
         ]
-        known = list({key_of(one.candidate, one.length): one for one in known}.values())
-        if not any(one.role is not Role.FOR_COMPARISON and not one.obstacle for one in known):
-            options = (self.contender(one, Stage.RATE) for one in self._replacements(known))
-            known += itertools.islice((one for one in options if not one.obstacle), 1)
+        for candidate, length, first_stage in self._begun.values():
+            known.append(self.contender(candidate, first_stage, length))
+        by_key = {key_of(contender.candidate, contender.length): contender for contender in known}
+        known = list(by_key.values())
+        if all(contender.role is Role.FOR_COMPARISON or contender.obstacle for contender in known):
+            options = (self.contender(retry, Stage.RATE) for retry in self._replacements(known))
+            known += itertools.islice((option for option in options if not option.obstacle), 1)
         return known
 
     def _replacements(self, failed: list[Contender]) -> Iterator[Candidate]:
         """Yield smaller shapes and lower learning rates, for when every contender has failed."""
         problem = self.view.problem
         for contender in sorted(
-            failed, key=lambda one: (one.role is Role.FOR_COMPARISON, -one.step)
+            failed, key=lambda other: (other.role is Role.FOR_COMPARISON, -other.step)
         ):
             candidate = contender.candidate
             if any(trial.measured.outcome is Outcome.DIVERGED for trial in contender.trials):
                 candidate = problem.after_divergence(candidate)
             fitting = self.made_to_fit(candidate)
             if fitting and not any(
-                one.trials and one.candidate.learns_like(fitting) for one in failed
+                other.trials and other.candidate.learns_like(fitting) for other in failed
             ):
                 yield fitting
         if fitting := self.made_to_fit(self.view.start.candidate):
@@ -107,7 +109,7 @@ class Leaderboard:
 
     @property
     def baseline(self) -> Contender:
-        return next(one for one in self.contenders if one.length.as_written)
+        return next(contender for contender in self.contenders if contender.length.as_written)
 
     @cached_property
     def winner(self) -> Contender | None:
@@ -119,13 +121,16 @@ class Leaderboard:
         return not any(contender.candidate.learns_like(candidate) for contender in known)
 
     def made_to_fit(self, candidate: Candidate) -> Candidate | None:
-        """Return the candidate at the largest shape that keeps to every limit, if there is one."""
+        """Return the candidate, shrunk as little as it takes to meet every limit, or None."""
         shapes = self.view.space.shrinking(candidate.shape)
         options = (self.view.problem.reshaped(candidate, shape) for shape in shapes)
         return next(filter(self.is_worth_trying, options), None)
 
     def is_worth_trying(self, candidate: Candidate) -> bool:
-        """Return whether it keeps to every limit. A shape that the user named may take any time."""
+        """Return whether the candidate meets the bounds and the memory, latency and time limits.
+
+        A batch size or resolution that the user asked for is exempt from the limit on time.
+        """
         view, start = self.view, self.view.start.candidate
         knobs = (view.space.knobs[name] for name in ("batch_size", "resolution"))
         is_named = any(knob.named and candidate[knob.name] != start[knob.name] for knob in knobs)
@@ -169,7 +174,7 @@ class Leaderboard:
         )
 
     def _length_of(self, candidate: Candidate) -> TrainingLength:
-        """Measured speeds drift, so the first challenger of a shape sets the length of the others."""
+        """Return the length of its shape's first challenger, if any, as measured speeds drift."""
         start = self.view.start.candidate
         for other, length, _ in () if candidate.learns_like(start) else self._begun.values():
             if other.shape == candidate.shape and not (
@@ -201,14 +206,14 @@ class Leaderboard:
     def is_failure(self, trial: Trial) -> bool:
         """Return whether a trial rules its candidate out.
 
-        A confirmation that ran out of memory does not, as it is tried again with smaller buffers.
+        Running out of memory in a confirmation does not, as smaller buffers are tried next.
         """
         outcome, rate = trial.measured.outcome, trial.candidate.learning_rate
         if (
             trial.stage is Stage.STRESS_TEST
             and self.view.problem.bounds.range("learning_rate").low >= rate
         ):
-            return False  # The user allows no lower learning rate, and the test is a harsh one.
+            return False  # The stress test is harsh, and the user allows no lower learning rate.
         is_probe = trial.stage is not Stage.CONFIRM
         is_unfit = is_probe and (outcome.out_of_memory or outcome is Outcome.INVALID)
         return outcome is Outcome.DIVERGED or is_unfit

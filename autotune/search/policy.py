@@ -10,7 +10,7 @@ from autotune.search.phases import confirm, fit, throughput, train
 from autotune.search.state import Decision, SearchState, Snapshot
 from autotune.search.view import Setup, View
 
-_GRACE_SECONDS = 2.0  # past the end, for another driver's last trial
+_GRACE_SECONDS = 2.0  # how long past the deadline to wait for another driver's last trial
 
 
 def decide(setup: Setup, snapshot: Snapshot) -> Decision:
@@ -42,13 +42,14 @@ def decide(setup: Setup, snapshot: Snapshot) -> Decision:
 def _train_or_confirm(board: Leaderboard) -> Decision:
     view, winner, running = board.view, board.winner, board.view.snapshot.running
     useful = winner, *train.halving_of(board).standings(), board.baseline
-    keep = tuple(dict.fromkeys(one.checkpoint for one in useful if one and one.checkpoint))
+    checkpoints = (contender.checkpoint for contender in useful if contender)
+    keep = tuple(dict.fromkeys(filter(None, checkpoints)))
     confirming = "Confirming in the Object Detection API's training loop"
-    if any(one.stage is Stage.CONFIRM for one in running):
+    if any(trial.stage is Stage.CONFIRM for trial in running):
         return Decision(view.state, None, confirming, keep)
     if not running and (timing := confirm.timing_run(board)):
         return Decision(view.state, timing, "Timing the Object Detection API's training loop", keep)
-    wanted = next((one for one in train.suggestions(board) if one not in running), None)
+    wanted = next((trial for trial in train.suggestions(board) if trial not in running), None)
     if wanted or running:
         return Decision(view.state, _startable(view, wanted), "Training candidates", keep)
     if winner and (confirmation := confirm.suggestion(board, winner)):
@@ -58,7 +59,7 @@ def _train_or_confirm(board: Leaderboard) -> Decision:
 
 
 def _startable(view: View, wanted: Suggestion | None) -> Suggestion | None:
-    """Return the trial, unless it is running or there is no room for it beside this driver's own."""
+    """Return `wanted`, unless it is running or has no room beside this driver's other trials."""
     own = view.snapshot.own
     if wanted is None or wanted in view.snapshot.running:
         return None

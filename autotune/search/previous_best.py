@@ -34,18 +34,19 @@ def edited_settings(best: PreviousBest, user: Candidate) -> tuple[str, ...]:
 def _with_edits(
     best: PreviousBest, edited: tuple[str, ...], start: Candidate, problem: Problem
 ) -> PreviousBest:
-    """Return the previous best, with the settings that the user edited or no search tuned from `start`.
+    """Return the previous best, with `start`'s value for each edited or untuned setting.
 
-    `start` is the user's current config, after it was moved within their bounds and shrunk to fit
-    in memory. An edit to one optimizer setting takes all of them from it, and the batch size too.
+    `start` is the user's current config, moved within their bounds and shrunk to fit in memory. If
+    one optimizer setting was edited, all of them and the batch size are taken from `start`.
     """
-    then, tuned = best.users_settings or {}, best.candidate.settings()
-    taken = {*edited, *(name for name in start if name in then and then[name] == tuned[name])}
+    users_old, tuned = best.users_settings or {}, best.candidate.settings()
+    untuned = (name for name in start if name in users_old and users_old[name] == tuned[name])
+    from_start = {*edited, *untuned}
     if _OPTIMIZER_SETTINGS.intersection(edited):
-        taken |= {*_OPTIMIZER_SETTINGS, "batch_size"}
-    elif _OPTIMIZER_SETTINGS - taken:
-        taken -= _OPTIMIZER_SETTINGS  # They were tuned together, so they stay together.
-    values = {name: start[name] for name in taken - {"pad_to_max_dimension"}}
+        from_start |= {*_OPTIMIZER_SETTINGS, "batch_size"}
+    elif _OPTIMIZER_SETTINGS - from_start:
+        from_start -= _OPTIMIZER_SETTINGS  # They were tuned together, so they stay together.
+    values = {name: start[name] for name in from_start - {"pad_to_max_dimension"}}
     merged = problem.reshaped(best.candidate, best.candidate.but(**values).shape).but(**values)
     reasons = Choice(best.candidate, best.reasons).changed(merged, "").reasons
     return replace(

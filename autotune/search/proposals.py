@@ -1,4 +1,4 @@
-"""Proposes new candidates: the portfolio, other learning rates, other knobs, and then Optuna's TPE."""
+"""Proposes new candidates: the portfolio, other learning rates, other knobs, then Optuna's TPE."""
 
 import itertools
 import math
@@ -22,14 +22,16 @@ _Proposal = tuple[Candidate, Stage]
 
 
 def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
-    """Yield untried candidates.
+    """Yield untried candidates, in the order to try them.
 
-    Whole configs, learning rates and each `asked` knob take turns at being first, but a learning
-    rate that took the lead is followed up at once. Other knobs follow, to be tried at a good rate.
+    Three sources take turns at going first: whole configs, learning rates, and each `asked` knob.
+    But if a new learning rate has just taken the lead, its sweep goes on first. The other knobs
+    come later, so that they are tried at a good learning rate.
     """
     view, centre = board.view, leader.candidate
     tried = [contender.candidate for contender in board.contenders]
-    if sum(not any(t.from_run for t in one.trials) for one in board.contenders) >= _MOST_CANDIDATES:
+    carried = sum(any(t.from_run for t in contender.trials) for contender in board.contenders)
+    if len(tried) - carried >= _MOST_CANDIDATES:
         return
     knobs = sorted(view.space.searched, key=lambda knob: knob.name != "resolution")
 
@@ -57,18 +59,21 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
 
 
 def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]:
-    """Yield the portfolio (if a whole detector is fine-tuned), the repaired config and first guesses."""
+    """Yield the portfolio, the user's config with the rules' fixes, and `_guesses`.
+
+    The portfolio is left out unless a whole detector is fine-tuned.
+    """
     view, start = board.view, board.view.start.candidate
     fixed = view.problem.reshaped(view.space.fixed, start.shape)
     if portfolio.fine_tunes_a_detector(view.problem):
         members = _members(board, centre)
-        rmsprop = {Optimizer.RMSPROP} & {start.optimizer}  # Its epsilon needs guesses of its own.
-        first_aps = {one: one.scores[0].ap for one in board.contenders if one.scores}
-        began_best = (
+        rmsprop = {Optimizer.RMSPROP} & {start.optimizer}  # RMSProp is tried at several epsilons.
+        first_aps = {rival: rival.scores[0].ap for rival in board.contenders if rival.scores}
+        baseline_led = (
             len(first_aps) > 1 and max(first_aps, key=first_aps.__getitem__) is board.baseline
         )
-        # If the user's config began best, it is tried with its fixes before any further member.
-        whole = [fixed, *members] if began_best else [*members, fixed]
+        # If the user's config had the best first score, its fixed version precedes the portfolio.
+        whole = [fixed, *members] if baseline_led else [*members, fixed]
         candidates = [*whole, *_guesses(board, rmsprop)]
     else:
         adam = {Optimizer.ADAM}.intersection(view.space.knobs["optimizer"].domain)
@@ -79,19 +84,19 @@ def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]
 
 
 def _members(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
-    """Yield the portfolio. Once its own learning rate has been tried, it gets the leader's."""
+    """Yield the portfolio, scaled to the leader's learning rate once its own has been tried."""
     view, problem = board.view, board.view.problem
     members = list(view.setup.portfolio.candidates(view.space, view.start.candidate))
     step_size = problem.step_size(members[0].optimizer).at_any_batch
 
     def factor_of(candidate: Candidate) -> float | None:
-        """Return its learning rate as a multiple of the first member's, in whole sweep steps."""
+        """Return the candidate's step size over the first member's, in whole sweep steps."""
         if candidate.optimizer is not members[0].optimizer:
             return None
         ratio = step_size(candidate) / step_size(members[0])
         return math.pow(_RATE_FACTOR, round(math.log(ratio, _RATE_FACTOR)))
 
-    was_tried = any(factor_of(one.candidate) == 1 for one in board.contenders if one.trials)
+    was_tried = any(factor_of(rival.candidate) == 1 for rival in board.contenders if rival.trials)
     factor = (was_tried and factor_of(centre)) or 1
     for member in members:
         yield problem.with_rate(member, significant(factor * member.learning_rate), member.epsilon)
@@ -108,7 +113,7 @@ def _has_new_rate(board: Leaderboard, candidate: Candidate) -> bool:
 
 
 def _guesses(board: Leaderboard, optimizers: Iterable[Optimizer]) -> Iterator[Candidate]:
-    """Yield each optimizer at its usual learning rate. RMSProp's depends on its epsilon."""
+    """Yield each optimizer at its usual learning rate, which for RMSProp depends on epsilon."""
     space, problem = board.view.space, board.view.problem
     fixed = problem.reshaped(space.fixed, board.view.start.candidate.shape)
     for optimizer in optimizers:
@@ -121,7 +126,7 @@ def _guesses(board: Leaderboard, optimizers: Iterable[Optimizer]) -> Iterator[Ca
 
 
 def _learning_rates(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]:
-    """Yield the leader with a lower and a higher learning rate. If one wins, it becomes the leader."""
+    """Yield the leader with a lower and a higher learning rate, then with any the user listed."""
     problem = board.view.problem
     for factor in (1 / _RATE_FACTOR, _RATE_FACTOR):
         rate = significant(centre.learning_rate * factor)

@@ -20,7 +20,7 @@ _PROPOSALS = 12
 
 
 def proposals(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
-    """Vary the learning rate together with epsilon, and in every second proposal the other knobs too."""
+    """Vary the learning rate and epsilon, and in every second proposal the other knobs too."""
     view, turn = board.view, len(board.contenders)
     parameters = Parameters(view.space)
     with warnings.catch_warnings(action="ignore"):  # `multivariate` is marked as experimental
@@ -30,7 +30,7 @@ def proposals(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
     study = optuna.create_study(direction="maximize", sampler=tpe)
     for contender in board.contenders:
         if contender.trials and (params := parameters.of(contender.candidate)):
-            # Every contender has been trained to the first rung, so that is where they compare.
+            # Contenders are compared by their first score, as many never get a second.
             first = replace(contender.trials[0].measured, scores=contender.scores[:1])
             state, value, constraints = ending(first, view.setup.limits)
             distributions = {name: parameters.distributions[name] for name in params}
@@ -63,9 +63,10 @@ def _candidate(
         choices = parameters.choices[knob.name]
         value = choices[asked.suggest_categorical(knob.name, list(choices))]  # type: ignore[index]
         candidate = knob.moved(candidate, value) if knob.competes(value) else candidate
-    own, epsilon = step_size.at_any_batch(centre), candidate.epsilon
-    step = asked.suggest_float("step_size", own / _STEP_SIZE_SPAN, own * _STEP_SIZE_SPAN, log=True)
+    leader_step, epsilon = step_size.at_any_batch(centre), candidate.epsilon
+    low, high = leader_step / _STEP_SIZE_SPAN, leader_step * _STEP_SIZE_SPAN
+    sampled_step = asked.suggest_float("step_size", low, high, log=True)
     if epsilon is not None and candidate.optimizer is Optimizer.RMSPROP:
         epsilon = significant(asked.suggest_float("epsilon", *parameters.epsilons, log=True), 1)
-    rate = step_size.rate(step * step_size.batch_factor(candidate.batch_size), epsilon)
+    rate = step_size.rate(sampled_step * step_size.batch_factor(candidate.batch_size), epsilon)
     return problem.with_rate(candidate, rate, epsilon)

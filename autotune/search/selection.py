@@ -8,7 +8,7 @@ from autotune.search.contender import Contender, Role
 
 
 def is_clearly_higher(score: Score, other: Score, deviations: float = 1) -> bool:
-    """Return whether a score is ahead by more than so many standard deviations of the difference."""
+    """Return whether `score` leads `other` by more than `deviations` times the noise."""
     return score.ap - other.ap > deviations * noise(score, other)
 
 
@@ -24,21 +24,21 @@ def ranked_at(contenders: Sequence[Contender], rung: float) -> list[Contender]:
         best = max(scores.values(), key=lambda other: other.ap)
         return score.ap + min(score.ap, noise(score, best))
 
-    return sorted(scores, key=lambda one: (merit(one), one.role), reverse=True)
+    return sorted(scores, key=lambda contender: (merit(contender), contender.role), reverse=True)
 
 
 def winner(contenders: Sequence[Contender]) -> Contender | None:
     """Return the contender to emit. It is never clearly behind the highest score.
 
-    Within the noise, the higher role wins, and then a training that is at least twice as long.
-    Until there are scores to compare, it is the first that does not contradict itself.
+    Within the noise, the higher role wins, and then a contender that has trained at least twice as
+    long. If only a FOR_COMPARISON contender has scores, the first of another role wins.
     """
-    scores = {contender: contender.scores[-1] for contender in contenders if contender.scores}
-    if all(contender.role is Role.FOR_COMPARISON for contender in scores):
-        return next((one for one in contenders if one.role is not Role.FOR_COMPARISON), None)
-    top = max(scores, key=lambda one: (max(scores[one].ap, LEAST_RANKABLE_AP), one.progress))
-    close = [one for one in scores if not is_clearly_higher(scores[top], scores[one])]
-    furthest = max(close, key=lambda one: (one.role, one.progress))
-    close = [one for one in close if one.role is furthest.role]
-    level = (one for one in close if 2 * one.progress > furthest.progress)
-    return max(level, key=lambda one: scores[one].ap, default=furthest)
+    scores = {rival: rival.scores[-1] for rival in contenders if rival.scores}
+    if all(rival.role is Role.FOR_COMPARISON for rival in scores):
+        return next((rival for rival in contenders if rival.role is not Role.FOR_COMPARISON), None)
+    top = max(scores, key=lambda rival: (max(scores[rival].ap, LEAST_RANKABLE_AP), rival.progress))
+    close = [rival for rival in scores if not is_clearly_higher(scores[top], scores[rival])]
+    furthest = max(close, key=lambda rival: (rival.role, rival.progress))
+    close = [rival for rival in close if rival.role is furthest.role]
+    similarly_trained = (rival for rival in close if 2 * rival.progress > furthest.progress)
+    return max(similarly_trained, key=lambda rival: scores[rival].ap, default=furthest)

@@ -17,7 +17,7 @@ class Choice:
     priors: tuple[str, ...] = ()  # the settings whose reason is a prior
 
     def changed(self, candidate: Candidate, reason: str, shared: bool = False) -> "Choice":
-        """Give each new value this reason.
+        """Return a choice of `candidate`, with `reason` for each setting that it changes.
 
         A learning rate that changes with the batch size is explained as scaling instead, unless the
         reason is `shared` by settings that were tried together.
@@ -36,31 +36,32 @@ class Choice:
 
 @dataclass(frozen=True)
 class SearchState:
-    """The decisions that the trials alone do not show. It is stored, so a new field needs a default."""
+    """The decisions that the trials do not show. It is stored, so a new field needs a default."""
 
     previous_best: PreviousBest | None = None  # of a nightly study's earlier runs
     start: Choice | None = None  # the user's config, changed only by rules and to fit in memory
     users_batch_fits: bool = True
     is_fastest: bool = False  # whether `start` has the fastest batch size, if that is the objective
     first_rung: float | None = None
-    is_leader_late: bool = False  # If so, it gets the whole machine once the running probes end.
+    # If the leader cannot finish in a shared worker, it runs alone once the running probes end.
+    is_leader_late: bool = False
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A study at one moment. The fields after `elapsed_seconds` describe the driver that asks."""
+    """A study at one moment, as one driver (an `autotune search` process) sees it."""
 
     state: SearchState
     trials: tuple[Trial, ...]
     running: tuple[Suggestion, ...]
     budget_seconds: float
     elapsed_seconds: float
-    warm: frozenset[Hashable] = frozenset()
+    warm: frozenset[Hashable] = frozenset()  # this driver's idle workers, see `Backend.warm`
     slots: int = 1
     checkpoints: frozenset[str] = frozenset()
-    own: tuple[Suggestion, ...] = ()
+    own: tuple[Suggestion, ...] = ()  # the running trials that this driver started
     driver: int = 0
-    other_drivers: frozenset[int] = frozenset()  # those that are alive
+    other_drivers: frozenset[int] = frozenset()  # only the drivers that are alive
 
 
 @dataclass(frozen=True)

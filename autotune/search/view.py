@@ -26,12 +26,12 @@ class Setup:
     space: Space
     reader: ReaderModel
     limits: MemoryLimits
-    validation_images: int  # that each probe is scored on
+    validation_images: int  # how many images each probe is scored on
     evaluates: bool = True  # whether the config has an evaluation input of its own
     seed: int = 0
     earlier_fits: tuple[Trial, ...] = ()  # a nightly study's memory tests on this machine
     portfolio: Portfolio = PORTFOLIO
-    validation_sample: str | None = None  # as in `Trial`
+    validation_sample: str | None = None  # how the validation images were chosen, see `Trial`
 
 
 class View:
@@ -62,7 +62,7 @@ class View:
 
     @cached_property
     def parallel_probes(self) -> int:
-        """How many probes run at once: as many as there are slots, if that fits and saves time."""
+        """How many probes run at once: up to one per slot, if memory allows and it saves time."""
         if self.state.first_rung is None or not self.time.sharing_pays:
             return 1
         if self.state.is_leader_late and not self.snapshot.own:
@@ -78,18 +78,18 @@ class View:
 
     @cached_property
     def exploring_seconds(self) -> float:
-        """The time that is left for trying new candidates before the leader comes first."""
+        """The time that is left for trying new candidates, before the leader gets priority."""
         now, deadline = self.snapshot.elapsed_seconds, self.snapshot.budget_seconds
         scored = (t for t in self.snapshot.trials if t.measured.scores and not t.as_written)
         new = (t for t in scored if not t.candidate.learns_like(self.start.candidate))
         begun = (t for t in new if t.from_run or len(t.measured.scores) == 1)
-        first = [FirstScore(t.started_seconds, t.stage, t.measured.scores[0]) for t in begun]
-        return end_of_exploring(first, now, deadline, self.setup.portfolio.exploration_share) - now
+        firsts = [FirstScore(t.started_seconds, t.stage, t.measured.scores[0]) for t in begun]
+        return end_of_exploring(firsts, now, deadline, self.setup.portfolio.exploration_share) - now
 
     def of_stage(self, stage: Stage) -> list[Trial]:
         return [trial for trial in self.trials if trial.stage is stage]
 
     def running(self, candidate: Candidate, stage: Stage) -> Suggestion | None:
         """Return any driver's trial of this stage that measures the candidate's shape."""
-        alike = (one for one in self.snapshot.running if one.candidate.shape == candidate.shape)
-        return next((one for one in alike if one.stage is stage), None)
+        in_stage = (trial for trial in self.snapshot.running if trial.stage is stage)
+        return next((trial for trial in in_stage if trial.candidate.shape == candidate.shape), None)

@@ -5,14 +5,16 @@ from autotune.search.budget import CONFIRMING_STEPS
 from autotune.search.contender import Contender
 from autotune.search.leaderboard import Leaderboard
 
-# The time estimates err high, so a last trial starts if this share of its time is left.
+# Time estimates err high, so a confirmation starts if this fraction of its estimate is left.
 _BEST_CASE = 0.5
 _MOST_FAILURES = 4
-_LONGER_WATCH = 4  # Slow growth looks like a leak until it levels off, so it is watched again.
+# Memory that grows slowly looks like a leak until it levels off. So after a suspected leak, the
+# next confirmation trains this many times as long.
+_LEAK_RECHECK_FACTOR = 4
 
 
 def last_attempt(contender: Contender) -> Trial | None:
-    """Return the last confirmation of the contender's config, with the buffers that it now has."""
+    """Return the contender's last confirmation that used its current input buffers."""
     own = (t for t in reversed(contender.trials) if t.candidate == contender.candidate)
     return next((trial for trial in own if trial.stage is Stage.CONFIRM), None)
 
@@ -32,24 +34,24 @@ def suggestion(board: Leaderboard, winner: Contender) -> Suggestion | None:
     shortest = budget.shortest_confirmation(shape)
     if is_settled or failures >= _MOST_FAILURES or budget.seconds_left < _BEST_CASE * shortest:
         return None
-    seconds = budget.confirming_seconds * (_LONGER_WATCH if leaks else 1)
+    seconds = budget.confirming_seconds * (_LEAK_RECHECK_FACTOR if leaks else 1)
     seconds += board.view.time.steps(shape, CONFIRMING_STEPS)
     # A slow evaluation is left out if the winner needs that time to finish its training.
     is_late = budget.seconds_for_probes(winner.candidate) < winner.seconds_to(1)
     needs_time = is_late and board.view.scores_probes and not winner.finished
     evaluates = budget.is_quick_to_evaluate(winner.candidate) or not needs_time
-    # After a crash it starts from the first step, in case the checkpoint was the cause.
+    # After a crash, the retry starts from step 0, in case the checkpoint was the cause.
     has_crashed = last and last.measured.outcome is Outcome.CRASHED
     return _confirmation(board, winner, seconds, 0 if has_crashed else winner.saved_step, evaluates)
 
 
 def timing_run(board: Leaderboard) -> Suggestion | None:
-    """Time the real training loop once before any length is planned, if --train-time needs that."""
-    view, budget, first = board.view, board.budget, board.winner
-    has_begun = view.of_stage(Stage.CONFIRM) or any(one.trials for one in board.contenders)
-    if not (view.problem.length.seconds and first) or has_begun:
+    """Return a trial that times the real training loop, if --train-time still needs that speed."""
+    view, budget, default = board.view, board.budget, board.winner
+    has_begun = view.of_stage(Stage.CONFIRM) or any(rival.trials for rival in board.contenders)
+    if not (view.problem.length.seconds and default) or has_begun:
         return None
-    seconds = budget.shortest_confirmation(first.candidate.shape) + budget.confirming_seconds
+    seconds = budget.shortest_confirmation(default.candidate.shape) + budget.confirming_seconds
     if 2 * seconds > budget.seconds_left:
         return None
     start = board.contender(view.start.candidate, Stage.CONFIRM)

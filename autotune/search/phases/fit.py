@@ -1,4 +1,4 @@
-"""Finds where the search starts: the user's config, changed only as far as it takes to fit in memory.
+"""Finds where the search starts: the user's config, shrunk only as far as needed to fit in memory.
 
 The input buffers are reduced first, then the batch size, and the resolution last.
 """
@@ -40,14 +40,15 @@ def _measure(view: View, shape: Shape, seconds: float) -> Suggestion | None:
 
 def _first_fit(view: View) -> Shape | Suggestion | None:
     """Find a first shape that fits. Begin small, as the user's own batch size may be 1000."""
-    start, memory, left = view.space.start.shape, view.memory, Budget(view).seconds_left
+    start, memory, seconds_left = view.space.start.shape, view.memory, Budget(view).seconds_left
     problem, batches = view.problem, view.space.knobs["batch_size"].domain
     pixels = problem.framing.tensor(start).pixels
     small = max(problem.least_batch, _SAFE_BATCH_PIXELS // pixels) * problem.replicas
     allowed = max((size for size in batches if size <= small), default=batches[0])
     batch = start.batch_size if start.batch_size <= 2 * small else allowed
     # If only large batches are allowed, measure a small one to predict from.
-    if batch > 2 * _MAX_GROWTH * small and (test := _measure(view, start.at_batch(small), left)):
+    only_large = batch > 2 * _MAX_GROWTH * small
+    if only_large and (test := _measure(view, start.at_batch(small), seconds_left)):
         return test
 
     shapes = list(view.space.shrinking(start.at_batch(batch)))
@@ -55,13 +56,13 @@ def _first_fit(view: View) -> Shape | Suggestion | None:
     for shape in shapes:
         if shape in memory.fitted:
             return shape
-        if test := _measure(view, shape, left):
+        if test := _measure(view, shape, seconds_left):
             return test
         if not memory.lacks_memory(shape):
             break
         # With nothing measured there is nothing to predict from, so see if anything fits at all.
         if not memory.has_measured:
-            if test := _measure(view, smallest, left):
+            if test := _measure(view, smallest, seconds_left):
                 return test
             if memory.lacks_memory(smallest):
                 break
@@ -69,7 +70,7 @@ def _first_fit(view: View) -> Shape | Suggestion | None:
 
 
 def _grow_batch(view: View, first: Shape) -> Shape | Suggestion:
-    """Grow the batch to the user's if that fits, and otherwise for as long as throughput rises."""
+    """Grow the batch to the user's size if that fits, and otherwise while throughput rises."""
     memory, wanted = view.memory, first.at_batch(view.space.start.batch_size)
     sizes = view.space.knobs["batch_size"].domain
     larger = [first.at_batch(n) for n in sizes if first.batch_size <= n <= wanted.batch_size]
@@ -86,8 +87,8 @@ def _grow_batch(view: View, first: Shape) -> Shape | Suggestion:
         began = max(t.ended_seconds or 0 for t in view.trials if t.candidate.shape == first)
         spent = view.snapshot.elapsed_seconds - began
         left = _GROWING_SHARE * (Budget(view).seconds_left + spent) - spent
-        most = last.batch_size * (_MAX_GROWTH if reachable else 2)
-        for shape in (s for s in reversed(larger) if last.batch_size < s.batch_size <= most):
+        max_batch = last.batch_size * (_MAX_GROWTH if reachable else 2)
+        for shape in (s for s in reversed(larger) if last.batch_size < s.batch_size <= max_batch):
             in_time = view.time.cold_start(shape) + view.time.steps(shape, 3) < left
             if test := _measure(view, shape, left if in_time else 0):
                 return test
@@ -98,7 +99,7 @@ def _grow_batch(view: View, first: Shape) -> Shape | Suggestion:
 
 
 def _is_too_slow(view: View, shape: Shape) -> bool:
-    """Return whether a large batch leaves too few steps. On a small data set, it gains nothing."""
+    """Return whether a large batch leaves too few steps in the budget, on a small data set."""
     problem = view.problem
     if shape.batch_size <= _LARGE_BATCH * problem.replicas or shape in view.memory.fitted:
         return False
@@ -123,7 +124,7 @@ def _with_reasons(view: View, shape: Shape) -> Choice:
 
 
 def why_nothing_fits(view: View) -> str:
-    """Say why no shape could be trained, and what that would take."""
+    """Say why no shape could be trained, and how much time or memory the user would need."""
     shapes = view.space.shrinking(view.space.start.shape)
     smallest = min(shapes, key=lambda shape: shape.batch_size * shape.pixels)
     last = view.trials[-1].measured if view.trials else None

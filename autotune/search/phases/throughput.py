@@ -1,4 +1,4 @@
-"""Finds the fastest batch size at the user's resolution and augmentations, for --objective throughput."""
+"""Finds the fastest batch size for --objective throughput. Resolution and augmentations stay."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ def step(view: View) -> Suggestion | SearchState:
     """Time larger batches while they get faster. If none is faster, try smaller ones."""
     first = fastest = previous_best.choice(view) or view.start
     knob = view.space.knobs["batch_size"]
-    if (best := timing_of(view, first.candidate.shape)) is None:
+    if (best_speed := timing_of(view, first.candidate.shape)) is None:
         start = first if view.memory.might_fit(first.candidate.shape) else view.start
         return _timing(view, first.candidate) or replace(view.state, start=start, is_fastest=True)
     for direction, patience in enumerate(_PATIENCE):
@@ -38,9 +38,9 @@ def step(view: View) -> Suggestion | SearchState:
                 if wanted := _timing(view, candidate):
                     return wanted
                 break
-            if speed > best * (1 + NOISE_SHARE):
-                reason = f"{speed:.3g} images/s, against {best:.3g} at batch {fastest.candidate.batch_size}"
-                fastest, best, misses = fastest.changed(candidate, reason), speed, 0
+            if speed > best_speed * (1 + NOISE_SHARE):
+                reason = f"{speed:.3g} images/s, against {best_speed:.3g} at batch {fastest.candidate.batch_size}"
+                fastest, best_speed, misses = fastest.changed(candidate, reason), speed, 0
         if fastest is not first:
             break
     return replace(view.state, start=fastest, is_fastest=True)
@@ -64,6 +64,6 @@ def _timing(view: View, candidate: Candidate) -> Suggestion | None:
     if shape not in view.memory.fitted:
         return budget.memory_test(candidate, spare)
     candidate = view.problem.with_low_rate(candidate.but(buffers=view.memory.fitted[shape]))
-    ends = {"until_step": 10**6, "train_seconds": seconds}
+    stop_at = {"until_step": 10**6, "train_seconds": seconds}
     length, limit = view.lengths.of(candidate), spare + budget.confirming_seconds
-    return budget.suggestion(candidate, Stage.SPEED, length, needed, limit, **ends)
+    return budget.suggestion(candidate, Stage.SPEED, length, needed, limit, **stop_at)

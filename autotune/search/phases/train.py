@@ -17,14 +17,14 @@ from autotune.search.view import View
 
 FEWEST_VALIDATION_IMAGES = 10  # With fewer, scores cannot rank candidates.
 _RECORDED_FIRST_RUNG = 1 / 16  # as in the table of trainings that the portfolio was fitted on
-_FEWEST_STEPS = 60  # of a first rung or a stress test. The shortest recorded first rung has 44.
-_FIRST_CANDIDATES = 8  # The first rung is short enough to try about so many.
-# A candidate is dropped after so many crashes or hangs in a row, and the search after one more.
+_FEWEST_STEPS = 60  # in a first rung or a stress test. The shortest recorded first rung has 44.
+_FIRST_CANDIDATES = 8  # The first rung is made short enough to try about this many candidates.
+# A candidate is dropped after this many crashes or hangs in a row, and the search after one more.
 _ATTEMPTS = 2
 
 
 def first_rung(view: View) -> float:
-    """Return the first rung: that of a nightly study's earlier runs, or one that suits the budget."""
+    """Return the first rung of a nightly study's earlier runs, or else one to suit the budget."""
     board, start = Leaderboard(view), view.start.candidate
     if carried := [rung for contender in board.contenders for rung in contender.rungs]:
         return min(carried)
@@ -49,10 +49,11 @@ def halving_of(board: Leaderboard) -> Halving:
 
 
 def leader_needs_the_machine(board: Leaderboard) -> bool:
-    """Return whether exploring has ended, and sharing one more rung would keep the leader from finishing.
+    """Return whether the leader must run alone from now on, in order to finish in time.
 
-    Until then probes run side by side, which trains more in all and hides their start-ups.
-    A leader that has the machine keeps it, unless it could finish even in a new, shared worker.
+    That is so once exploring has ended, if sharing the machine for one more rung would make it
+    late. Until then probes run side by side, which trains more in total and hides start-up times. A
+    leader that runs alone goes on doing so, unless it could finish even in a new, shared worker.
     """
     view, time = board.view, board.view.time
     if view.exploring_seconds >= 0:
@@ -101,7 +102,7 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
         queue = []
     elif view.state.is_leader_late and (own := view.snapshot.own):
         wait = max(trial.expected_end for trial in own) - view.snapshot.elapsed_seconds
-        queue = [leader] if wait > 0 else []  # It trains while it waits for the whole machine.
+        queue = [leader] if wait > 0 else []  # The leader trains until the other probes end.
         seconds = min(seconds, wait)
     for contender in queue:
         is_stuck = _accidents_in_a_row(view, contender.trials) >= _ATTEMPTS
@@ -119,15 +120,16 @@ def keeps_crashing(view: View) -> bool:
 
 
 def _accidents_in_a_row(view: View, trials: Sequence[Trial]) -> int:
-    """Count the latest of these trials that crashed or hung under this driver."""
+    """Count how many of this driver's latest `trials` in a row crashed or hung."""
     own = (trial for trial in reversed(trials) if trial.driver == view.snapshot.driver)
     return len(list(itertools.takewhile(lambda trial: trial.measured.outcome.accidental, own)))
 
 
 def _should_confirm_early(board: Leaderboard, leader: Contender, seconds_left: float) -> bool:
-    """Return whether the leader will need the only worker until the deadline, so that no rival can pass it.
+    """Return whether the leader will occupy the only worker until the deadline.
 
-    It is then confirmed at once. No time has to be kept back, and its last steps are scored.
+    No rival can then pass the leader, so it is confirmed at once. That way no time has to be
+    reserved for a confirmation at the end, and the leader's last steps are scored.
     """
     view = board.view
     is_only_worker = view.parallel_probes == 1 and not view.snapshot.other_drivers
@@ -138,7 +140,7 @@ def _should_confirm_early(board: Leaderboard, leader: Contender, seconds_left: f
 
 
 def is_available(board: Leaderboard, contender: Contender) -> bool:
-    """Return whether no trial is training it, and no other driver holds its checkpoint."""
+    """Return whether the contender is idle, and no other driver holds its checkpoint."""
     snapshot, key = board.view.snapshot, key_of(contender.candidate, contender.length)
     holders = [trial.driver for trial in contender.trials if trial.measured.checkpoint][-1:]
     is_elsewhere = not contender.checkpoint and snapshot.other_drivers.intersection(holders)
@@ -163,7 +165,7 @@ def why_no_baseline(board: Leaderboard) -> str | None:
 
 
 def _time_limit(board: Leaderboard, contender: Contender) -> float:
-    """Return when to kill a late trial: once only the time of the shortest confirmation is left."""
+    """Return how long a trial may run before it is killed, to leave time for a confirmation."""
     budget, winner = board.budget, (board.winner or contender).candidate
     spare = budget.seconds_left - budget.shortest_confirmation(winner.shape)
     return max(spare, budget.seconds_for_probes(winner))
@@ -182,14 +184,17 @@ def _after_confirming(board: Leaderboard) -> Suggestion | None:
 def _probe(
     board: Leaderboard, contender: Contender, seconds_left: float, time_limit: float
 ) -> Suggestion | None:
-    """Train it to its next rung or to the deadline. Skip a shortened probe that is mostly overhead."""
+    """Return a probe to the contender's next rung, or to the deadline if that comes first.
+
+    Return None if the probe would be cut short and consist mostly of overhead.
+    """
     rung = contender.next_rung(board.view.state.first_rung or 1)
     expected = min(contender.seconds_to(rung), seconds_left)
     lost_seconds = (contender.step - contender.saved_step) * contender.step_seconds
     is_cut_short = expected < contender.seconds_to(rung)
     if is_cut_short and expected < 2 * contender.overhead_seconds + lost_seconds:
         return None
-    # It stops by itself before it could be taken for hung, so that a slow machine loses no steps.
+    # The probe stops itself before it would be killed as hung, so a slow machine loses no steps.
     seconds = min(2 * expected + contender.overhead_seconds, seconds_left)
     scoring = board.budget.scoring_seconds(contender.candidate.shape)
     # Scoring may take longer than the last time, and must not run into the time limit.
@@ -210,9 +215,10 @@ def _probe(
 
 
 def _stress_test(board: Leaderboard, leader: Contender, more_steps: float) -> Suggestion | None:
-    """Run the leader briefly at its peak learning rate, if its next probe will not get past its warm-up.
+    """Return a short trial at the leader's peak learning rate, to see whether it diverges.
 
-    `more_steps` says how many steps the time that is left would allow it.
+    The trial is needed only if the leader's next probe will not get past the warm-up. `more_steps`
+    is how many steps the leader could still train in the time that is left.
     """
     view, budget, candidate = board.view, board.budget, leader.candidate
     warmup = max(view.emitter.warmup_steps(candidate, leader.length), 1)

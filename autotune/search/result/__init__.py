@@ -1,1 +1,1 @@
-"""Turns a search's trials into its result: the changes with their reasons, the verdict and advice."""
+"""Turns a search's trials into its result: the changes and their reasons, a verdict and advice."""

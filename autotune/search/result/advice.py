@@ -34,7 +34,7 @@ def warnings(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
 
 
 def on_time_left(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
-    """Say why a search that is over has not used its budget."""
+    """Yield a note that says why the search ended early, if it left much of its budget unused."""
     snapshot = board.view.snapshot
     if board.budget.seconds_left < _UNUSED_BUDGET_SHARE * snapshot.budget_seconds:
         return
@@ -84,9 +84,10 @@ def _config_risks(view: View, winner: Contender) -> Iterator[str]:
         yield BATCH_OF_ONE
     if not space.knobs["resolution"].competes(best.resolution):
         yield f"at {shape.resolution}, {data.tiny_boxes(shape.pixels):,} of {data.boxes:,} boxes are tiny and hard to detect. {_resolution_advice(view, best)}"
-    slots = best.buffers.shuffle_buffer_size
-    if slots < space.user.buffers.shuffle_buffer_size and reader.shuffles_poorly(best.buffers):
-        yield f"a shuffle buffer of {slots} records barely shuffles the data. Write the records in random order, or make them smaller with `autotune shrink`"
+    shuffle_size = best.buffers.shuffle_buffer_size
+    was_reduced = shuffle_size < space.user.buffers.shuffle_buffer_size
+    if was_reduced and reader.shuffles_poorly(best.buffers):
+        yield f"a shuffle buffer of {shuffle_size} records barely shuffles the data. Write the records in random order, or make them smaller with `autotune shrink`"
     if inherited := max((trial.measured.inherited_steps or 0 for trial in view.trials), default=0):
         yield f'with fine_tune_checkpoint_type "full", the Object Detection API restores the checkpoint\'s step count, so the schedule starts at step {inherited:,} instead of 0. Add that many steps to the schedule, or use "detection"'
     users_images = view.problem.config.get(NUM_STEPS) * space.user.batch_size
@@ -126,16 +127,16 @@ def _slow_input(view: View, best: Candidate) -> Iterator[str]:
     oversize = data.mean_pixels / reader.framing.tensor(shape).pixels
     shrinkable = oversize > _OVERSIZE
     if waited > _INPUT_WAIT_SHARE:
-        seen = f"the input pipeline is the bottleneck: training steps waited {waited:.0%} of their time for data"
+        symptom = f"the input pipeline is the bottleneck: training steps waited {waited:.0%} of their time for data"
     elif shrinkable and decoding > _DECODING_SHARE:
-        seen = "the input pipeline is the bottleneck: decoding images takes much of the CPU time"
+        symptom = "the input pipeline is the bottleneck: decoding images takes much of the CPU time"
     elif shrinkable and best.buffers != view.space.user.buffers:
-        seen = "the input buffers had to be made smaller to fit in memory"
+        symptom = "the input buffers had to be made smaller to fit in memory"
     else:
         return
     cure = "More cores or lighter augmentation would speed it up"
     if shrinkable:
         size = data.mean_record_bytes
-        each = f" and {format_size(size)} each" if size > MIB else ""
-        cure = f"The stored images have {oversize:.0f} times the pixels that the model sees{each}, so `autotune shrink` would help"
-    yield f"{seen}. {cure}"
+        record_size = f" and {format_size(size)} each" if size > MIB else ""
+        cure = f"The stored images have {oversize:.0f} times the pixels that the model sees{record_size}, so `autotune shrink` would help"
+    yield f"{symptom}. {cure}"

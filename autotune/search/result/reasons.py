@@ -22,7 +22,7 @@ from autotune.space.lengths import ALLOWANCE, keeping_images
 class Comparison:
     """Two contenders' latest scores from the same point of their trainings, and the steps there.
 
-    The last score of a finished training is compared with any later one of the other's.
+    If one training has finished, its last score is compared with the other's later scores too.
     """
 
     score: Score
@@ -46,12 +46,13 @@ class Comparison:
         return is_clearly_higher(self.other, self.score)
 
     def __str__(self) -> str:
-        own, others = (f" at step {step:,}" for step in self.steps)
-        return f"AP {self.score.ap:.3f}{own * (own != others)} against {self.other.ap:.3f}{others}"
+        at_step, at_other = (f" at step {step:,}" for step in self.steps)
+        at_step = "" if at_step == at_other else at_step
+        return f"AP {self.score.ap:.3f}{at_step} against {self.other.ap:.3f}{at_other}"
 
 
 def emitted(board: Leaderboard, is_over: bool) -> Contender | None:
-    """Return the winner, unless the search ended before confirming it and did confirm another."""
+    """Return the winner. If the search ended before confirming it, prefer a confirmed rival."""
     winner = board.winner
     confirmed = [c for c in board.contenders if confirm.is_confirmed(c) and not c.obstacle]
     if is_over and winner not in confirmed:
@@ -92,17 +93,18 @@ def _beats(winner: Contender, rival: Contender) -> bool:
 
 
 def _priors(board: Leaderboard, winner: Contender, names: list[str]) -> list[str]:
-    """Return the changed settings that come from the portfolio, and that no score here supports."""
-    view, candidate, first = board.view, winner.candidate, board.contenders[0]
+    """Return the changed settings that come from the portfolio and had no clear gain here."""
+    view, candidate, default = board.view, winner.candidate, board.contenders[0]
     if not board.uses_priors or _beats(winner, board.baseline):
         return []
     members = map(
         board.made_to_fit, view.setup.portfolio.candidates(view.space, view.start.candidate)
     )
-    if not _beats(winner, first) and any(m and m.learns_like(candidate) for m in members):
+    if not _beats(winner, default) and any(m and m.learns_like(candidate) for m in members):
         return names
-    is_member = first.role is Role.CHALLENGER
-    return [name for name in names if is_member and candidate[name] == first.candidate[name]]
+    default_is_member = default.role is Role.CHALLENGER
+    as_default = [name for name in names if candidate[name] == default.candidate[name]]
+    return as_default if default_is_member else []
 
 
 def _from_other_data(board: Leaderboard, winner: Contender) -> str:
@@ -115,9 +117,9 @@ def _from_other_data(board: Leaderboard, winner: Contender) -> str:
 
 def _measured(board: Leaderboard, winner: Contender) -> str:
     """Return what this search measured in favour of the winner's settings."""
-    first, rivals = board.contenders[0], {board.baseline: "your config"}
-    if first not in (winner, board.baseline):
-        rivals[first] = (
+    default, rivals = board.contenders[0], {board.baseline: "your config"}
+    if default not in (winner, board.baseline):
+        rivals[default] = (
             "the previous best" if board.previous_best else "the first candidate that was tried"
         )
     doubt = ""
@@ -128,8 +130,8 @@ def _measured(board: Leaderboard, winner: Contender) -> str:
                     f"together, these settings led {name} by more than the noise, with {comparison}"
                 )
             doubt = doubt or f", though not clearly ahead of {name}, with {comparison}"
-    if first.obstacle:
-        return _why_ruled_out(board, first)
+    if default.obstacle:
+        return _why_ruled_out(board, default)
     scored = sum(bool(contender.scores) for contender in board.contenders)
     return f"together, these settings ranked first among {counted(scored, 'candidate')}{doubt}"
 
@@ -159,9 +161,12 @@ def not_chosen(board: Leaderboard, winner: Contender) -> Iterator[NotChosen]:
                 if not view.memory.buffers_for(trial.candidate):
                     reason = Obstacle.FAILED, "it ran out of memory in its confirmation"
                 yield NotChosen(trial.number, *reason)
-    own = winner.scores[-1] if winner.scores else Score(0, 0.0, 0.0)
-    for other in (c for c in board.contenders if c.scores and c.scores[-1].ap > own.ap):
-        lead, margin = other.scores[-1].ap - own.ap, noise(other.scores[-1], own)
+    winning_score = winner.scores[-1] if winner.scores else Score(0, 0.0, 0.0)
+    for other in (c for c in board.contenders if c.scores and c.scores[-1].ap > winning_score.ap):
+        lead, margin = (
+            other.scores[-1].ap - winning_score.ap,
+            noise(other.scores[-1], winning_score),
+        )
         reason = (
             Obstacle.WITHIN_NOISE,
             f"its lead of {lead:.3f} AP is within the noise (±{margin:.3f})",

@@ -97,7 +97,9 @@ def summarize(view: View, machine: Machine, interrupted: bool) -> Summary:
 def _why_nothing_is_left(board: Leaderboard) -> str:
     view = board.view
     limit = view.problem.max_latency_seconds
-    if limit and all(view.latency.is_too_slow(one.candidate) for one in board.contenders):
+    if limit and all(
+        view.latency.is_too_slow(contender.candidate) for contender in board.contenders
+    ):
         fastest = min(filter(None, (t.measured.latency_seconds for t in view.trials)))
         return f"No allowed resolution keeps to the --max-latency of {format_duration(limit)}. The fastest that was measured takes {format_duration(fastest)}. Raise the limit, allow a lower --resolution or choose a smaller model."
     last = next((t for t in reversed(view.snapshot.trials) if not t.measured.ok), None)
@@ -115,13 +117,13 @@ def _why_nothing_is_left(board: Leaderboard) -> str:
 
 def _succession(board: Leaderboard, winner: Contender) -> Succession:
     """Say what became of the previous best."""
-    view, best, first = board.view, board.view.state.previous_best, board.contenders[0]
+    view, best, incumbent = board.view, board.view.state.previous_best, board.contenders[0]
     carried = sum(bool(trial.from_run) for trial in view.snapshot.trials)
     if best is None:
         return Succession(HistoryOutcome.FIRST, "This study had no previous best.", carried)
     subject, comparison = (
         f"The previous best, of {best.since},",
-        reasons.Comparison.of(winner, first),
+        reasons.Comparison.of(winner, incumbent),
     )
     if best.candidate.learns_like(winner.candidate):
         reason = f"{subject} stays, as no other candidate reached a clearly higher AP."
@@ -133,17 +135,17 @@ def _succession(board: Leaderboard, winner: Contender) -> Succession:
     elif view.state.is_fastest:
         is_timed = timing_of(view, best.candidate.shape)
         why = "was slower than another batch size" if is_timed else "no longer runs on this machine"
-    elif first.obstacle:
-        why = f"was replaced, as {first.obstacle[1]}"
+    elif incumbent.obstacle:
+        why = f"was replaced, as {incumbent.obstacle[1]}"
     else:
         why = f"was beaten, with {comparison}" if comparison else "was beaten"
     return Succession(HistoryOutcome.REPLACED, f"{subject} {why}.", carried)
 
 
 def _with_solo_speed(view: View, trial: Trial) -> Trial:
-    """Report a speed only if it is that of a worker which had the machine to itself."""
-    own, shape = trial.measured.images_per_second, trial.candidate.shape
-    speed = own if trial.alone else view.time.alone.get(shape)
+    """Return the trial with its shape's speed on an unshared machine, or with no speed."""
+    measured_speed, shape = trial.measured.images_per_second, trial.candidate.shape
+    speed = measured_speed if trial.alone else view.time.alone.get(shape)
     return replace(trial, measured=replace(trial.measured, images_per_second=speed))
 
 
@@ -164,7 +166,7 @@ def _baseline(view: View, board: Leaderboard | None) -> Trial | None:
 
 
 def _winner(view: View, winner: Contender) -> Trial:
-    """Return the winner's last score, with the speed and the memory of its confirmation."""
+    """Return the winner's last scored trial, with the speed and memory of its confirmation."""
     candidate, confirmation = winner.candidate, confirm.last_attempt(winner)
     trial = next((t for t in reversed(winner.trials) if t.score), confirmation)
     if trial is None:  # Only the speed and the memory of its shape can be claimed.
@@ -229,12 +231,13 @@ def augmentation_costs(trials: Sequence[Trial]) -> Iterator[AugmentationCost]:
                 (measured.peak_host_bytes, measured.images_per_second)
             )
     costs: dict[frozenset[str], AugmentationCost] = {}
-    for (shape, more), having in groups.items():
-        for (other_shape, fewer), lacking in groups.items():
+    for (shape, more), runs_with in groups.items():
+        for (other_shape, fewer), runs_without in groups.items():
             added = more - fewer
             direct = not any(fewer < between < more for _, between in groups)
             if shape == other_shape and fewer < more and direct:
-                shares = [fast / slow - 1 for _, slow in having for _, fast in lacking]
-                size, time = having[-1][0] - lacking[-1][0], median((min(shares), 0, max(shares)))
+                shares = [fast / slow - 1 for _, slow in runs_with for _, fast in runs_without]
+                size = runs_with[-1][0] - runs_without[-1][0]
+                time = median((min(shares), 0, max(shares)))
                 costs[added] = AugmentationCost(tuple(sorted(added)), size, time)
     yield from costs.values()

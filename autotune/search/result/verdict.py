@@ -35,11 +35,11 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
     steps = max((t.measured.steps or 0 for t in winner.trials if t.measured.ok), default=0)
     stable = f" and did not diverge in {counted(steps, 'step')}" if steps else ""
     is_yours = winner is board.baseline
-    also = "" if is_yours or (baseline and baseline.measured.ok) else f", while {yours}"
+    while_yours = "" if is_yours or (baseline and baseline.measured.ok) else f", while {yours}"
     if view.problem.objective is Objective.THROUGHPUT:
-        return f"this config {_speed(board, winner)}{stable}{also if baseline else ''}; accuracy was not measured"
+        return f"this config {_speed(board, winner)}{stable}{while_yours if baseline else ''}; accuracy was not measured"
     if why := _why_unresolved(board, winner):
-        return f"this config is sized to fit{stable}{also}; accuracy unresolved, as {why}"
+        return f"this config is sized to fit{stable}{while_yours}; accuracy unresolved, as {why}"
 
     score, total = winner.scores[-1], winner.length.steps
     step = winner.step_of(score)
@@ -65,7 +65,7 @@ def _why_unresolved(board: Leaderboard, winner: Contender) -> str | None:
         return f"there are only {counted(images, 'validation image')}"
     if not winner.scores:
         return "there was no time to train and score it"
-    if all(score.ap < LEAST_RANKABLE_AP for one in board.contenders for score in one.scores):
+    if all(score.ap < LEAST_RANKABLE_AP for rival in board.contenders for score in rival.scores):
         return f"no candidate reached an AP of {LEAST_RANKABLE_AP} in this time"
     return None
 
