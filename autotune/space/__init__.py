@@ -1,1 +1,1 @@
-"""Defines the search space: the knobs (tunable settings), their values, and the config to write."""
+"""Defines the search space: the knobs (tunable settings), their values and the config to write."""

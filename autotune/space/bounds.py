@@ -1,4 +1,4 @@
-"""Holds the limits that a user puts on a search: the values of each knob, and the training's length."""
+"""Holds the user's limits on a search: the values of each knob, and the training's length."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -83,7 +83,7 @@ def _points_in(span: Range, configured: float, whole: bool) -> list[Any]:
     open_ends = (start / _OPEN_END_FACTOR, start * _OPEN_END_FACTOR)
     low = span.low if math.isfinite(span.low) else min(open_ends)
     high = span.high if math.isfinite(span.high) else max(open_ends)
-    if math.isinf(span.high) and 0 <= start < 1:  # It may be a probability, so 1 is the most.
+    if math.isinf(span.high) and 0 <= start < 1:  # The field may be a probability, so stop at 1.
         high = min(high, 1) or 1
     middle = math.sqrt(low * high) if low > 0 else (low + high) / 2
     points = [start, low, high]
@@ -96,7 +96,7 @@ def _points_in(span: Range, configured: float, whole: bool) -> list[Any]:
 
 @dataclass(frozen=True)
 class Bounds:
-    """Holds a `Bound` for each knob or field that the user named, and the options that limit knobs."""
+    """Holds a `Bound` for each knob or field that the user named, and options that limit knobs."""
 
     knobs: tuple[Bound, ...] = ()
     allow_augmentations: tuple[str, ...] | None = None  # None allows every augmentation
@@ -130,7 +130,7 @@ class Bounds:
 
 @dataclass(frozen=True)
 class Length:
-    """Says how long the tuned config should train. With neither field, the user's config decides."""
+    """Says how long the tuned config should train. With neither field set, the config decides."""
 
     steps: int | None = None
     seconds: float | None = None

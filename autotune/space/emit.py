@@ -72,7 +72,7 @@ class Emitter:
     ) -> list[Change]:
         """List every difference from the user's config, with its reason and basis.
 
-        `reasons` is keyed by setting. `priors` names the settings that results on other data chose.
+        `reasons` is keyed by setting. `priors` names the settings chosen by results on other data.
         """
         space = self.space
         before, start, after = (c.settings() for c in (space.user, space.start, candidate))

@@ -67,7 +67,7 @@ class FieldKnob(Knob):
             )
         if path[:2] == OPTIMIZER and "learning_rate" in path:
             return f"this field belongs to the learning-rate schedule. Give {option_name('learning_rate')} or {option_name('train_steps')}, or set it in the config"
-        # The field's own value changes nothing, so another is needed to see which knob reads it.
+        # Writing the current value changes nothing, so write another to see if a knob reads it.
         other = () if isinstance(self._kind, tuple) else (self._kind(not self.configured),)
         try:
             edits = [self.write(config, value) for value in (*self.domain, *other)]

@@ -90,7 +90,7 @@ class Knob(abc.ABC):
         return not self.is_tried or value in self.domain
 
     def competes(self, value: Any) -> bool:
-        """Say whether this value is worth trying for its own sake, not only when memory is short."""
+        """Say whether the search may choose this value freely, not only when memory is short."""
         return True
 
     def moved(self, candidate: Candidate, value: Any) -> Candidate:
@@ -98,16 +98,16 @@ class Knob(abc.ABC):
         return candidate.but(**{self.name: value})
 
     def start(self, candidate: Candidate) -> Move:
-        """Return the candidate with the value that the search starts from, and the reason for it."""
+        """Return the candidate with the value that the search starts from, and the reason."""
         value = candidate[self.name] if self.allows(self.configured) else self.domain[0]
         return self.moved(candidate, value), WITHIN_BOUNDS
 
     def by_rule(self, candidate: Candidate) -> Move | None:
-        """Return a fixed candidate and the reason, if the user's value contradicts their config."""
+        """Return a corrected candidate and the reason, if the user's value breaks a rule."""
         return None
 
     def neighbours(self, value: Any) -> Iterator[Sequence[Any]]:
-        """Yield lists of alternatives to `value`. The search tries the first affordable of each."""
+        """Yield lists of alternatives to `value`. A list is skipped once one of them is tried."""
         return ([other] for other in self.domain if other != value)
 
     def label(self, value: Any) -> int | str:

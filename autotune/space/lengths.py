@@ -23,16 +23,16 @@ _UNPLANNED_STEPS = 100_000  # assumed for a config that sets no num_steps
 
 
 def of_steps(problem: Problem, steps: int, allowed_steps: int = 0) -> TrainingLength:
-    """Return a length of `steps`, with the user's schedule scaled to it if that has an end."""
+    """Return a length of `steps`, with the factor that scales the user's schedule to it."""
     end = schedule.known_schedule(problem.config).end
     planned = problem.config.get(NUM_STEPS) or (problem.config.get(end) if end else 0)
     return TrainingLength(steps, allowed_steps or steps, steps / planned if planned else 1.0)
 
 
 def keeping_images(problem: Problem, batch_size: int, batch_fits: bool = True) -> TrainingLength:
-    """Return the user's --train-steps, or else a length with their number of training images.
+    """Return --train-steps, or else a length that sees as many images as the user's config.
 
-    If their batch size does not fit, they never trained with it, so their step count is kept.
+    If the user's batch size does not fit, they never trained with it, so their step count is kept.
     """
     users_steps = problem.config.get(NUM_STEPS)
     stretch = problem.config.get(BATCH_SIZE) / batch_size if batch_fits else 1.0
@@ -61,16 +61,16 @@ class Lengths:
     start: Candidate
     users_batch_fits: bool
     images_per_second: Callable[[Shape], float | None]
-    loop_speed_ratio: float  # of the Object Detection API's training loop to a probe
+    loop_speed_ratio: float  # the speed of the Object Detection API's training loop over a probe's
 
     def _step_seconds(self, shape: Shape) -> float:
         return shape.batch_size / (self.images_per_second(shape) or 1)
 
     def _relative_cost(self, shape: Shape) -> float:
-        """Return a step's time as a multiple of the start's.
+        """Return the time of a step at `shape`, as a multiple of a step of `start`.
 
-        A few seconds of steps give a noisy time, so it is kept to what is plausible: it changes
-        in the same direction as the batch size and the pixels, and at most in proportion.
+        A few seconds of steps give a noisy time, so the ratio is clamped to what is plausible: it
+        changes in the same direction as the batch size and the pixels, and at most in proportion.
         """
         start = self.start.shape
         factors = shape.batch_size / start.batch_size, shape.pixels / start.pixels
@@ -84,16 +84,16 @@ class Lengths:
         return ALLOWANCE * given.allowed_steps / self._relative_cost(shape)
 
     def of(self, candidate: Candidate) -> TrainingLength:
-        """Return a candidate's length. The one that the search starts from is never made longer."""
-        problem, in_time = self.problem, self._steps_in_allowance(candidate.shape)
+        """Return a candidate's length. Unlike others, `start` is not lengthened to `ALLOWANCE`."""
+        problem, affordable_steps = self.problem, self._steps_in_allowance(candidate.shape)
         if problem.length.seconds:
-            return of_steps(problem, _rounded_down(in_time), max(1, int(in_time)))
+            return of_steps(problem, _rounded_down(affordable_steps), max(1, int(affordable_steps)))
         kept = keeping_images(problem, candidate.batch_size, self.users_batch_fits)
         is_fixed = problem.length.steps or problem.only_measured or problem.bounds.keep_schedule
         if is_fixed or not kept.steps or problem.objective is not Objective.ACCURACY:
             return kept
         enough = contradictions.enough_steps(candidate.batch_size, problem.context.records)
-        allowed = int(round(min(in_time, max(kept.steps, enough or 0)), 6))
+        allowed = int(round(min(affordable_steps, max(kept.steps, enough or 0)), 6))
         if candidate.learns_like(self.start) or allowed < CHECKPOINT_EVERY_STEPS:
             return of_steps(problem, kept.steps, max(allowed, kept.steps))
         return of_steps(problem, _rounded_down(allowed), allowed)
@@ -107,5 +107,5 @@ class Lengths:
         )
 
     def is_affordable(self, candidate: Candidate) -> bool:
-        """Return whether a candidate's training keeps to the allowance."""
+        """Return whether a candidate's training fits in --train-time, or else in `ALLOWANCE`."""
         return self.of(candidate).last_step <= self._steps_in_allowance(candidate.shape) + 1e-6

@@ -42,7 +42,7 @@ class Parameters:
         self.distributions["epsilon"] = FloatDistribution(*self.epsilons, log=True)
 
     def of(self, candidate: Candidate) -> dict[str, Any]:
-        """Return a candidate's parameters, or {} if it is outside the space (the baseline may be)."""
+        """Return a candidate's parameters, or {} if it is outside the space (a baseline may be)."""
         space = self._space
         params = {
             **{knob.name: knob.label(candidate[knob.name]) for knob in space.searched},

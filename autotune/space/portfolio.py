@@ -23,7 +23,7 @@ from autotune.space.step_size import StepSize
 
 FILE = resources.files(__package__) / "portfolio.json"
 
-# The recorded trainings changed a config with these values.
+# The recorded trainings were all variations of a config with these values.
 _RECORDED_BATCH, _RECORDED_SIDE, _RECORDED_MOMENTUM = 4, 320, 0.9
 
 
@@ -51,15 +51,15 @@ class Member:
 
 @dataclass(frozen=True)
 class Portfolio:
-    """Everything that was fitted on the table. `data_sets` names those that it had."""
+    """The values that were fitted on the recorded trainings, whose data sets are `data_sets`."""
 
     data_sets: tuple[str, ...]
     members: tuple[Member, ...]
     exploration_share: float  # of the time that is left after the last gain, see `end_of_exploring`
-    reduction_factor: int  # One in so many candidates is promoted to the next rung.
+    reduction_factor: int  # One in this many candidates is promoted to the next rung.
 
     def candidates(self, space: Space, start: Candidate) -> Iterator[Candidate]:
-        """Yield each member as a change to `start`, moved to the nearest values within the bounds."""
+        """Yield each member applied to `start`, at the nearest values within the bounds."""
         for member in self.members:
             candidate = _with_settings(space, start, member.settings)
             yield _with_optimizer(space, candidate, member)
@@ -69,7 +69,7 @@ PORTFOLIO = cattrs.structure(json.loads(FILE.read_bytes()), Portfolio)
 
 
 def fine_tunes_a_detector(problem: Problem) -> bool:
-    """Return whether the training starts from a whole detector's weights, as the recorded ones did."""
+    """Return whether the training starts from a detection checkpoint, like the recorded ones."""
     train_config = problem.config.message.train_config
     kind = train_config.fine_tune_checkpoint_type
     is_detector = kind != "classification" if kind else train_config.from_detection_checkpoint
@@ -77,7 +77,7 @@ def fine_tunes_a_detector(problem: Problem) -> bool:
 
 
 def applies_to(problem: Problem) -> bool:
-    """Return whether this is the recorded case: a TF2 MobileNet SSD, fine-tuned on few images."""
+    """Return whether a TF2 MobileNet SSD is fine-tuned on few images, as in the recordings."""
     config = problem.config
     is_model = family.family_of(config) == "ssd" and "mobilenet" in family.extractor_type(config)
     is_task = problem.context.is_small and fine_tunes_a_detector(problem)
@@ -110,7 +110,7 @@ def _nearest(numbers: Iterable[float], wanted: float) -> float:
 def _size(space: Space, start: Candidate, multiple: float) -> Size:
     """Return the allowed resolution nearest to a member's, among those that make few boxes tiny.
 
-    A lower one takes more steps in the same time, so it leads at the first rungs, but it ends lower.
+    A resolution with many tiny boxes trains faster and leads early, but ends with a worse AP.
     """
     data, native = space.problem.data, _native_side(space.problem, start)
     sizes = {_side(size): size for size in space.knobs["resolution"].domain}

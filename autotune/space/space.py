@@ -14,8 +14,9 @@ class Space:
     """Holds the knobs, and the candidates that a search begins with.
 
     `user` is the user's config, `within_bounds` is that config changed to obey the bounds, and
-    `fixed` also has `Knob.by_rule`'s fixes. `moves` lead from `user` to `start`, the first candidate.
-    `start` equals `fixed`, except under --only-measured, where a fix must first win a trial.
+    `fixed` also has `Knob.by_rule`'s fixes. `moves` lead from `user` to `start`, the first
+    candidate. That equals `fixed`, except under --only-measured, where a fix must first win a
+    trial.
     """
 
     def __init__(self, problem: Problem) -> None:

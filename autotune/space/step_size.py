@@ -15,8 +15,8 @@ SMALL_EPSILON = 1e-6  # an RMSProp epsilon that is too small to damp a typical u
 # This typical gradient was fitted on BCCD. With it, the good RMSProp learning rates there (0.0004
 # at epsilon 1e-6, 0.006 at 0.01, 0.04 to 0.1 at 1; batch 8, momentum 0.9) give about the same step.
 _GRADIENT = 0.005
-# Adam's step size equals a learning rate of 0.001 at batch 4, which the recorded trainings support.
-# Momentum's equals a learning rate of 0.02 at batch 4, which is a guess.
+# At batch 4, these step sizes give Adam a learning rate of 0.001, which the recorded trainings
+# support, and momentum one of 0.02, which is a guess.
 _GOOD_STEPS = {Optimizer.RMSPROP: 0.7, Optimizer.ADAM: 0.283, Optimizer.MOMENTUM: 0.283}
 _REFERENCE_BATCH = 8
 
@@ -54,7 +54,7 @@ class StepSize:
     def batch_factor(self, batch_size: int) -> float:
         """Return the factor by which a good learning rate grows with the batch size.
 
-        It is linear for momentum (Goyal et al. 2017), and a square root otherwise (Malladi et al. 2022).
+        It is linear for momentum (Goyal et al. 2017), else a square root (Malladi et al. 2022).
         """
         ratio = batch_size / _REFERENCE_BATCH
         return ratio if self.optimizer is Optimizer.MOMENTUM else math.sqrt(ratio)

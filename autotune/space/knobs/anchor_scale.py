@@ -78,7 +78,7 @@ class AnchorScale(Knob):
 
     @cached_property
     def _best_factor(self) -> Callable[[Size], float]:
-        """Return a cached `best_factor`, as the search needs it for every candidate at each decision."""
+        """Return a cached `best_factor`, as every decision needs it for every candidate."""
         return cache(partial(anchor_matches.best_factor, self.problem))
 
     def _scaled(self, factor: float) -> float:

@@ -59,7 +59,7 @@ class Augmentations(Knob):
 
     @cached_property
     def listed_sets(self) -> list[Names]:
-        """Return the sets that the user listed for this knob, or else the study file's named sets."""
+        """Return the sets that the user listed for this knob, or else the study file's sets."""
         bounds = self.problem.bounds
         defined = dict(bounds.augmentation_sets)
         sets = list(defined.values()) if bounds.allow_augmentations is None else []
@@ -88,7 +88,7 @@ class Augmentations(Knob):
         return family.in_written_order(self.problem.config, names)
 
     def _default_sets(self, known: set[str]) -> list[Names]:
-        """Return the config's set, and the sets that remove one augmentation from it or add some."""
+        """Return the config's set, and the sets that drop one augmentation from it or add some."""
         config, asked = self.problem.config, self.problem.bounds.allow_augmentations
         # An augmentation is never removed if the user is tuning one of its fields.
         tuned = self.problem.bounds.path_parts
@@ -113,8 +113,8 @@ class Augmentations(Knob):
     def allows(self, value: Names) -> bool:
         """Say whether the search may use this set.
 
-        Any set in the domain is allowed. Unless the user listed the sets, so is one that has every
-        augmentation that they all share, and none from outside them.
+        Any set in the domain is allowed. Unless the user listed the sets, so is any set that lies
+        between the intersection and the union of the domain's sets.
         """
         sets = [set(names) for names in self.domain]
         if self.problem.bounds.get("scale_jitter") or not self.asked:  # jitter replaces crops
@@ -134,7 +134,7 @@ class Augmentations(Knob):
         return self.moved(candidate, self.domain[0]), WITHIN_BOUNDS
 
     def neighbours(self, value: Names) -> Iterator[list[Names]]:
-        """For each set in the domain, yield `value` with what that set adds to or removes from the first.
+        """Yield `value` with each change that a set in the domain makes to the starting set.
 
         Changes that raised the AP thus add up. Sets that the user listed are tried as they are.
         """

@@ -101,7 +101,7 @@ class Decay(Knob):
         )
 
     def start(self, candidate: Candidate) -> Move:
-        """Replace a decay of 0 in TF1, whose graph has it built in, so that probes cannot vary it."""
+        """Replace a decay of 0 in TF1, where the graph fixes it and so probes cannot vary it."""
         is_tf1 = not self.problem.generation.decay_lowers_rate
         if is_tf1 and candidate.optimizer is Optimizer.RMSPROP:
             candidate = candidate.but(decay=candidate.decay or _RMSPROP_DISCOUNT)

@@ -29,7 +29,7 @@ class ScaleJitter(Knob):
 
     @cached_property
     def domain(self) -> tuple[float, ...]:
-        """Return the user's strengths (`bound`), or else those that a starting config may use."""
+        """Return the strengths that the user gave, or else those that the portfolio may use."""
         augmentations = Augmentations(self.problem)
         if not self.bound:
             may_vary = self.seeks_accuracy and not augmentations.named and self._may_replace_crops()
@@ -49,7 +49,7 @@ class ScaleJitter(Knob):
         return values
 
     def _may_replace_crops(self) -> bool:
-        """Say whether jitter may replace the config's crops. A crop with a tuned field must stay."""
+        """Say whether jitter may replace the config's crops. A crop with a tuned field stays."""
         crops = {name for name in family.augmentation_names(self.problem.config) if "crop" in name}
         is_tuned = crops & self.problem.bounds.path_parts
         return bool(crops) and not is_tuned and not self._obstacle()
