@@ -9,7 +9,7 @@ from autotune.core.limits import MemoryLimits
 from autotune.core.trial import Measurement, Outcome
 from autotune.core.units import MIB, format_size
 
-_WINDOWS = 5  # The samples are split into this many, and the windows' medians are compared.
+_WINDOWS = 5  # The samples are split into this many windows, whose medians are compared.
 _WARM_UP_FRACTION = 0.2  # This first fraction of the samples is ignored.
 _MIN_SAMPLES_PER_WINDOW = 2
 # A healthy run grows by about 20 MB over its first few hundred steps, and then levels off.

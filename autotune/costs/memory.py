@@ -113,16 +113,17 @@ class MemoryEstimate(MemoryModel):
                 rough = smallest and len(self._host_peaks) < 2 and shape not in self._host_peaks
                 max_load = WORTH_MEASURING if rough else self._max_load(shape, buffers)
                 promising = self.load(shape, buffers) <= max_load
-            else:  # with nothing measured, give up the user's buffers only if they are far too large
+            else:  # with nothing measured, keep the user's buffers unless they are far too large
                 promising = smallest or self.probe_bytes(shape, buffers) <= self._limits.host_bytes
             if promising and not self.known_too_large(shape, buffers):
                 return buffers
         return None
 
     def _max_load(self, shape: Shape, buffers: Buffers) -> float:
-        """Return the highest load to accept.
+        """Return the highest `load` at which a shape counts as fitting.
 
-        The starting shape may be slightly over with its smallest buffers, as confirmation tests it.
+        The starting shape may be slightly over with its smallest buffers, since the prediction may
+        err high and the confirmation will measure the real peak.
         """
         last_chance = shape == self._space.start.shape and buffers == self.levels(shape)[-1]
         return _PREDICTION_ERROR if last_chance else 1
@@ -136,7 +137,7 @@ class MemoryEstimate(MemoryModel):
         return next((option for option in options if not self.known_too_large(shape, option)), None)
 
     def lacks_memory(self, shape: Shape) -> bool:
-        """Return True unless the shape's last memory test failed for another reason, such as a crash."""
+        """Return False only if the shape's last memory test failed for a non-memory reason."""
         outcomes = [trial.measured.outcome for trial in self._attempts.get(shape, [])[-1:]]
         return all(outcome in _MEASURED or outcome.out_of_memory for outcome in outcomes)
 
@@ -153,7 +154,7 @@ class MemoryEstimate(MemoryModel):
         return self.need(shape, self.levels(shape)[-1])
 
     def need(self, shape: Shape, buffers: Buffers) -> str:
-        """Say how far a shape is over the limit, completing a sentence that begins with the shape."""
+        """Say how far a shape is over the limit, completing a sentence that begins with it."""
         limits, gpu, load = self._limits, self.gpu_bytes(shape), self.load(shape, buffers)
         if load > _MAX_LOAD_TO_PRINT:
             return "would need several times the memory limit"
@@ -169,7 +170,7 @@ class MemoryEstimate(MemoryModel):
         return f"with your reader settings, {shape} {self.need(shape, buffers)}"
 
     def _learn_from(self, trial: Trial) -> None:
-        """Update the predictions from a memory test or a confirmation. Both ran in a new process."""
+        """Update the predictions from a memory test or a confirmation, run in a new process."""
         shape, buffers, measured = trial.candidate.shape, trial.candidate.buffers, trial.measured
         is_probe = trial.stage is Stage.FIT
         if is_probe:
@@ -178,7 +179,7 @@ class MemoryEstimate(MemoryModel):
         if measured.outcome is Outcome.GPU_OOM:
             self._too_large.append((shape, 0))
         elif measured.outcome is Outcome.HOST_OOM and is_probe:
-            # It exceeded the whole limit, so smaller buffers must save more than the headroom.
+            # The probe exceeded the whole limit, so new buffers must save more than the headroom.
             headroom = self._limits.host_bytes - self._limits.usable_host_bytes
             self._too_large.append((shape, self.reader.bytes(buffers, shape) - headroom))
         elif measured.outcome is Outcome.HOST_OOM:

@@ -22,8 +22,8 @@ from autotune.costs.reader import ReaderModel
 
 _SSD_OPERATIONS_PER_IMAGE = 254  # a Faster R-CNN has six times as many
 _BYTES_PER_OPERATION = 40 << 10  # in a probe's graph; fitted on a Faster R-CNN at batches 2 and 10
-# With only one size measured, this fraction of the memory beyond TensorFlow's own is assumed to grow
-# with the shape. It was 0.3 to 0.6 for SSD MobileNetV2 at 128 to 256 pixels.
+# With only one size measured, this fraction of the memory beyond TensorFlow's own is assumed to
+# grow with the shape. It was 0.3 to 0.6 for SSD MobileNetV2 at 128 to 256 pixels.
 _GROWING_FRACTION = 0.4
 
 

@@ -77,7 +77,7 @@ class ReaderModel:
         return max(images * self.data.mean_pixels, large * self.data.by_pixels.highest)
 
     def levels(self, initial: Buffers, shape: Shape) -> list[Buffers]:
-        """Return the user's buffers and then ever smaller ones, giving up the least useful first."""
+        """Return the user's buffers, then ever smaller ones, giving up the least useful first."""
         # Each setting's upper bound at each of four levels, or None where it does not change.
         # A shuffle buffer that holds every record shuffles as well as any larger one.
         min_shuffle = max(_MIN_SHUFFLE, 2 * shape.batch_size)
@@ -111,7 +111,7 @@ class ReaderModel:
         return buffers.shuffle_buffer_size < min(self._records, _ADEQUATE_SHUFFLE)
 
     def worst_records(self) -> list[Frame]:
-        """Return the largest images twice, then the largest records and those with the most boxes."""
+        """Return the largest images twice, then the records with the most bytes or boxes."""
         data = self.data
         others = {*data.by_bytes.frames, *data.by_boxes.frames} - {*data.by_pixels.frames}
         return [*data.by_pixels.frames * 2, *sorted(others, key=lambda frame: -frame.size)]
@@ -125,7 +125,7 @@ class ReaderModel:
         return in_flight // self._most_large_images(in_flight) - 1
 
     def _most_large_images(self, in_flight: int) -> int:
-        """Return the most large images that a training is likely to meet among `in_flight` in a row."""
+        """Return the most large images that a training is likely to meet in `in_flight` images."""
         chance = min(in_flight / self.planned_images, 0.5)
         return _binomial_quantile(in_flight, self.data.large_image_share, chance)
 
@@ -141,7 +141,8 @@ def reader_of(space: Space, cores: int) -> ReaderModel:
 
 @functools.cache
 def _binomial_quantile(draws: int, share: float, chance: float) -> int:
-    """Return the count that Binomial(draws, share) exceeds with this chance. scipy.stats loads slowly."""
+    """Return the count that Binomial(draws, share) exceeds with at most this chance."""
+    # scipy.stats has this quantile, but is slow to import.
     most = bisect.bisect_left(range(draws), True, key=lambda k: bdtrc(k, draws, share) <= chance)
     return max(1, most)
 

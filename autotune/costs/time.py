@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from autotune.core.candidate import Shape
 from autotune.core.trial import Stage, Trial
 
-_INFERENCE_SPEEDUP = 1.5  # compared with training on the same image
+_INFERENCE_SPEEDUP = 1.5  # how many times faster inference is than training, per image
 _BATCH_NORM_IMAGES = 64  # to estimate batch-norm statistics before each score
 _UNKNOWN_START_SECONDS = 15.0
 # From 128 to 256 pixels, a small SSD's time per image grew as its area to a power of 0.57 to 0.7.
 _AREA_POWER = 0.7
 _WORTH_SHARING = 0.9  # sharing hides start-ups and scoring, so a small loss of speed still pays
-# With the same CPU kernels, the real training loop has had from half of a probe's speed to all of it.
+# With the same CPU kernels, the real training loop has run at 50% to 100% of a probe's speed.
 _SLOWEST_LOOP_RATIO = 0.5
 
 
@@ -55,23 +55,20 @@ class TimeEstimate:
         }
 
     def _loop_ratios(self, trials: Iterable[Trial]) -> Iterator[float]:
-        """Yield the speed of each run that only timed the real training loop, relative to a probe's."""
+        """Yield the real training loop's speed over a probe's, for each run that only timed it."""
         for trial in trials:
-            speeds = trial.measured.images_per_second, self.comparable_speed(trial.candidate.shape)
-            if (
-                trial.stage is Stage.CONFIRM
-                and trial.first_step is None
-                and speeds[0]
-                and speeds[1]
-            ):
-                yield speeds[0] / speeds[1]
+            loop_speed = trial.measured.images_per_second
+            probe_speed = self.comparable_speed(trial.candidate.shape)
+            is_timing_run = trial.stage is Stage.CONFIRM and trial.first_step is None
+            if is_timing_run and loop_speed and probe_speed:
+                yield loop_speed / probe_speed
 
     def images_per_second(self, shape: Shape) -> float | None:
         """Return a shape's speed. For one that has not run, scale the nearest shape's by area."""
         return _speed_of(shape, self._speeds)
 
     def comparable_speed(self, shape: Shape) -> float | None:
-        """Return a shape's speed, without relying on a guess at how much sharing slows a worker."""
+        """Return a shape's speed, without guessing how much sharing the machine slows a worker."""
         return _speed_of(shape, self._comparable_speeds)
 
     def training(self, shape: Shape, images: float) -> float:
