@@ -1,1 +1,1 @@
-"""What runs trials: the real trainer, or a replay of recorded ones. It decides nothing."""
+"""Runs the trials that the search's policy suggests. A backend decides nothing."""

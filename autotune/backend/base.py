@@ -9,7 +9,7 @@ from autotune.core.trial import Measurement, Suggestion
 
 @dataclass(frozen=True)
 class Ended:
-    """A trial has ended. `cores` is how many its worker had."""
+    """A trial that has ended. `cores` is the number of CPU cores that its worker had."""
 
     trial_id: int
     measured: Measurement
@@ -21,7 +21,7 @@ class Backend(Protocol):
 
     @property
     def slots(self) -> int:
-        """How many trials it can run side by side."""
+        """How many trials the backend can run side by side."""
 
     def now(self) -> float:
         """Return the time in seconds, from any origin."""

@@ -1,4 +1,4 @@
-"""Turns a suggestion into the job that a worker runs. A job's files are in the trial's own folder."""
+"""Turns a suggestion into the job that a worker runs. Its files are in the trial's own folder."""
 
 import glob
 import math
@@ -27,7 +27,7 @@ _MAX_EVALUATED_IMAGES = 32
 
 @dataclass(frozen=True)
 class TrialInputs:
-    """The user's config, prepared for confirmations and for probes, and the data that trials need."""
+    """The user's config, prepared for confirmations and probes, and the data that trials need."""
 
     to_confirm: Document  # with paths that work from any folder
     to_probe: Document  # the same, but reading the validation records that probes score
@@ -36,7 +36,7 @@ class TrialInputs:
     validation_records: int
     scored_images: int  # how many of them a probe is scored on
     scratch: Path
-    holds_out: bool  # whether those are training records, which only the probes do not train on
+    holds_out: bool  # whether they are training records, which probes skip but confirmations do not
 
     def detections(self, checkpoint_name: str) -> Path:
         """Return the file with the detections of the probe that saved this checkpoint."""

@@ -1,4 +1,4 @@
-"""Runs trials on the real trainer: it chooses their workers, sends the jobs, and scores the results."""
+"""Runs trials on the real trainer: chooses their workers, sends the jobs and scores the results."""
 
 import itertools
 import shutil
@@ -96,7 +96,7 @@ class TrainerBackend:
         config = Emitter(self._space).config(base, suggestion.candidate, suggestion.length)
         folder, deadline = inputs.scratch / f"trial-{trial_id}", self.now() + suggestion.max_seconds
         write_text(folder / jobs.CONFIG, config.text)
-        if suggestion.resume_from:  # The run's folder may be on a slow drive.
+        if suggestion.resume_from:  # Use a local copy, as the run's folder may be on a slow drive.
             self._checkpoints.copy(suggestion.resume_from, folder / jobs.RESUMED)
         place = self._place(suggestion, config)
         trial = _Running(trial_id, suggestion, config, folder, deadline, *place)
@@ -104,11 +104,11 @@ class TrainerBackend:
         self._running[trial_id] = trial
 
     def _place(self, suggestion: Suggestion, config: Document) -> tuple[Slot | None, _WorkerKey]:
-        """Choose a trial's slot and worker. A worker can change its CPUs, but not its threads or GPU."""
+        """Choose a trial's slot and worker. A worker can change CPUs, but not threads or GPU."""
         if suggestion.stage is Stage.CONFIRM:
             return None, _WorkerKey(Stage.CONFIRM)
-        block = config.message.model.SerializeToString(deterministic=True)
-        key = _WorkerKey(self._space.model_key(suggestion.candidate), block)
+        model_config = config.message.model.SerializeToString(deterministic=True)
+        key = _WorkerKey(self._space.model_key(suggestion.candidate), model_config)
         taken = [trial.slot.cpus for trial in self._running.values() if trial.slot]
         free = [slot for slot in self._pool.slots if slot.cpus not in taken]
         if suggestion.stage is Stage.LATENCY:
@@ -164,7 +164,7 @@ class TrainerBackend:
                 yield None
 
     def _probe(self, trial: _Running) -> _Trial:
-        """Train up to a rung, score the model and keep its checkpoint; or only measure the model."""
+        """Train to a rung, score the model and keep its checkpoint, or else only measure it."""
         suggestion, batch_size = trial.suggestion, trial.suggestion.candidate.batch_size
         recording = Recording(batch_size)
         job = jobs.probe(suggestion, trial.config, trial.folder, self._inputs, self._space.problem)
@@ -196,7 +196,7 @@ class TrainerBackend:
         return replace(measured, scores=(score,), scoring_seconds=seconds, checkpoint=name)
 
     def _keep_unscored(self, trial: _Running, prefix: str) -> str:
-        """Store a checkpoint that has no score, together with the weights that were last scored."""
+        """Store a checkpoint that has no score, together with the last scored weights."""
         return self._checkpoints.add(jobs.extract_checkpoint(prefix, trial.folder / jobs.RESUMED))
 
     def _confirm(self, trial: _Running) -> _Trial:
