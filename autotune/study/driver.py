@@ -1,4 +1,4 @@
-"""Run one driver's part of a search: start the loop, keep the stored result current, write the files.
+"""Run one driver's part of a search: start the loop, store each result, and write the files.
 
 The driver is the process that the user starts. It hands the training itself to worker processes.
 """
@@ -90,7 +90,7 @@ class Driver:
                 self._state = SearchState(previous_best=best)
 
     def run(self, origin: float) -> SearchRun:
-        """Search until the end or an interrupt. `origin` is the monotonic time when the budget began."""
+        """Search until the end or an interrupt. The budget began at the monotonic time `origin`."""
         inputs, folder, store, progress = self._inputs, self._folder, self._store, self._progress
         for finding in self._findings:
             progress.finding(finding)

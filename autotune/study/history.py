@@ -1,4 +1,4 @@
-"""Connects a nightly run to the earlier ones: it continues their trainings, and publishes its winner."""
+"""Connects a nightly run to earlier runs: continues their trainings, and publishes the winner."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -60,12 +60,12 @@ def _carry_over(run: RunFolder, folder: RunFolder, study: OpenStudy, progress: P
     try:
         with run.opened() as earlier:
             stored, spec = earlier.stored(), earlier.get(Key.SPEC)
-        length = _length_options(SearchRequest.stored(spec).settings)
+        length_options = _length_options(SearchRequest.stored(spec).settings)
     except AutotuneError as error:
         progress.finding(Finding(Severity.WARNING, f"an earlier run is ignored: {error}"))
         return 0
     same_split = spec.get(FILE_COUNTS) in (None, study.spec.get(FILE_COUNTS))
-    if not same_split or length != _length_options(study.request.settings):
+    if not same_split or length_options != _length_options(study.request.settings):
         return 0
     trials = list(carried_trials(stored.result.trials, run.path.name))
     for trial in trials:
@@ -78,7 +78,7 @@ def _carry_over(run: RunFolder, folder: RunFolder, study: OpenStudy, progress: P
 
 
 def carried_trials(trials: tuple[Trial, ...], run_name: str) -> Iterator[Trial]:
-    """Yield one trial for each training, with its scores so far and its latest checkpoint or divergence."""
+    """Yield one trial per training, with all its scores and its last checkpoint or divergence."""
     last: dict[object, Trial] = {}
     for trial in trials:
         measured = trial.measured

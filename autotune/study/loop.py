@@ -71,7 +71,7 @@ class Loop:
         return round(self._backend.now() - self._origin, 2)
 
     def snapshot(self) -> Snapshot:
-        """Read and report new trials, and return the policy's input. Hold the study's lock."""
+        """Report new trials, and return the policy's input. The caller holds the study's lock."""
         running = self._json.structure(self._store.running(), tuple[Suggestion, ...])
         self._store.sync()
         for trial in self._store.trials[len(self._trials) :]:
@@ -96,7 +96,7 @@ class Loop:
         )
 
     def _decide(self) -> Decision:
-        """Ask the policy, and store its state, which depends on the time and cannot be recomputed."""
+        """Ask the policy, and store its state, which depends on timing and cannot be recomputed."""
         known_trials, snapshot = len(self._trials), self.snapshot()
         decision = policy.decide(self._setup, snapshot)
         state, over = decision.state, decision.activity is None

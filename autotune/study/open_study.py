@@ -19,7 +19,7 @@ from autotune.store.run_folder import STUDY_NAME
 from autotune.store.trial_store import Key, TrialStore
 from autotune.study.fingerprint import model_digest
 
-# All drivers must agree on the search. The limits may change only while no driver is running.
+# All drivers must agree on the _SEARCH options. _LIMITS may change only while no driver is running.
 _SEARCH = ("objective", "bounds", "length", "only_measured", "max_latency")
 _LIMITS = ("host_memory", "gpu_memory")
 _CLOCK_SLACK_SECONDS = 5.0  # A joining driver's budget may be this much short of the time left.
@@ -137,7 +137,7 @@ def _join(
 def extended_budget(store: TrialStore, request: SearchRequest) -> float | None:
     """Return the new total budget of a finished run, or None if the request does not change it.
 
-    A budget above the old one is the new total. A smaller one is added to the seconds already spent.
+    A budget above the old one is the new total. A smaller one is added to the time already spent.
     """
     old = SearchRequest.stored(store.get(Key.SPEC)).settings.budget
     if (new := request.settings.budget) == old:
@@ -146,16 +146,16 @@ def extended_budget(store: TrialStore, request: SearchRequest) -> float | None:
 
 
 def _mismatches(study: OpenStudy, new: SearchRequest, fingerprint: Fingerprint) -> Iterator[str]:
-    first, stored = study.request, Fingerprint(**study.spec["fingerprint"])
+    original, stored = study.request, Fingerprint(**study.spec["fingerprint"])
     for part in fingerprint.differences(stored):
         both = f"{getattr(fingerprint, part)}, where the study has {getattr(stored, part)}"
         both = both.replace("schema", "Object Detection API protos")
         yield f"it has {_DIGESTS.get(part, f'another {part} ({both})')}"
-    if any(getattr(new.settings, name) != getattr(first.settings, name) for name in _SEARCH):
-        yield f"it asks for another search than `{first.command}`"
+    if any(getattr(new.settings, name) != getattr(original.settings, name) for name in _SEARCH):
+        yield f"it asks for another search than `{original.command}`"
     if study.has_other_drivers:
-        if any(getattr(new.settings, name) != getattr(first.settings, name) for name in _LIMITS):
-            yield f"it has other memory limits than `{first.command}`"
-        left = first.settings.budget - (study.spent_seconds or 0)
+        if any(getattr(new.settings, name) != getattr(original.settings, name) for name in _LIMITS):
+            yield f"it has other memory limits than `{original.command}`"
+        left = original.settings.budget - (study.spent_seconds or 0)
         if new.settings.budget + _CLOCK_SLACK_SECONDS < left:
             yield f"its --budget is shorter than the {format_duration(left)} that the study has left"

@@ -52,6 +52,6 @@ def export(folder: RunFolder, number: int, storage: Address | None) -> tuple[Tri
     """Return a trial, and the pipeline.config that the search would have written had it won."""
     stored = folder.stored(storage)
     if number not in stored.configs:
-        there = f"0 to {len(stored.configs) - 1}" if stored.configs else "none"
-        raise InputError.of(f"this run has no trial {number}. It has {there}", folder.path)
+        numbers = f"0 to {len(stored.configs) - 1}" if stored.configs else "none"
+        raise InputError.of(f"this run has no trial {number}. It has {numbers}", folder.path)
     return stored.result.trials[number], stored.configs[number]

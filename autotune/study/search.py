@@ -1,4 +1,4 @@
-"""The `search` command: check the inputs, open the run's folder and its study, and run the driver."""
+"""The `search` command: check the inputs, open the run's folder and study, and run the driver."""
 
 import contextlib
 import functools
@@ -154,7 +154,7 @@ def _check(
 def can_use_fast_kernels(problem: Problem, trainer: Trainer, limits: Limits) -> bool:
     """Return whether the search may replace TensorFlow's slow CPU convolutions in its trials.
 
-    It may not if an option limits or optimizes speed, since the user's own training would be slower.
+    It may not if an option limits or optimizes speed, as the user's own training would be slower.
     """
     seconds = problem.max_latency_seconds or problem.length.seconds
     asks_about_speed = seconds or problem.objective is Objective.THROUGHPUT

@@ -72,7 +72,7 @@ def read(folder: RunFolder, result: Result) -> Model | None:
 
 
 def folder_to_train_in(folder: RunFolder, result: Result) -> Path:
-    """Return the model folder in which to train the tuned config: the winner's, or an unused one."""
+    """Return the model folder to train the tuned config in: the winner's, or an unused one."""
     # A folder that the search wrote for an earlier winner belongs to another config.
     usable = (name for name in _names() if not Outputs(folder.path).wrote(f"{name}/{_SUMMARY}"))
     return Path(result.model.path) if result.model else folder.path / next(usable)
