@@ -41,7 +41,7 @@ class Plan:
 
     config: Any  # a TrainEvalPipelineConfig message
     files: dict[str, bytes]  # the contents of the label maps and of one record, by file name
-    checkpoint_files: dict[str, Path]  # by the name of the link that will point to each
+    checkpoint_files: dict[str, Path]  # by the name of the symbolic link made for each file
     with_model: bool  # If false, the model, its input and its checkpoint are not tried.
 
     def config_text(self, folder: str = "") -> str:
@@ -106,14 +106,14 @@ def plan_of(inspection: Inspection) -> Plan | None:
     training.batch_size, training.num_steps, training.fine_tune_checkpoint = 1, 1, ""
     optimizer = getattr(training.optimizer, training.optimizer.WhichOneof("optimizer"))
     optimizer.learning_rate.constant_learning_rate.learning_rate = 1
-    saved: dict[str, Path] = {}
+    checkpoint_files: dict[str, Path] = {}
     for found in inspection.inputs:
         if found.role is paths.Role.CHECKPOINT and found.files:
             for file in (found.files[0], *checkpoint.read_checkpoint(found.resolved).data_bytes):
-                saved["ckpt" + file.name.removeprefix(Path(found.resolved).name)] = file
+                checkpoint_files["ckpt" + file.name.removeprefix(Path(found.resolved).name)] = file
     is_center_net = family.family_of(inspection.config) == "center_net"
     downloads_weights = is_center_net and "mobilenet" in family.extractor_type(inspection.config)
-    return Plan(config, files, saved, with_model=not downloads_weights)
+    return Plan(config, files, checkpoint_files, with_model=not downloads_weights)
 
 
 def finding(config: Document, refusal: Refusal) -> Finding:
@@ -149,7 +149,8 @@ def _known_error(config: Document, refusal: Refusal, summary: str) -> tuple[Fiel
         metrics = enumerate(config.get(METRICS))
         index, name = next(((i, m) for i, m in metrics if m not in refusal.choices), (0, ""))
         advice = did_you_mean(name, refusal.choices) or f" It has {', '.join(refusal.choices)}."
-        return (*METRICS, index), f"The evaluation would fail on it. Fix metrics_set.{advice}"
+        fix = f"The evaluation would fail on this metric. Fix metrics_set.{advice}"
+        return (*METRICS, index), fix
     if "Category stats" in summary:
         fix = "The evaluation would fail, as it needs a patched pycocotools. Remove include_metrics_per_category"
         return ("eval_config", "include_metrics_per_category"), fix
@@ -164,8 +165,8 @@ def _known_error(config: Document, refusal: Refusal, summary: str) -> tuple[Fiel
             if generator[-1] == "ssd_anchor_generator":
                 return (*generator, "num_layers"), f"Set the anchors' num_layers to {maps}"
             return generator, f"Make the anchors' min_level to max_level cover {maps}"
-    sides = r"Dimensions must be equal|must be equal, but|Negative dimension|at least \d+|matching shapes"
-    if re.search(sides, summary) and (resizer := family.resizer_path(config)):
+    shape_error = r"Dimensions must be equal|must be equal, but|Negative dimension|at least \d+|matching shapes"
+    if re.search(shape_error, summary) and (resizer := family.resizer_path(config)):
         fix = "The model's layers do not fit together. The usual cause is the input size: try the zoo's size for this model"
         return resizer, fix
     return None
@@ -186,8 +187,8 @@ def _by_named_fields(config: Document, block: FieldPath, summary: str) -> tuple[
     if not named or len(named) > _MAX_VALUES_NAMED:
         return block, f"Fix `{field_name(block)}`, comparing it with a zoo config of this kind"
     values = " and ".join(_describe_value(config, path) for path in named)
-    at = next(filter(config.has, named), named[0])
-    return at, f"Here {values}. Change {'one of them' if len(named) > 1 else 'it'}"
+    blamed = next(filter(config.has, named), named[0])
+    return blamed, f"Here {values}. Change {'one of them' if len(named) > 1 else 'it'}"
 
 
 def _describe_value(config: Document, path: FieldPath) -> str:
@@ -210,5 +211,5 @@ def _checkpoint_finding(config: Document, refusal: Refusal, summary: str) -> Fin
         message = f'fine_tune_checkpoint_type "{kind}" does not load this checkpoint{heads} ("{summary}"). Set `fine_tune_checkpoint_type: "{refusal.choices[0]}"`'
         return config.error(checkpoint_rules.TYPE, message)
     else:
-        message = f'the checkpoint does not fit this model ("{summary}"). Keep the feature_extractor, with its type and depth_multiplier, as in the config that came with it, or pass --no-checkpoint'
+        message = f'the checkpoint does not fit this model ("{summary}"). Keep the feature_extractor, with its type and depth_multiplier, as in the config that came with the checkpoint, or pass --no-checkpoint'
     return config.error(paths.CHECKPOINT, message)

@@ -101,7 +101,7 @@ def _why_unusable(saved: Checkpoint, generation: Generation) -> str | None:
         other = TF2 if saved.object_based else TF1
         return f"this is not a {generation} checkpoint (it may be {other}'s), and the config is for {generation}. Take one from the {generation} model zoo, or pass --no-checkpoint"
     if not saved.has_weights:
-        return "the checkpoint holds no weights, as when it was saved before a training's first step. Name a later one"
+        return "the checkpoint holds no weights, as when it was saved before a training's first step. Name a later checkpoint"
     return None
 
 

@@ -38,7 +38,7 @@ _SMALL_DATA_RECORDS = 10_000  # On larger sets long runs are normal: the zoo has
 _ENOUGH_EPOCHS, _ENOUGH_STEPS = 300, 2000
 _TOO_LONG = 2.5  # A run is too long at this multiple of `enough_steps`.
 _MAX_WARMUP_SHARE, _WARMUP_SHARE = 0.2, 0.1  # of num_steps: the limit, and what the fix sets
-_COMPLETE_SHARE = 0.8  # At this point of a cosine, a tenth of the learning rate is left.
+_COMPLETE_SHARE = 0.8  # This far through a cosine decay, the learning rate is a tenth of its peak.
 _MAX_IDLE_SHARE = 0.05  # This share of the steps may have a learning rate of 0.
 _LAST_BOUNDARY_SHARE = 0.9  # of num_steps: where the fix puts a manual schedule's last drop
 _EPOCHS_WORTH_A_DECAY = 5  # The zoo's TF1 Faster R-CNNs stop after two epochs, with no decay.
@@ -112,7 +112,7 @@ def rate_of_a_larger_batch(config: Document, _context: Context) -> Contradiction
 
 
 def enough_steps(batch_size: int, records: int | None) -> float | None:
-    """Return the steps beyond which a small data set gains little, or None for a large one."""
+    """Return the steps after which training on a small data set gains little, or else None."""
     if not records or records >= _SMALL_DATA_RECORDS or batch_size < 1:
         return None
     return max(_ENOUGH_STEPS, _ENOUGH_EPOCHS * records / batch_size)
@@ -205,7 +205,7 @@ def slow_moving_average(config: Document, context: Context) -> Contradiction | N
 def _slow_average(
     config: Document, decays: Iterable[FieldPath], setting: str, what: str
 ) -> Contradiction | None:
-    """Find the decays that leave too much of the initial value. `what` names that value."""
+    """Find moving averages that end too close to their initial value, which `what` names."""
     steps = config.get(NUM_STEPS)
     left = {path: config.get(path) ** steps for path in decays if 0 < config.get(path) < 1}
     slow = sorted((p for p in left if left[p] > _MAX_INITIAL_SHARE), key=lambda p: -left[p])
@@ -225,7 +225,7 @@ def batch_norm_decays(message: Any, path: FieldPath) -> Iterator[FieldPath]:
             yield (*inner_path, "decay")
 
 
-# These rules adapt a config to its length. In this order, no fix undoes an earlier one.
+# These rules adapt a config to its num_steps. In this order, no fix undoes an earlier one.
 SCHEDULE_RULES: tuple[Rule, ...] = (
     long_warmup,
     cosine_of_another_length,

@@ -12,7 +12,8 @@ from autotune.data import example as ex
 from autotune.pipeline import family, paths
 from autotune.pipeline.document import Document, FieldPath
 
-# A problem is a warning at the first share of a set's boxes or records, and worse above the second.
+# These are shares of a set's boxes or records. Most problems are reported from _WARNING_SHARE on,
+# and make the set unusable above _UNUSABLE_SHARE.
 _WARNING_SHARE = 0.25
 _UNUSABLE_SHARE = 0.5
 _MIN_REPEATED_IMAGES = 4
@@ -72,7 +73,7 @@ def _blank_annotations(config: Document, reader: Reader) -> Iterator[Finding]:
         message = f"every mask is blank in the {counted(labels.decoded_mask_records, 'record')} whose masks were decoded. Write a value above 0 where the object is"
         yield config.error(reader.records_field, message)
     if labels.keypoints and not labels.labelled_keypoints:
-        message = f"none of the {labels.keypoints:,} keypoints is labelled. Write 1 or 2 in `{ex.KEYPOINT_VISIBILITY}` for those that are"
+        message = f"none of the {labels.keypoints:,} keypoints is labelled. Write 1 or 2 in `{ex.KEYPOINT_VISIBILITY}` for each labelled keypoint"
         yield config.error(reader.records_field, message)
 
 
@@ -80,7 +81,7 @@ def _repeated_records(config: Document, reader: Reader) -> Iterator[Finding]:
     labels, records = reader.scanned.labels, reader.scanned.summary.records
     if reader.for_evaluation and (lost := labels.repeated_id_records):
         report = config.error if lost >= records * _WARNING_SHARE else config.warning
-        message = f"records share an `{ex.SOURCE_ID}`, such as '{labels.first_repeated_id}'. The evaluation takes each id once, and so scores {records - lost:,} of the {records:,} images. Give each its own, or leave the feature out"
+        message = f"records share an `{ex.SOURCE_ID}`, such as '{labels.first_repeated_id}'. The evaluation takes each id once, and so scores {records - lost:,} of the {records:,} images. Give each record its own id, or leave the feature out"
         yield report(reader.records_field, message)
     if labels.relabelled_records >= max(_MIN_REPEATED_IMAGES, records * _WARNING_SHARE):
         message = f"{labels.relabelled_records:,} of the {records:,} records repeat an earlier image with other boxes or classes, so each copy teaches the model that the objects labelled in the others are background. Write one record for each image, with all its boxes"
@@ -113,7 +114,7 @@ def compare_readers(inspection: Inspection) -> Iterator[Finding]:
     yield from _too_few_detections(config, readers)
     label_maps = [m for reader, m in inspection.label_maps.items() if reader[0] != "model"]
     if any(label_map.ids != label_maps[0].ids for label_map in label_maps):
-        message = "training and evaluation have different label maps, so one class may be scored as another. Use the same one"
+        message = "training and evaluation have different label maps, so one class may be scored as another. Use the same label map for both"
         yield config.warning((*paths.EVAL_READER, *paths.LABEL_MAP), message)
     field = family.model_field(config, "num_classes")
     if not field or not label_maps:
@@ -145,19 +146,19 @@ def _untrained_classes(
 
 
 def _too_few_detections(config: Document, readers: list[Reader]) -> Iterator[Finding]:
-    most = max((r.scanned.summary.by_boxes.highest for r in readers), default=0)
+    most_boxes = max((r.scanned.summary.by_boxes.highest for r in readers), default=0)
     per_class = max((r.scanned.labels.most_of_one_class for r in readers), default=0)
     needed: dict[FieldPath, int] = {}
     for name in ("post_processing", "second_stage_post_processing"):
         block = family.model_field(config, name)
         if block and family.family_of(config) != "center_net":
-            needed[*block, "batch_non_max_suppression", "max_total_detections"] = most
+            needed[*block, "batch_non_max_suppression", "max_total_detections"] = most_boxes
             needed[*block, "batch_non_max_suppression", "max_detections_per_class"] = per_class
     if proposals := family.model_field(config, "first_stage_max_proposals"):
-        needed[proposals] = most
+        needed[proposals] = most_boxes
     if centres := family.model_field(config, "object_center_params"):
-        needed[*centres, "max_box_predictions"] = most
+        needed[*centres, "max_box_predictions"] = most_boxes
     if too_low := [path for path, count in needed.items() if config.get(path) < count]:
         limits = " and ".join(f"{path[-1]} is {config.get(path)}" for path in too_low)
-        message = f"an image holds up to {most} objects, and {limits}, so the rest cannot be found. Raise {'them' if len(too_low) > 1 else 'it'} to {10 * math.ceil(most / 10)}"
+        message = f"an image holds up to {most_boxes} objects, and {limits}, so the rest cannot be found. Raise {'them' if len(too_low) > 1 else 'it'} to {10 * math.ceil(most_boxes / 10)}"
         yield config.warning(too_low[0], message)

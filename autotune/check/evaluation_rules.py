@@ -68,5 +68,5 @@ def _metrics(inspection: Inspection) -> Iterator[Finding]:
             message = "coco_keypoint_metrics scores keypoints, and the model predicts none. Remove this parameterized_metric"
             yield config.error(path, message)
         elif has_keypoints and label_map and name not in (known := label_map.names.values()):
-            message = f"class_label {name!r} is not in the label map, so no keypoints are scored. Name a class that has them.{did_you_mean(name, known)}"
+            message = f"class_label {name!r} is not in the label map, so no keypoints are scored. Name a class that has keypoints.{did_you_mean(name, known)}"
             yield config.warning((*path, "coco_keypoint_metrics", "class_label"), message)

@@ -64,7 +64,7 @@ class FileChecks:
         self._add(dataset_rules.compare_readers(self.result))
 
     def _add(self, findings: Iterable[Finding], unusable_reader: FieldPath = ()) -> None:
-        """Add findings to the result. They make `unusable_reader` unusable, if one is given."""
+        """Add findings. If `unusable_reader` is EVAL_READER, mark them as NO_VALIDATION_SET."""
         for finding in findings:
             if copy := self._copies.get(Path(finding.file or "")):
                 finding = replace(finding, file=copy.remote)

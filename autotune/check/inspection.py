@@ -107,7 +107,7 @@ def _setting_findings(inspection: Inspection, config: Document) -> list[Finding]
 
 
 def _file_errors(partial: Inspection) -> list[Finding]:
-    """Return the errors about files. Others may be caused by the fields that did not parse."""
+    """Return only the errors about files, as the rest may stem from fields that did not parse."""
     config = partial.config
     path_lines = {config.line_of(named.field) for named in partial.inputs if not named.files}
     found = (f for f in errors(partial.findings) if f.file != config.file or f.line in path_lines)

@@ -34,7 +34,7 @@ def find(config: Document, missing: Input, folders: tuple[Path, ...]) -> Input |
 
 
 def _with_case_on_disk(folder: Path, names: list[str]) -> str:
-    """Join names into a relative path, spelling each as the matching entry under `folder` is."""
+    """Join names into a relative path, with the letter case that they have under `folder`."""
     path = ""
     for name in names:
         with contextlib.suppress(OSError, ValueError):

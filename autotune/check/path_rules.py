@@ -35,7 +35,7 @@ def reader_findings(config: Document, reader: FieldPath) -> Iterator[Finding]:
 def nonstandard_paths(
     config: Document, inputs: list[Input], from_options: Collection[str]
 ) -> Iterator[Finding]:
-    """Warn of the first path that only autotune can follow, unless a command option gave it."""
+    """Warn of the first path that the API's scripts cannot follow, unless an option gave it."""
     for named in inputs:
         standard = expanded(named.portable)
         if standard != named.written and named.files and named.written not in from_options:
@@ -49,7 +49,7 @@ def matched_folders(config: Document, named: Input) -> Iterator[Finding]:
     is_local_pattern = named.role is Role.RECORDS and not named.remote
     matches = paths.matches(named.resolved) if is_local_pattern else []
     if others := [match for match in matches if not os.path.isfile(match)]:
-        message = f'the pattern also matches "{others[0]}", which is not a file, so the trainer would fail on it. Remove that, or narrow the pattern'
+        message = f'the pattern also matches "{others[0]}", which is not a file, so the trainer would fail on it. Remove that folder or link, or narrow the pattern'
         yield config.error(named.field, message)
 
 
@@ -78,7 +78,7 @@ def missing_files(
 
 
 def _missing_folder(named: Input, folders: tuple[Path, ...]) -> Path:
-    """Return the outermost folder of a path that does not exist, or else the path's own folder."""
+    """Return a path's outermost missing folder, or its parent folder if none is missing."""
     path = Path(expanded(named.written).replace("\\", "/"))
     absent = (p for p in reversed(path.parents) if not any(os.path.isdir(f / p) for f in folders))
     return next(absent, path.parent)

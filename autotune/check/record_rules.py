@@ -97,7 +97,7 @@ def describe(
     most_boxes: int = 0,
     with_fix: bool = True,
 ) -> str:
-    """Return a problem's message. `image` is a name, and `most_boxes` the most in any image."""
+    """Return a problem's message. `most_boxes` is the highest number of boxes in any image."""
     hint = ""
     if problem.kind is Kind.UNKNOWN_TEXT and expected.label_map:
         hint = did_you_mean(problem.subject, (text.decode() for text in expected.label_map.ids))

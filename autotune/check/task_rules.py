@@ -1,4 +1,4 @@
-"""Checks that a model with masks or keypoints has the readers and the label map that they need."""
+"""Checks that a model with masks or keypoints has readers and a label map that supply them."""
 
 from collections.abc import Iterator, Mapping
 
@@ -33,7 +33,7 @@ def unloaded_labels(config: Document, reader: FieldPath) -> Iterator[Finding]:
         message = f"the model predicts masks, and {reader[0]} loads none. Add `load_instance_masks: true` and `mask_type: PNG_MASKS`"
         yield config.error(reader, message)
     loaded, trained = settings.num_keypoints, config.get(TRAIN_READER).num_keypoints
-    # If the training reader loads no keypoints, only it is reported.
+    # If the training reader loads no keypoints, the evaluation reader is not reported as well.
     is_wrong = loaded != trained if trained else reader == TRAIN_READER
     if "keypoints" in tasks and is_wrong:
         message = f"the model predicts keypoints, and {reader[0]} loads {loaded} for each box. Set num_keypoints there to {trained or 'the number of keypoints in each box'}"
@@ -48,7 +48,7 @@ def _keypoint_classes(config: Document, label_map: LabelMap, loaded: int) -> Ite
             cause = "is not in" if ids is None else "has no keypoints in"
             fix = "Give its item a block such as `keypoints { id: 0 label: 'nose' }` for each keypoint"
             if with_keypoints:
-                fix = f"Name a class that has them, such as {with_keypoints[0]!r}.{did_you_mean(name, with_keypoints)}"
+                fix = f"Name a class that has keypoints, such as {with_keypoints[0]!r}.{did_you_mean(name, with_keypoints)}"
             message = f"keypoint_class_name {name!r} {cause} {file}. {fix}"
             yield config.error((*_KEYPOINT_TASKS, index, "keypoint_class_name"), message)
         elif 0 < loaded <= max(ids):

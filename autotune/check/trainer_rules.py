@@ -7,9 +7,7 @@ from autotune.core.generation import TF1, TF2, Generation, of_tensorflow
 from autotune.pipeline import family
 from autotune.pipeline.document import Document, FieldPath
 
-_USE_TF1 = (
-    "Name an environment that has TensorFlow 1.15 with --python, or remove it from the config"
-)
+_USE_TF1 = "Name an environment that has TensorFlow 1.15 with --python, or remove this setting from the config"
 
 
 def findings(config: Document, generation: Generation, version: str) -> Iterator[Finding]:

@@ -81,7 +81,7 @@ def _overwritten_fields(config: Document) -> Iterator[Finding]:
         if lost.name == lost.by:
             problem = f"is set again on line {lost.by_line}, and only that value counts"
         elif lost.name in family.known_augmentations(config):
-            fix = "Give each its own data_augmentation_options block"
+            fix = "Give each augmentation its own data_augmentation_options block"
         yield Finding(Severity.WARNING, f"{lost.name} {problem}. {fix}", config.file, lost.line)
 
 
