@@ -79,7 +79,7 @@ class Checkpoint:
     @property
     def family(self) -> str | None:
         """The model family, if the checkpoint holds a whole detector."""
-        found = (name for name, form in _FAMILIES.items() if any(map(form.match, self.shapes)))
+        found = (name for name, regex in _FAMILIES.items() if any(map(regex.match, self.shapes)))
         return next(found, None)
 
     @property
@@ -135,8 +135,8 @@ def prefix_of(path: str) -> str:
 def latest_in(folder: Path) -> str | None:
     """Return the prefix of a folder's newest checkpoint, or None if it has none.
 
-    The one named in the file `checkpoint` is preferred, because TensorFlow names a checkpoint there
-    only once it is complete.
+    The prefix that the file `checkpoint` names is preferred, because TensorFlow lists a checkpoint
+    there only once it is complete.
     """
     prefixes = [prefix_of(str(index)) for index in folder.glob("[!.]*.index")]  # not macOS's ._*
     with contextlib.suppress(OSError):

@@ -12,7 +12,10 @@ _BLOCK_BYTES = 64 * 1024
 
 
 def digest_files(paths: Iterable[Path], prefix: bytes = b"") -> str:
-    """Hash `prefix` and the files' sizes and contents. Runs store the hash: never change it."""
+    """Hash `prefix` and the files' sizes and contents.
+
+    Saved runs hold these hashes, so a change to the algorithm would make their data look changed.
+    """
     digest, sizes = hashlib.sha256(prefix), [(path, path.stat().st_size) for path in paths]
     total = sum(size for _, size in sizes)
     stride = _BLOCK_BYTES * (1 + total // _MAX_READ_BYTES)

@@ -19,7 +19,7 @@ from autotune.core.units import GIB
 from autotune.data import example, tfrecord
 from autotune.data.tfrecord import Frame
 
-# Of a larger data set, a random part of this size stands for the whole.
+# If a data set is larger than this, only a random part of this size is read.
 MAX_READ_BYTES = 1 * GIB
 
 _VALIDATION_SHARE = 0.2
@@ -29,9 +29,9 @@ _MAX_VALIDATION_RECORDS = 500
 def sample(files: Sequence[Path], at_least: int = 0) -> list[Frame]:
     """Return the records' locations, ordered so that every prefix is a stratified sample.
 
-    The list starts with one record for each class. After those, each class has its share of any
-    prefix. The same files always give the same order. Unreadable records are left out, and so are
-    those beyond `MAX_READ_BYTES`, once there are `at_least` records.
+    The list starts with one record for each class. After that, the classes appear in proportion to
+    their frequency. The same files always give the same order. Unreadable records are left out.
+    Reading stops after `MAX_READ_BYTES`, or after `at_least` records if that comes later.
     """
     classes_by_frame = _read_classes(_random_part(files, at_least))
     frequency = Counter(name for names in classes_by_frame.values() for name in names)
@@ -98,7 +98,8 @@ def copy_frames(frames: Iterable[Frame], path: Path) -> None:
 def hold_out(files: Sequence[Path], train_path: Path, validation_path: Path) -> tuple[int, int]:
     """Split `sample(files)` into a training file and a validation file, and return both counts.
 
-    An image that is in several records, as after oversampling, is validated once and never trained on.
+    If several records hold one image, as after oversampling, either all go to the training file, or
+    one goes to the validation file and the rest are left out.
     """
     copies: dict[bytes, list[Frame]] = {}
     for frame, data in _read(sample(files)):

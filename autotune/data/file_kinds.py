@@ -71,12 +71,13 @@ _FAILED_DOWNLOADS = {
 
 def _kind_of(start: bytes) -> FileKind | None:
     start = start.removeprefix(b"\xef\xbb\xbf")[:_START_BYTES]
-    return next((k for k, form in _SIGNATURES.items() if re.match(form, start, re.DOTALL)), None)
+    matching = (kind for kind, regex in _SIGNATURES.items() if re.match(regex, start, re.DOTALL))
+    return next(matching, None)
 
 
 def kind_of_text(text: str) -> FileKind | None:
-    """Recognise the text of a file that did not parse as what it should be."""
-    matching = (k for k, form in _TEXT_PATTERNS.items() if re.search(form, text, re.MULTILINE))
+    """Guess a file's kind from its text, after it failed to parse as the expected kind."""
+    matching = (kind for kind, regex in _TEXT_PATTERNS.items() if re.search(regex, text, re.M))
     return _kind_of(text[:_START_BYTES].encode(errors="replace")) or next(matching, None)
 
 

@@ -42,7 +42,7 @@ def find(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
 def files_under(folder: Path, visited: set[Path] | None = None) -> Iterator[Path]:
     """Yield the files under a folder in sorted order, and any folder that cannot be listed.
 
-    Hidden files are skipped. Links are followed, unless they lead to a visited folder or upwards.
+    Hidden files are skipped. Links are followed, except to a visited folder or an ancestor.
     """
     visited = set() if visited is None else visited
     try:

@@ -57,7 +57,7 @@ class Kind(Enum):
     MASK_TYPE = "the masks are stored as {detail}, which is not what the reader's mask_type reads. Set `mask_type: {subject}` in that input reader"
     PNG_MASK = f"the masks {{subject}} {{detail}}. Store one PNG of the image's own size for each box, in `{ex.MASK}`{DROP_HINT}"
     FLOAT_MASK = f"the masks {{subject}} {{detail}}. For each box, store a float for each pixel of the image in `{ex.MASK}`, or store a PNG and set `mask_type: PNG_MASKS`{DROP_HINT}"
-    KEYPOINT_COUNT = "num_keypoints is {keypoints}, and `{subject}` has {detail}. Write that many keypoints for every box, with a visibility of 0 for those that it lacks, or fix num_keypoints"
+    KEYPOINT_COUNT = "num_keypoints is {keypoints}, and `{subject}` has {detail}. Write that many keypoints for every box, with a visibility of 0 for missing keypoints, or fix num_keypoints"
     KEYPOINT_PIXELS = "a keypoint of box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height"
     NOT_FINITE = f"box {{box}} is not finite ({{detail}}), so its object would train as background. Look for a division by a size of zero{DROP_HINT}"
     PIXEL_COORDINATES = "box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height"
@@ -87,11 +87,11 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Problem:
-    """Describes one problem. Those with the same kind and subject are reported together."""
+    """Describes one problem. Problems with the same kind and subject are reported together."""
 
     kind: Kind
     detail: str = ""  # the part of the message that differs between records, such as coordinates
-    subject: str = ""  # the part that they share, such as the name of a feature or class
+    subject: str = ""  # the part that the records share, such as the name of a feature or class
     box: int | None = None  # the box's index, or None if the problem is with the whole record
 
 
@@ -117,7 +117,7 @@ class Examined:
     boxes: list[tuple[float, float, float, float]] = field(default_factory=list)
     class_ids: list[int] = field(default_factory=list)
     masks: list[Any] = field(default_factory=list)  # as stored, if they are loaded
-    keypoints: int = 0  # single points, over all boxes
+    keypoints: int = 0  # the number of points, summed over all boxes
     labelled_keypoints: int = 0
     problems: list[Problem] = field(default_factory=list)
 
@@ -133,7 +133,7 @@ class Examined:
 
     @property
     def unusable(self) -> bool:
-        """Whether the record must be left out: it has an error as a whole, or in every box."""
+        """Whether the record must be left out: the record itself, or every box, has an error."""
         # With all its boxes removed, a record would teach that its objects are background.
         bad_boxes = {problem.box for problem in self.problems if problem.kind.is_error}
         return None in bad_boxes or 0 < len(bad_boxes) == len(self.boxes)

@@ -13,7 +13,7 @@ from autotune.data.statistics import LabelStatistics
 from autotune.data.summary import Summary
 from autotune.data.tfrecord import Frame
 
-OTHER_SUBJECTS = "\0others"  # groups the problems whose subjects exceed `_SUBJECTS_PER_KIND`
+OTHER_SUBJECTS = "\0others"  # replaces each subject after a kind's first `_SUBJECTS_PER_KIND`
 
 _OCCURRENCES_KEPT = 4
 _SUBJECTS_PER_KIND = 10

@@ -38,13 +38,13 @@ class LabelStatistics:
     zero_weight_boxes: int = 0
     flagged_boxes: Counter[str] = field(default_factory=Counter)  # by feature, such as is_crowd
     most_of_one_class: int = 0  # the most boxes of one class in one image
-    keypoints: int = 0  # single points, over all boxes
-    labelled_keypoints: int = 0  # those that are not NaN, and whose visibility is not 0
+    keypoints: int = 0  # the number of points, summed over all boxes
+    labelled_keypoints: int = 0  # keypoints that are not NaN, and whose visibility is not 0
     decoded_mask_records: int = 0
     blank_mask_records: int = 0  # the decoded records in which every mask is blank
-    repeated_id_records: int = 0  # those with the image/source_id of an earlier record
+    repeated_id_records: int = 0  # records with the image/source_id of an earlier record
     first_repeated_id: str = ""
-    relabelled_records: int = 0  # those that repeat an earlier image with other boxes or classes
+    relabelled_records: int = 0  # records that repeat an earlier image with different labels
     images: dict[int, SeenImage] = field(default_factory=dict)  # by the image's size and CRC
     _source_ids: set[int] = field(default_factory=set)  # as hashes
 

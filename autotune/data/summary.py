@@ -11,7 +11,9 @@ from autotune.data.tfrecord import Frame
 
 TINY_SIDE_PIXELS = 16  # a box with less area than a square of this side is tiny (as in AI-TOD)
 
-_MORE_TINY_BOXES = 0.05  # the share of a class's boxes, averaged over classes; not measured
+# An input size "makes boxes tiny" if more than this share of a class's boxes become tiny, on
+# average over the classes. The value is a judgement.
+_MORE_TINY_BOXES = 0.05
 _SIDE_BINS = 4096  # for the square root of a box's area, as a fraction of the image
 _BINS_PER_OCTAVE = 6  # of a box's height or width
 _MAX_CLASSES = 50_000
@@ -48,7 +50,7 @@ class Summary:
     is_sample: bool = False  # Only the start of some remote files was read.
     files: int = 0
     total_bytes: int = 0
-    counted_records: int = 0  # includes those of which only the header was read
+    counted_records: int = 0  # includes records of which only the header was read
     counted_bytes: int = 0
     records: int = 0
     record_bytes: int = 0
@@ -114,7 +116,7 @@ class Summary:
 
     @property
     def large_image_share(self) -> float:
-        """The share of images whose pixel count is in the largest one's octave or the one below."""
+        """The share of images in the top two power-of-two bins of pixel count."""
         top = self.by_pixels.highest.bit_length()
         return (self._pixel_octaves[top] + self._pixel_octaves[top - 1]) / max(self.records, 1)
 

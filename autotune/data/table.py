@@ -53,7 +53,7 @@ def _block(table: bytes, handle: io.BytesIO) -> bytes:
 
 
 def _decompressed(block: bytes) -> bytes:
-    import cramjam  # few indexes need it, and every command imports this module
+    import cramjam  # imported late: few indexes are compressed, and every command loads this file
 
     try:
         if cramjam.snappy.decompress_raw_len(block) > _MAX_BLOCK_BYTES:
@@ -64,7 +64,7 @@ def _decompressed(block: bytes) -> bytes:
 
 
 def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Yield a block's entries. Each key shares a prefix with the one before; offsets end the block."""
+    """Yield a block's keys and values. Keys are prefix-compressed; restart offsets are skipped."""
     end = len(block) - 4 * (1 + int.from_bytes(block[-4:], "little"))
     if end < 0:
         raise Corrupt
