@@ -93,7 +93,7 @@ def matches(anchors: list[Anchor], boxes: NDArray[np.float64]) -> NDArray[np.flo
     """
     table, sizes = np.array(anchors).reshape(1, -1, 3), boxes[:, None]
     sides, stride = table[..., :2], table[..., 2]
-    # At an offset d along one axis, the two overlap by min(full, reach - d) along it.
+    # If an anchor and a box are d apart along one axis, they overlap by min(full, reach - d) on it.
     full, reach = np.minimum(sides, sizes), (sides + sizes) / 2
     needed = (sides.prod(-1) + sizes.prod(-1)) * _MATCHING_IOU / (1 + _MATCHING_IOU)
     # This is the area of the offsets at which the product of the overlaps is at least `needed`.

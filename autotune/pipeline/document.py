@@ -74,7 +74,7 @@ class Document:
                 raise InputError.of(message, file, error.GetLine()) from error
 
     def get(self, path: FieldPath) -> Any:
-        """Return a field's value, or its default. A 32-bit float is rounded to how it was typed."""
+        """Return a field's value, or its default. A float comes back as written, such as 0.1."""
         value = self.message
         for step in path:
             value = value[step] if isinstance(step, int) else getattr(value, step)

@@ -113,7 +113,7 @@ def augmentation_names(config: Document) -> tuple[str, ...]:
 
 
 def in_written_order(config: Document, names: Sequence[str]) -> tuple[str, ...]:
-    """Return `names` in the order that a config would get them: existing ones, then new ones."""
+    """Order augmentation names as an edit writes them: the config's own first, then new ones."""
     present = augmentation_names(config)
     added = (name for name in dict.fromkeys(names) if name not in present)
     return (*(name for name in present if name in names), *added)

@@ -40,7 +40,7 @@ def find(config: Document, name: str) -> tuple[FieldPath, type | tuple[str, ...]
         chosen = field.containing_oneof and block.WhichOneof(field.containing_oneof.name)
         if field.containing_oneof and field.message_type and chosen != step:
             has = f"`{chosen}` in place of" if chosen else "no"
-            raise NoSuchField(f"this config has {has} `{step}`. Name a block that it has")
+            raise NoSuchField(f"this config has {has} `{step}`. Name a block that the config has")
         if field.is_repeated:
             path = (*path, _index(config, path, steps))
     if field and field.enum_type:
@@ -52,7 +52,7 @@ def find(config: Document, name: str) -> tuple[FieldPath, type | tuple[str, ...]
 
 
 def _index(config: Document, path: FieldPath, steps: list[str]) -> int:
-    """Return the index that `steps` starts with. A number is consumed; an augmentation's name stays."""
+    """Return the list index that `steps[0]` gives. Pop that step if it is a number, not a name."""
     count, is_map = len(config.get(path)), hasattr(config.get(path), "keys")
     if path == family.AUGMENTATIONS and steps and not steps[0].isdecimal():
         names = family.augmentation_names(config)
@@ -61,7 +61,7 @@ def _index(config: Document, path: FieldPath, steps: list[str]) -> int:
             raise NoSuchField(f"this config has no augmentation `{steps[0]}`.{fix}")
         return names.index(steps[0])
     if not steps or not steps[0].isdecimal() or int(steps[0]) >= count or is_map:
-        fix = f"Follow it with an index from 0 to {count - 1}" if count else "Write one first"
+        fix = f"Follow it with an index from 0 to {count - 1}" if count else "Add a value first"
         raise NoSuchField(f"`{path[-1]}` is a list, of {count} values in this config. {fix}")
     return int(steps.pop(0))
 

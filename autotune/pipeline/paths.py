@@ -132,7 +132,7 @@ def _portable(written: str, role: Role, folders: tuple[Path, ...]) -> str:
 
 
 def _locate(path: str, role: Role, folders: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]]:
-    """Return the absolute path and its files, trying each folder. The first folder is the default."""
+    """Return the absolute path and its files in the first folder with any, else in `folders[0]`."""
     if is_remote(path) or not path or "\0" in path:
         return path, ()
     attempts = []

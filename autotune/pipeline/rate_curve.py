@@ -8,7 +8,7 @@ from autotune.core.generation import Generation
 from autotune.pipeline import schedule
 from autotune.pipeline.document import Document
 
-# While the learning rate is above this share of its peak, a plateau often ends as it decays.
+# While the learning rate is above this share of its peak, further decay often ends an AP plateau.
 _DECAYED_SHARE = 0.25
 # A schedule that keeps this share of its learning rate to the end has no decay to wait for.
 _FLAT_SHARE = 0.5

@@ -112,8 +112,8 @@ def with_peak_rate(config: Document, schedule: Schedule, rate: float) -> Documen
 def with_cosine(config: Document, held: bool = False) -> Document:
     """Replace the schedule with a short warm-up to the same peak, and a cosine to num_steps.
 
-    If `held`, the cosine begins halfway. The steps before it then do not depend on the run's
-    length (Hägele et al. 2024).
+    If `held`, the learning rate stays at its peak until halfway, and the cosine begins there. The
+    learning rates before that point then do not depend on the run's length (Hägele et al. 2024).
     """
     rates, steps = known_schedule(config), config.get(NUM_STEPS)
     peak, path = peak_rate(config, rates), (*rates.path[:-1], COSINE)

@@ -15,7 +15,7 @@ _FIXED_SIZE = {"embedded_ssd_mobilenet_v1": 256, "ssd_spaghettinet": 320}
 
 @dataclass(frozen=True)
 class SizeRule:
-    """Describes the sides that a search may try: multiples of `step` within two bounds."""
+    """Describes the heights and widths that a search may try: multiples of `step` in a range."""
 
     step: int
     smallest: int = 64

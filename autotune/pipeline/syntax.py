@@ -138,7 +138,8 @@ class _Parser:
                 self._block(token, depth)
             elif token.text == "}":
                 self.balanced = False
-                self._report(token.start, "this brace } closes nothing. Remove it, or one above")
+                message = "this brace } closes nothing. Remove it, or an extra } above"
+                self._report(token.start, message)
                 self._take()
             else:
                 message = f"expected a field name, not {_shown(token)}. Remove it"
@@ -200,7 +201,7 @@ class _Parser:
             self._report(token.start, message)
             self._skip_line()
         else:
-            message = f"a value is missing after `{name.text}`. Add one, or remove this"
+            message = f"a value is missing after `{name.text}`. Add a value, or remove the field"
             self._report(name.start, message)
         return []
 
@@ -238,9 +239,9 @@ class _Parser:
         def outdented(offset: int, most: int) -> bool:
             return starts_line(self._text, offset) and depth(offset) <= most
 
-        own = depth(name.start)
-        swallowed_field = any(outdented(field.start, own) for field in block.fields)
-        return swallowed_field or outdented(block.end - 1, own - 1)
+        name_depth = depth(name.start)
+        swallowed_field = any(outdented(field.start, name_depth) for field in block.fields)
+        return swallowed_field or outdented(block.end - 1, name_depth - 1)
 
 
 def _shown(token: Token) -> str:
