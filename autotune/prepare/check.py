@@ -103,7 +103,7 @@ def _build(
         launch = trainer.launch_for(inspection.generation)
         refusals = building.refusals(plan, trainer, launch, progress)
     except OSError as error:
-        why = f"the trainer failed: {error}. Free some memory, or name another with --python"
+        why = f"the trainer failed: {error}. Free some memory, or choose another trainer with --python"
         return [not_built(Severity.WARNING, why)], False
     findings = [build_rules.finding(config, refusal) for refusal in refusals]
     if not plan.with_model:

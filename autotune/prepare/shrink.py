@@ -113,7 +113,7 @@ def _warnings(inspection: Inspection, request: ShrinkRequest) -> list[Finding]:
         message = "this config's resizer has no size, so the images are copied as they are"
         findings.append(Finding(Severity.WARNING, message))
     for name in _AUGMENTATIONS_IN_PIXELS.intersection(family.augmentation_names(config)):
-        message = f"{name} is set in pixels of the stored image, so it acts more strongly on the smaller copies. Scale its pixel values down as the images were"
+        message = f"{name} is set in pixels of the stored image, so it acts more strongly on the smaller copies. Scale its sizes in pixels down by the same factor as the images"
         findings.append(Finding(Severity.WARNING, message))
     return [finding.as_warning() for finding in findings]
 
@@ -133,14 +133,14 @@ class _Copier:
 
     def check_what_is_left(self) -> None:
         """Warn if most records were dropped, and raise InputError if no box is left."""
-        read, name = self.reader.scanned.summary.records, self.reader.path[0]
+        total, name = self.reader.scanned.summary.records, self.reader.path[0]
         if self.dropped and not self.kept_boxes:
             what = "box" if self.kept_records else "record"
             message = f"--drop-bad would leave out every {what} of {name}, so nothing was written. Fix the cause instead"
             causes = errors(record_rules.findings(self.reader.scanned, self.reader.expected))
             raise InputError([Finding(Severity.ERROR, message), *(causes or self.dropped[:1])])
-        if 2 * self.kept_records < read:
-            message = f"only {self.kept_records:,} of the {read:,} records of {name} are left. See dropped.txt, and fix the cause"
+        if 2 * self.kept_records < total:
+            message = f"only {self.kept_records:,} of the {total:,} records of {name} are left. See dropped.txt, and fix the cause"
             self.result.findings.append(Finding(Severity.WARNING, message))
 
     def copy(self, source: Path, target: Path) -> None:
@@ -174,12 +174,12 @@ class _Copier:
             self._drop(f"left out {what}: {cause}", location.file, location.index)
         if found.unusable:
             return None
-        if boxes := {problem.box for problem in serious if problem.box is not None}:
-            shrink.drop_boxes(found.example, len(found.boxes), boxes)
+        if bad_boxes := {problem.box for problem in serious if problem.box is not None}:
+            shrink.drop_boxes(found.example, len(found.boxes), bad_boxes)
         self.kept_records += 1
-        self.kept_boxes += len(found.boxes) - len(boxes)
+        self.kept_boxes += len(found.boxes) - len(bad_boxes)
         self.result.resized += resized
-        changed = boxes or resized
+        changed = bad_boxes or resized
         return bytes(found.example.SerializeToString(deterministic=True)) if changed else record
 
     def _resize(self, location: Frame, found: Examined) -> bool:
