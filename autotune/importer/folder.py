@@ -1,7 +1,7 @@
 """Find the photos and label files in a folder, pair them, and read the folder's own split.
 
-Labelling tools lay out their exports in many ways, so no layout is assumed. Labels belong to the
-photo of the same name whose folders are most like their own.
+Labelling tools lay out their exports in many ways, so no layout is assumed. If several photos have
+the name that a label file refers to, the photo whose folder names best match the file's is used.
 """
 
 import os
@@ -139,29 +139,30 @@ class PhotoFolder:
 
     def _read_yolo(self, texts: dict[Path, str]) -> list[Labels]:
         """Parse each YOLO file with the list of class names that is nearest to it."""
-        read = {file: formats.read_yolo_classes(file) for file in self._names_files}
-        lists = {file: classes for file, classes in read.items() if classes}
+        parsed = {file: formats.read_yolo_classes(file) for file in self._names_files}
+        class_lists = {file: classes for file, classes in parsed.items() if classes}
         ids = set(map(int, re.findall(r"(?m)^\s*(\d{1,9})\s", "\n".join(texts.values()))))
-        for file, classes in lists.items():
+        for file, classes in class_lists.items():
             if ids and min(ids) > min(classes.names) and max(ids) == max(classes.names) + 1:
                 message = f"the labels use the class ids {min(ids)} to {max(ids)}, and this list counts from 0. If they count from 1, add a first name such as `unused`. Otherwise add the missing last name"
                 raise InputError.of(message, file)
-        if ids and not lists:
+        if ids and not class_lists:
             message = "there is no classes.txt or data.yaml, so the classes are named by their ids. Add a classes.txt with one name on each line"
             self._progress.finding(Finding(Severity.WARNING, message, str(self._root)))
         found = []
         for file, text in texts.items():
-            nearest = max(lists, key=lambda path: _closeness(path, file), default=file)
+            nearest = max(class_lists, key=lambda path: _closeness(path, file), default=file)
             try:
-                found.append(formats.read_yolo(file, text, lists.get(nearest)))
+                found.append(formats.read_yolo(file, text, class_lists.get(nearest)))
             except Unusable as error:
                 self.skip(file, error)
         return found
 
     def _pair(self, all_labels: list[Labels]) -> dict[Path, list[Labels]]:
-        """List each photo's labels, best first: not a model's, then the nearest, then most boxes.
+        """List each photo's labels, best first.
 
-        Images can share a name, as images/a.jpg and masks/a.png do. If a.xml chooses the first,
+        Ground truth ranks above predictions, then the closer folder wins, then the most boxes.
+        Images can share a name, as images/a.jpg and masks/a.png do. If a.xml chooses images/a.jpg,
         then b.xml in the same folder may not take masks/b.png when images/b.jpg has been deleted.
         """
         matches = []
@@ -185,7 +186,7 @@ class PhotoFolder:
             if all(kinds[photo] in passed_over for photo in nearest):
                 reason = f"its photo {labels.photo_name or labels.file.stem} was not found"
             elif len(nearest) > 1:
-                reason = f"it could belong to {nearest[0]} or to {nearest[1]}. Rename one, with its labels"
+                reason = f"it could belong to {nearest[0]} or to {nearest[1]}. Rename one of those photos, and its label file"
             else:
                 paired[nearest[0]].append(labels)
                 if (used := paired[nearest[0]][0]).boxes == labels.boxes:
@@ -198,7 +199,7 @@ class PhotoFolder:
         return file.parent.relative_to(self._root).parts
 
     def _place_of(self, labels: Labels) -> tuple[str, ...]:
-        """Return the folder names that hint at the photo's folder. A COCO file's name is one too."""
+        """Return the names that hint at the photo's folder: folder names and a COCO file's stem."""
         folders = self._folders_of(labels.file)
         if labels.file.suffix.lower() == ".json":
             return (*folders, labels.file.stem, *PureWindowsPath(labels.photo_name).parent.parts)
@@ -207,8 +208,9 @@ class PhotoFolder:
     def _nearest_photos(
         self, name: str, file_name: str, place: tuple[str, ...]
     ) -> tuple[int, list[Path]]:
-        """Return how many folder names the best photos called `name` share with `place`, and those photos.
+        """Return a score, and the photos called `name` whose folders best match `place`.
 
+        The score is the number of folder names that such a photo shares with `place`.
         A mask often has its photo's stem, so an exact match of `file_name` comes first. A tie goes
         to the photo beside the labels, and then to one under a folder such as images or JPEGImages.
         """
@@ -223,7 +225,7 @@ class PhotoFolder:
         return rank[0], nearest
 
     def _listed_sides(self) -> dict[Path, Side | None]:
-        """Return each photo's side from lists in ImageSets/Main and the like. val.txt overrides trainval.txt."""
+        """Return each photo's side from lists such as val.txt, which overrides trainval.txt."""
         sides: dict[Path, Side | None] = {}
         for file in sorted(self._split_lists, key=lambda file: "trainval" not in file.name):
             for line in self._split_lists[file].splitlines():

@@ -149,7 +149,7 @@ def _read_state(path: Path) -> _State:
 def _choose_model(
     model: str | None, state: _State, outputs: Outputs, progress: Progress
 ) -> Path | None:
-    """Return the pretrained model's folder and set `state.model`, or None if an edited config is kept."""
+    """Set `state.model` and return its folder. Return None if the user's edited config is kept."""
     if model and os.path.exists(path := os.path.expanduser(model)):
         model = os.path.abspath(path)
     if outputs.may_write(_CONFIG):
@@ -180,13 +180,13 @@ def _write_data(
 
 
 def _class_ids(samples: list[Sample], outputs: Outputs, library: Library) -> dict[str, int]:
-    """Return the id of each class that has boxes. Those in the existing label map keep their ids."""
+    """Return the id of each class that has boxes. A class in the old label map keeps its id."""
     path = outputs.folder / _LABEL_MAP
     known = read_label_map(path, library.schema).ids if path.exists() else {}
     names = {name for sample in samples for name in sample.classes}
     kept = {name: known[name.encode()] for name in names if name.encode() in known}
     is_edited = not outputs.may_write(_LABEL_MAP)
-    # If no class remains of a label map that init may replace, the ids start again from 1.
+    # The ids start again from 1 if the old label map is unedited and none of its classes remain.
     last_id = max(known.values(), default=0) if kept or is_edited else 0
     new = {name: last_id + n for n, name in enumerate(sorted(names - kept.keys()), start=1)}
     if new and is_edited:

@@ -26,7 +26,7 @@ from autotune.report import pictures
 _SCALE = 2
 _JPEG_QUALITY = 95
 _MAX_OVERHANG = 0.1  # A box that reaches further outside was probably drawn on another image.
-# For each EXIF orientation that swaps width and height: whether it then flips y, and whether x.
+# For each EXIF orientation that swaps width and height: (flips y, flips x) after the swap.
 _FLIPS_AFTER_TRANSPOSE = {5: (False, False), 6: (False, True), 7: (True, True), 8: (True, False)}
 _SHEET_PHOTOS, _SHEET_COLUMNS, _TILE_PIXELS, _CAPTION_PIXELS = 24, 4, 400, 24
 

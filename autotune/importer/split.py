@@ -1,4 +1,4 @@
-"""Split photos into a training set and a validation set, so that adding photos moves no earlier one."""
+"""Split photos into training and validation sets. A photo keeps its set when more are added."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -47,7 +47,8 @@ def _assign_sides(samples: Sequence[Sample], earlier: Mapping[str, Side]) -> dic
 
     The folder's own split comes first, and then the side that the photo or a copy of it had before.
     The other photos start in the training set. Class by class, the rarest first, they move to the
-    validation set until that has its share, unless a class would lose its last training photo.
+    validation set until it holds `_VALIDATION_SHARE` of the class's photos. A photo stays if a
+    class would otherwise lose its last training photo.
     """
     sides: dict[str, Side] = {}
     new_groups = []
@@ -77,16 +78,16 @@ def _photos_per_class(samples: Sequence[Sample]) -> Counter[str]:
 
 
 def _groups_of_copies(samples: Sequence[Sample]) -> list[list[Sample]]:
-    """Group the photos that are the same file, or that look alike and have their boxes in one place.
+    """Group the photos that are the same file, or that look alike and have similar boxes.
 
     The boxes tell apart the frames of a fixed camera, which look alike when the objects are small.
     Small groups come first, and digests order the rest, which is like a shuffle with a fixed seed.
     """
     mean_boxes = [np.mean([b.sides for b in s.boxes] or [(0, 0, 0, 0)], axis=0) for s in samples]
     pixels = [np.frombuffer(sample.thumbnail, np.uint8) for sample in samples]
-    looks = np.hstack([pixels, 255 * np.array(mean_boxes)])
+    features = np.hstack([pixels, 255 * np.array(mean_boxes)])
     copies = DisjointSet(range(len(samples)))
-    for first, second in KDTree(looks).query_pairs(_COPY_TOLERANCE, p=np.inf):
+    for first, second in KDTree(features).query_pairs(_COPY_TOLERANCE, p=np.inf):
         copies.merge(first, second)
     first_with_key: dict[str, int] = {}
     for index, sample in enumerate(samples):

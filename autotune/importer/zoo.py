@@ -50,7 +50,7 @@ def model_folder(model: str, progress: Progress) -> Path:
                     _unpack(archive, scratch / "model", model)
                     (scratch / "model").rename(folder)
     except OSError as error:
-        message = f"the model cannot be unpacked: {error}. AUTOTUNE_CACHE sets the folder for it"
+        message = f"the model cannot be unpacked: {error}. Set AUTOTUNE_CACHE to unpack it in another folder"
         raise InputError.of(message, model) from error
     return folder
 
