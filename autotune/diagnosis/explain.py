@@ -13,7 +13,7 @@ from autotune.diagnosis.log_scan import Run, Scan
 
 _NOT_A_LOG_FIX = "Give the model folder, or the text that the training printed. Keep that with `2>&1 | tee train.log`, since TensorFlow logs to standard error."
 _OTHER_FILES = {
-    rb"brain\.Event": "a TensorBoard event file, which is read only by its path",
+    rb"brain\.Event": "a TensorBoard event file, which `autotune explain` reads only when given its path",
     rb"\b(model|train_config):? *\{": "a pipeline config, which `autotune check` reads",
     rb"(?i)^\s*<(!doctype|html)": "a web page",
     rb"^(PK\x03\x04|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd)": "an archive other than gzip",
@@ -132,7 +132,7 @@ def _applies(rule: Rule, run: Run) -> bool:
 
 
 def _symptom_of(rule: Rule, run: Run) -> Symptom:
-    """Return the rule's meaning and its lines, followed by those of other rules with its cause."""
+    """Return the rule's meaning, with the log lines of every rule that has the same cause."""
     lines = list(run.matches[rule].lines)
     for other, matches in run.matches.items():
         if other.cause is rule.cause and other.weight > Weight.STALL:

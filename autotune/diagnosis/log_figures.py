@@ -63,7 +63,7 @@ class _Zeros:
         self._zeros = self._zeros + 1 if is_zero else 0
 
     def symptoms(self, min_share: float = 0.5) -> Iterator[Symptom]:
-        """Yield a symptom if the latest zeros are numerous, and at least `min_share` of all reports."""
+        """Yield a symptom if the latest zeros form a long streak, at least `min_share` of all."""
         always = self._zeros == self._reports
         needed = max(2 * self._min_reports, min_share * self._reports)
         if self._zeros >= (self._min_reports if always else needed):
@@ -80,7 +80,7 @@ class Figures:
         self.speed = Speed()
         self.scores = scores or Scores()  # These may include the scores of earlier runs.
         self.scored = False  # whether this run logged an AP
-        self._detects = False  # whether a useful AP was logged since the last training step
+        self._has_useful_ap = False  # whether a useful AP was logged since the last training step
         self._learning_rates = LearningRates()
         self._evaluated_step: float | None = None
         self._first_loss: tuple[float, Line] | None = None
@@ -116,7 +116,7 @@ class Figures:
                     self._first_step = value
                     self.scores.restart_at(value)
                 self._steps_per_report = value - self.step if self.step_line else 0
-                self.step, self.step_line, self._detects = value, line, False
+                self.step, self.step_line, self._has_useful_ap = value, line, False
             case "loss":
                 self._add_loss(value, line)
             case "step_seconds":
@@ -139,7 +139,7 @@ class Figures:
             case _ if name in METRICS:
                 step = (self.step or None) if self._evaluated_step is None else self._evaluated_step
                 self.scores.add(name, Score(None if step is None else int(step), value, line))
-                self.scored, self._detects = True, value >= _USELESS_AP
+                self.scored, self._has_useful_ap = True, value >= _USELESS_AP
 
     def _add_loss(self, loss: float, line: Line) -> None:
         """Track the total loss. It has exploded if it ends far above its start, not if it spiked."""
@@ -149,7 +149,7 @@ class Figures:
         # A start of 1e8 that fell to 1 must not hide a later rise to 1e6.
         start = min(self._first_loss[0], 100 * self._lowest_loss)
         if not loss <= min(EXPLOSION_FACTOR * max(1, start), _CLEARLY_EXPLODED):  # also for NaN
-            if self._detects:  # This is a validation loss, which can be huge for a good model.
+            if self._has_useful_ap:  # This is a validation loss, which can be huge in a good model.
                 return
             if not self._exploded:
                 self._explosion_is_finite = math.isfinite(loss)
@@ -175,7 +175,7 @@ class Figures:
             meaning = f"The weights have blown up: the regularization loss, which measures their size, is {regularization:.4g}, and far above the other losses. The total loss may still fall as they shrink, but what the model had learnt is lost."
             return Symptom(meaning, (line,))
         if self._huge_losses >= _HUGE_REPORTS and self.step >= _SETTLED_STEPS:
-            meaning = f"The loss is still {loss:.4g} after {self.step:,.0f} steps. Most likely the weights blew up early, and it is mostly regularization loss."
+            meaning = f"The loss is still {loss:.4g} after {self.step:,.0f} steps. Most likely the weights blew up early, and most of the loss is regularization loss."
             return Symptom(meaning, (loss_line,))
         return None
 

@@ -38,14 +38,14 @@ class Rule:
     cause: Cause
     weight: Weight
     pattern: str  # a regular expression for one line; see `line_pattern`
-    meaning: str  # may quote the pattern's group `name` as {name}
+    meaning: str  # the text shown to the user; {name} stands for the pattern's group `name`
     example: str  # a log that the rule must explain, which the tests check
     fix: str  # may quote entries of _SHARED_FIXES; the default is the cause's DEFAULT_FIXES
     under: str = ""  # a pattern that some frame of the traceback must match
     within: str = ""  # a pattern that the innermost frame must match
     after: str = ""  # a pattern that must match an earlier line on which a rule fired
     on_cpu: bool = False  # The line shows a fallback to the CPU. It counts even if steps follow.
-    at_any_step: bool = False  # A rule of weight STALL then counts after the first step too.
+    at_any_step: bool = False  # If true, a STALL rule counts even after the first step.
     colab_only: bool = False  # Outside Colab, the line means that the user stopped the run.
 
 

@@ -128,10 +128,10 @@ class Run:
 
     @property
     def may_have_ended(self) -> bool:
-        """Whether the last logged step could be the planned last one, which TF2 does not mark."""
-        is_known = self.figures.planned_steps and self.knows_its_length
-        stopped = is_known or self.error or self.died or self.interrupted
-        return not stopped and self.figures.step > 0 and self.figures.step % _ROUND_STEPS == 0
+        """Whether the run may have finished at its last logged step, as TF2 never logs its end."""
+        length_is_known = self.figures.planned_steps and self.knows_its_length
+        ruled_out = length_is_known or self.error or self.died or self.interrupted
+        return not ruled_out and self.figures.step > 0 and self.figures.step % _ROUND_STEPS == 0
 
     @property
     def only_evaluates(self) -> bool:
@@ -173,7 +173,7 @@ class Scan:
         run, training = self.run, self._training
         if not training or not run.only_evaluates or run.error:
             return None
-        # The scores are of some other training if this one took no step.
+        # If that training took no step, any scores must come from a different training.
         return training if training.figures.step_line or not run.figures.scored else None
 
     @property
@@ -253,8 +253,8 @@ class Scan:
     def _follow_runs_and_tracebacks(self, line: Line, text: str, marks: frozenset[str]) -> None:
         """Begin a new run where one starts, and keep the latest traceback's frames and error."""
         number, run = line[0], self.run
-        has_run = run.died or run.error or run.end or run.interrupted or run.figures.progressed
-        if ("start" in marks and has_run) or ("reading" in marks and run.died):
+        has_history = run.died or run.error or run.end or run.interrupted or run.figures.progressed
+        if ("start" in marks and has_history) or ("reading" in marks and run.died):
             self._begin_run(number)
         if "chained" in marks:
             self._chained = True

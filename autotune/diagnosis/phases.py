@@ -12,7 +12,8 @@ class Phase(IntEnum):
     SESSION = 3  # TF1 only: the graph is complete, and its session waits for the first step.
 
 
-# Each pattern matches lines that a run prints on reaching that phase. Digits can only be \d.
+# Each pattern matches lines that a run prints on reaching that phase. The lines are matched with
+# every digit made 0, so write \d and never a literal digit.
 MARKS = {
     Phase.READING: r"Reading unweighted datasets|Number of filenames to read|Use `tf\.cast` instead",
     Phase.BUILDING: r"feature_map_spatial_dims|depth of additional conv|Use fn_output_signature|Shuffle buffer filled|EfficientDet BiFPN",

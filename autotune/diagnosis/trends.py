@@ -86,7 +86,7 @@ class LearningRates:
             subject = "The run ended" if finished else "If that was the last step, the run ended"
             state = f"at {self._latest / self._peak:.0%} of its peak learning rate"
             state = "inside its warm-up" if self._slope > 0 else state
-            meaning = f"{subject} {state}, so the schedule never decayed, which usually costs accuracy. --num_train_steps changes num_steps but not the schedule. In a cosine schedule, set total_steps to the real length, and warmup_steps to about a twentieth of it. In a manual one, move the steps inside the run."
+            meaning = f"{subject} {state}, so the schedule never decayed, which usually costs accuracy. --num_train_steps changes num_steps but not the schedule. In a cosine schedule, set total_steps to the real length, and warmup_steps to about a twentieth of it. In a manual schedule, set each `step` below the run's length."
             yield Symptom(meaning, (self._line,))
 
 
