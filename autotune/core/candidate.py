@@ -121,7 +121,7 @@ class Candidate(Mapping[str, Any]):
         return self.but(batch_size=shape.batch_size, resolution=shape.size)
 
     def learns_like(self, other: "Candidate") -> bool:
-        """Return whether the two differ at most in their input buffers, which do not affect the AP."""
+        """Return whether the candidates differ at most in input buffers, which do not affect AP."""
         return self._values | {"buffers": other.buffers} == other._values
 
     @property

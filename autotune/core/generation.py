@@ -10,14 +10,15 @@ from autotune.core.units import MIB
 class ScriptOverhead:
     """The time and memory that the training script needs beyond a probe of the same candidate.
 
-    Times are in "starts": multiples of a probe's start-up time in a new worker. Bytes err high.
+    Times are in "starts": multiples of a probe's start-up time in a new worker. The memory
+    figures are overestimates.
     """
 
     starts: float  # the time until the script's first step
-    evaluation_starts: float  # the time until its evaluation ends
+    evaluation_starts: float  # the time that the Object Detection API's evaluation takes
     more_bytes: int  # a fixed amount of host memory
     more_bytes_per_operation: int  # for each operation that the batch adds to the step's graph
-    more_share_of_model: float  # of the model's bytes; mostly freed tensors that malloc keeps
+    more_share_of_model: float  # times the model's bytes; mostly freed tensors that malloc keeps
 
     def bytes(self, batch_operations: float, model_bytes: float) -> float:
         """Return how much more host memory the script holds than a probe."""
@@ -40,7 +41,8 @@ class Generation:
     saves_at_end: bool  # the script saves a checkpoint after its last step
     runs_without_num_steps: bool
     uses_every_gpu: bool
-    sync_replicas_divides_batch: bool  # by `replicas_to_aggregate`, even on one machine
+    # `sync_replicas` divides the batch size by `replicas_to_aggregate`, even on one machine.
+    sync_replicas_divides_batch: bool
 
     def __str__(self) -> str:
         return self.name

@@ -17,7 +17,7 @@ _SMALL_RESERVE_BYTES = 225 * MIB
 def gpu_reserve_bytes(memory_bytes: int, compute_major: int | None) -> int:
     """Return the memory that TensorFlow leaves out of its pool for cuDNN's and cuBLAS's kernels.
 
-    This is `MinSystemMemory` in its gpu_device.cc. An unknown GPU counts as the newest kind.
+    This is `MinSystemMemory` in TensorFlow's gpu_device.cc. An unknown GPU counts as the newest.
     """
     if memory_bytes - GPU_CONTEXT_BYTES < 2 * GIB:
         return _SMALL_RESERVE_BYTES
@@ -34,7 +34,7 @@ class MemoryLimits:
 
     host_bytes: int  # for all workers together
     gpu_bytes: int | None = None  # for each GPU, or None if no GPU is used
-    gpu_reserve_bytes: int = field(default=0, kw_only=True)  # from the function of this name
+    gpu_reserve_bytes: int = field(default=0, kw_only=True)  # see `gpu_reserve_bytes()` above
 
     @property
     def usable_host_bytes(self) -> int:
@@ -61,6 +61,6 @@ class MemoryLimits:
         return pool + GPU_CONTEXT_BYTES + reserve
 
     def load(self, measured: Measurement) -> float:
-        """Return the larger of the host and GPU loads. Above 1, too little headroom is left."""
+        """Return the fraction of usable host or GPU memory that was used, whichever is larger."""
         host_load = (measured.peak_host_bytes or 0) / self.usable_host_bytes
         return max(host_load, self.gpu_load(measured.peak_gpu_bytes))

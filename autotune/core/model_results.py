@@ -31,7 +31,7 @@ class SizeScore:
 class Metrics:
     """How well a model's detections match the validation set.
 
-    `threshold` is the score with the best F1 at IoU 0.5, or None if no detection was correct.
+    `threshold` is the score threshold with the best F1 at IoU 0.5, or None if nothing was correct.
     `confusion` has a row for each true class and a column for each detected class, in the order of
     `classes`. An object counts once, under its highest-scoring detection. The last column counts
     missed objects, and the last row counts detections that match no object.

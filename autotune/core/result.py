@@ -26,7 +26,7 @@ class Objective(StrEnum):
 
 
 class Basis(StrEnum):
-    """The kind of reason that a change has."""
+    """Says what a change to the user's config is based on."""
 
     MEASURED = "measured"  # A probe's score, speed or memory use called for it.
     RULE = "rule"  # The config contradicted itself, its data or the user's options.
@@ -50,7 +50,8 @@ class PreviousBest:
     objective: Objective
     since: str  # the date on which it first won
     priors: tuple[str, ...] = ()  # the settings whose basis is `Basis.PRIOR`
-    users_settings: Mapping[str, str] | None = None  # the user's config then, to notice later edits
+    # The settings of the user's config when this was saved, to notice later edits to that config.
+    users_settings: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Succession:
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """What measurements depend on. `data` and `model` are digests of the files' contents."""
+    """Identifies the conditions of a run. `data` and `model` are digests of files' contents."""
 
     data: str
     model: str
@@ -118,11 +119,11 @@ class Gain:
 
 @dataclass(frozen=True)
 class Model:
-    """The model folder with the winner's training so far. `ap` is its best checkpoint's."""
+    """The model folder with the winner's training so far. `ap` is the best checkpoint's AP."""
 
     path: str
     step: int  # the step that the training has reached
-    steps: int | None  # the steps that the whole training has
+    steps: int | None  # the length of the whole training
     finished: bool
     ap: float | None
 

@@ -51,7 +51,7 @@ class Training:
     best_step: int | None = None
     best_ap: float | None = None
     best_checkpoint: str | None = None
-    stopped_early: bool = False  # by --patience
+    stopped_early: bool = False  # whether --patience stopped the training
     planned_steps: int | None = None
     checkpoint_step: int | None = None
     scoring_seconds: float | None = None

@@ -12,7 +12,7 @@ from enum import StrEnum
 from autotune.core.candidate import Candidate
 
 # A loss this many times its starting value counts as divergence. On BCCD, healthy runs stay under
-# 1.1 times their start, and a run that spiked to 20 times it ended at an AP50 of 0.02.
+# 1.1 times their start, and a run that spiked to 20 times its start ended at an AP50 of 0.02.
 EXPLOSION_FACTOR = 10.0
 # A resumed training starts from a low loss, which a few hard batches can exceed many times over.
 RESUMED_EXPLOSION_FACTOR = 10 * EXPLOSION_FACTOR
@@ -77,7 +77,7 @@ class Score:
     images: int
     ap: float
     ap50: float
-    resampled_aps: tuple[float, ...] = ()  # a bootstrap, with the same draws for every score
+    resampled_aps: tuple[float, ...] = ()  # bootstrap APs, from the same draws for every score
     seeds: int = 1
     fraction: float | None = None  # of the time allowance. At a rung it is 1, 1/2, 1/4 and so on
 
@@ -95,7 +95,7 @@ class Suggestion:
     train_seconds: float = 0.0
     first_step: int | None = None  # None if the trial only measures memory use or speed
     resume_from: str | None = None  # the name of the checkpoint of `first_step`
-    rung: float | None = None  # the fraction of the allowance that it trains up to, to be scored
+    rung: float | None = None  # the fraction of the time allowance at which the trial is scored
     earlier_scores: tuple[Score, ...] = ()
     evaluation_seconds: float = 0.0  # the time that a confirmation needs to run the evaluation too
     evaluates_beside: bool = False  # whether that evaluation fits in memory beside the training
@@ -111,7 +111,7 @@ class Measurement:
     reason: str | None = None
     steps: int | None = None  # the number of the trial's last step
     startup_seconds: float | None = None  # until its first step ended
-    cold_start_seconds: float | None = None  # of a new worker, including imports made in advance
+    cold_start_seconds: float | None = None  # a new worker's start-up, including its imports
     train_seconds: float | None = None
     images_per_second: float | None = None
     input_wait_share: float | None = None  # the fraction of the steps' time spent waiting for input
@@ -127,7 +127,7 @@ class Measurement:
     scores: tuple[Score, ...] = ()  # the candidate's scores so far, ending with this trial's
     scoring_seconds: float | None = None
     seconds_per_image: float | None = None  # at inference
-    latency_seconds: float | None = None  # the same, if its worker had one CPU thread and no GPU
+    latency_seconds: float | None = None  # inference time per image, on one CPU thread and no GPU
     checkpoint: str | None = None  # the name of the checkpoint that it saved
     # Only a confirmation measures these.
     projected_bytes: int | None = None  # at the last planned step, if memory use keeps growing
@@ -152,8 +152,8 @@ class Trial:
     ended_seconds: float | None = None
     planned_steps: int | None = None  # the num_steps that its candidate would be emitted with
     driver: int = 0  # which of the processes that share the search ran it
-    cores: int | None = None  # how many its worker was given
-    alone: bool = True  # If it shared the machine, a real training would be faster.
+    cores: int | None = None  # the number of CPU cores that its worker was given
+    alone: bool = True  # False if other trials ran at the same time, which slows a trial down
     warmup_steps: int | None = None  # only in runs stored by earlier releases
     first_step: int | None = None  # None if it is not part of its candidate's training
     length: TrainingLength | None = None  # of its candidate's whole training
