@@ -61,7 +61,8 @@ def summarize(result: Result) -> list[CandidateSummary]:
     users_config = baseline and Candidate(**defaults)
 
     def key(trial: Trial) -> tuple[Candidate, bool]:
-        # Reader buffers do not affect learning, so they count only if the user's did not fit.
+        # Reader buffers do not affect learning, so trials are grouped without them. The exception
+        # is a trial of the user's config that ran out of memory, which gets a group of its own.
         candidate = Candidate(**defaults | dict(trial.candidate))
         too_large = trial.measured.outcome.out_of_memory and candidate == users_config
         return candidate if too_large else candidate.but(buffers=None), trial.as_written
@@ -103,15 +104,17 @@ def _scored(result: Result, trials: list[Trial]) -> tuple[list[Trial], tuple[Sco
         return resumable, resumable[-1].measured.scores
     # In runs whose probes could not be resumed, each seed was a trial. Their scores are averaged.
     trials = [t for t in trials if t.measured.outcome in (Outcome.OK, Outcome.PRUNED)]
-    most = max((trial.measured.scores[-1].images for trial in trials), default=0)
-    seeds = list({t.seed: t for t in trials if t.measured.scores[-1].images == most}.values())
-    every = [score for trial in seeds for score in trial.measured.scores]
-    rungs = (
-        [score for score in every if score.images == n] for n in sorted({s.images for s in every})
+    most_images = max((trial.measured.scores[-1].images for trial in trials), default=0)
+    longest = list(
+        {t.seed: t for t in trials if t.measured.scores[-1].images == most_images}.values()
     )
-    return seeds, tuple(
-        Score(own[0].images, mean(s.ap for s in own), mean(s.ap50 for s in own), seeds=len(own))
-        for own in rungs
+    scores = [score for trial in longest for score in trial.measured.scores]
+    rungs = (
+        [score for score in scores if score.images == n] for n in sorted({s.images for s in scores})
+    )
+    return longest, tuple(
+        Score(rung[0].images, mean(s.ap for s in rung), mean(s.ap50 for s in rung), seeds=len(rung))
+        for rung in rungs
     )
 
 

@@ -23,7 +23,7 @@ def size(size_bytes: float | None) -> str:
 
 
 def speed(value: float | None) -> str:
-    """Format a throughput or a latency with three significant digits, or whole if it has more."""
+    """Format a throughput or a latency with three significant digits, or from 100 as an integer."""
     if not value:
         return ""
     return f"{value:.3g}" if value < 100 else f"{value:,.0f}"

@@ -93,7 +93,7 @@ class ComparedRun:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The result of `compare`. `regressions` are the last run's. `left_out` names unread runs."""
+    """The result of `compare`, with the last run's regressions. `left_out` lists skipped runs."""
 
     verdict: str
     regressions: tuple[str, ...]
@@ -213,7 +213,8 @@ def _compared_figures(before: Result, after: Result) -> Iterator[ComparedFigure]
         yield ap
     if "machine" in changed:
         return
-    # New settings may cost more if they are clearly more accurate, or are for new data.
+    # A new winner may be slower or use more memory if it is clearly more accurate, or if the data
+    # changed. Both runs' costs are then compared at the earlier winner's shape.
     may_cost_more = ap.after - ap.before > ap.noise if ap else "data" in changed
     shape, of_winners = old.candidate.shape, False
     if may_cost_more and old.candidate != new.candidate:

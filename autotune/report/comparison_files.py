@@ -138,7 +138,7 @@ def draw(comparison: Comparison) -> Figure:
 
 
 def _mark_compared_figures(runs: tuple[ComparedRun, ...], panels: list[Axes]) -> None:
-    """Mark each regression, and draw the compared figures where they are not the winners' own."""
+    """Mark each regression, and add any compared figures that the winners' lines do not show."""
     accuracy, speed, memory = panels
     earlier_place = 0
     for place, run in enumerate(runs, 1):

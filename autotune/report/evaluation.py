@@ -27,7 +27,7 @@ def summary_lines(evaluation: Evaluation) -> Iterator[str]:
     step = f" (step {evaluation.step:,})" if evaluation.step else ""
     yield f"{evaluation.checkpoint}{step} on {counted(evaluation.images, 'image')}: AP {evaluation.ap:.3f}, AP50 {evaluation.ap50:.3f}, AP75 {evaluation.ap75:.3f}."
     if evaluation.mask_or_keypoint_ap is not None:
-        yield f"Its masks or keypoints have AP {evaluation.mask_or_keypoint_ap:.3f}."
+        yield f"The model's masks or keypoints have AP {evaluation.mask_or_keypoint_ap:.3f}."
     if evaluation.threshold is None:
         yield "No detection was correct, so there is no best score threshold."
     else:
@@ -37,12 +37,12 @@ def summary_lines(evaluation: Evaluation) -> Iterator[str]:
 
 
 def _confusions(metrics: Metrics) -> list[str]:
-    between = np.array(metrics.confusion)[:-1, :-1]
-    np.fill_diagonal(between, 0)
-    pairs = sorted(np.argwhere(between).tolist(), key=lambda pair: -between[tuple(pair)])
+    mix_ups = np.array(metrics.confusion)[:-1, :-1]
+    np.fill_diagonal(mix_ups, 0)
+    pairs = sorted(np.argwhere(mix_ups).tolist(), key=lambda pair: -mix_ups[tuple(pair)])
     names = [scored.name for scored in metrics.classes]
     return [
-        f"{names[true]} detected as {names[found]} ({between[true, found]})"
+        f"{names[true]} detected as {names[found]} ({mix_ups[true, found]})"
         for true, found in pairs[:_MAX_CONFUSIONS]
     ]
 

@@ -98,13 +98,13 @@ def _settings(result: Result, summary: CandidateSummary) -> str:
     candidate = summary.candidate
     if summary.is_winner or result.winner is None:
         return str(candidate)
-    values, winners = candidate.settings(), result.winner.candidate.settings()
-    differing = [name for name, value in values.items() if value != winners.get(name)]
+    values, winner_values = candidate.settings(), result.winner.candidate.settings()
+    differing = [name for name, value in values.items() if value != winner_values.get(name)]
     if "optimizer" in differing:  # a learning rate means nothing without its optimizer
         differing = list(dict.fromkeys(["optimizer", "learning_rate", *differing]))
     # The reader's buffer sizes are not keys of `candidate`. List them only if nothing else differs.
     names = [name for name in differing if candidate.get(name) is not None] or differing
-    return "; ".join(f"{name} {values[name]}" for name in names) or "only the changes by rule"
+    return "; ".join(f"{name} {values[name]}" for name in names) or "only rule-based changes differ"
 
 
 def _why_not_chosen(result: Result, summary: CandidateSummary) -> str:
@@ -134,9 +134,11 @@ def _estimate_training_seconds(result: Result, summary: CandidateSummary) -> flo
     steps = summary.trials[0].planned_steps
     relative_length = steps * candidate.batch_size / planned_images if steps else 1
     for alone in (False, True):
-        speed, winners = (_median_speed(result, c, alone) for c in (candidate, winner.candidate))
-        if speed and winners:
-            return plan.hours * 3600 * relative_length * winners / speed
+        speed, winner_speed = (
+            _median_speed(result, c, alone) for c in (candidate, winner.candidate)
+        )
+        if speed and winner_speed:
+            return plan.hours * 3600 * relative_length * winner_speed / speed
     return None
 
 

@@ -36,8 +36,8 @@ class Mark(StrEnum):
 class Cost(StrEnum):
     """A measured cost of a trial. The value is its axis label.
 
-    Sharing the machine slows a trial by a factor that varies with its shape. So such speeds get
-    an axis of their own, apart from those of trials that ran alone.
+    Sharing the machine slows a trial by a factor that varies with its shape. So speeds measured
+    while sharing and speeds measured alone are plotted on separate axes.
     """
 
     MEMORY = "Memory (GiB)"
@@ -69,7 +69,7 @@ class Point(NamedTuple):
 
 
 def _marks(result: Result, summary: CandidateSummary) -> list[Mark]:
-    """Return the marks to draw for a candidate. One that only crashed gets none."""
+    """Return the marks to draw for a candidate. A candidate whose trials all crashed gets none."""
     roles = [Mark.BASELINE] * summary.is_baseline + [Mark.WINNER] * summary.is_winner
     if summary.failure:
         diverged = summary.failure.measured.outcome is Outcome.DIVERGED
@@ -80,7 +80,7 @@ def _marks(result: Result, summary: CandidateSummary) -> list[Mark]:
 
 
 def _is_full_length(result: Result, score: Score) -> bool:
-    """Return whether a score came after more than 3/4 of the winner's training so far."""
+    """Return whether a score's training time is more than 3/4 of the winner's so far."""
     winners = [result.winner] if result.winner and result.winner.score else result.trials
     return 4 * length_of(score) > 3 * max(length_of(trial.score or score) for trial in winners)
 
@@ -129,7 +129,7 @@ def pareto_front(points: Iterable[Point], cost: Cost) -> list[Point]:
 def cost_by_batch_size(cost: Cost, result: Result) -> dict[str, dict[int, float]]:
     """Return the median cost of each batch size, for each resolution from the smallest up.
 
-    Memory is taken only from trials in a new process, since a reused one keeps earlier peaks.
+    Memory is taken only from trials in a new process, as a reused process keeps earlier peaks.
     """
     trials = [trial for trial in result.trials if trial.stage is not Stage.CONFIRM]
     if cost is Cost.MEMORY:
@@ -154,8 +154,8 @@ def learning_rate_sweeps(result: Result) -> Iterator[Sweep]:
     """Yield a sweep for each optimizer that was tried with several learning rates or epsilons."""
     summaries = summarize(result)
     for optimizer in dict.fromkeys(summary.candidate.optimizer for summary in summaries):
-        using_it = [summary for summary in summaries if summary.candidate.optimizer is optimizer]
-        sweep = _sweep(result, using_it)
+        matching = [summary for summary in summaries if summary.candidate.optimizer is optimizer]
+        sweep = _sweep(result, matching)
         informative = (p for p in sweep.points if p.ap is not None or p.mark is Mark.DIVERGED)
         if len({(point.x, point.epsilon) for point in informative}) > 1:
             yield sweep

@@ -3,7 +3,7 @@
 The columns are keys of a trial in result.json, and docs/commands.md explains them all. `stage` is
 why the trial ran, `driver` numbers the autotune process that ran it, and `started_seconds` counts
 from the search's start. `seconds_per_image` is the inference time on the worker's own hardware, and
-`latency_seconds` repeats it if that was one CPU thread.
+`latency_seconds` is the same time if the worker had one CPU thread and no GPU.
 """
 
 import csv

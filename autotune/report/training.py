@@ -27,7 +27,7 @@ def verdict_lines(training: Training) -> Iterator[str]:
         memory = f", using at most {format_size(peak)} of host memory" if peak else ""
         yield f"{ending} step {training.steps or 0:,}{memory}. The checkpoint is {training.checkpoint}"
         if training.ap is None:
-            yield "It has no AP, which needs a usable validation set in the config."
+            yield "The checkpoint was not scored: AP needs a usable validation set in the config."
         else:
             yield f"Validation AP {training.ap:.3f}, AP50 {training.ap50:.3f}."
     else:

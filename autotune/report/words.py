@@ -161,7 +161,7 @@ def _cost_lines(result: Result) -> Iterator[str]:
         f"and the model and its activations the remaining {format_size(memory.model_bytes)}."
     )
     if (gpu_peak := result.winner.measured.peak_gpu_bytes) and machine.gpu_limit_bytes:
-        yield f"It used at most {format_size(gpu_peak)} of GPU memory, and the limit is {format_size(machine.gpu_limit_bytes)}."
+        yield f"The confirmation run used at most {format_size(gpu_peak)} of GPU memory, and the limit is {format_size(machine.gpu_limit_bytes)}."
     if memory.evaluation_bytes:
         used = f"Evaluation used {format_size(memory.evaluation_bytes)} in a process of its own"
         if memory.evaluation_fits_beside_training:
