@@ -32,7 +32,7 @@ class Checkpoints:
         shutil.copytree(self.path / name, target)
 
     def keep_only(self, best_first: Sequence[str]) -> None:
-        """Keep the first of these names that fit in MAX_BYTES, and delete all other checkpoints."""
+        """Keep the named checkpoints, in order, until MAX_BYTES is full. Delete all the others."""
         present, kept, total_bytes = self.names(), set[str](), 0
         for name in filter(present.__contains__, best_first):
             total_bytes += sum(file.stat().st_size for file in (self.path / name).rglob("*"))

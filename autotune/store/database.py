@@ -37,7 +37,7 @@ _BUSY_SECONDS = 60
 class Address:
     """The URL of a database. `shared` is true for `--storage`, which several processes may use.
 
-    Its `str` leaves out the password, and still works where libpq can find the password itself.
+    `str(address)` leaves out the password. That URL works if libpq can find the password itself.
     """
 
     url: sqlalchemy.URL = field(repr=False)
@@ -49,7 +49,7 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        """Parse a `--storage` URL. A ValueError never quotes it, as it may hold a password."""
+        """Parse a `--storage` URL. A ValueError never quotes the URL, which may hold a password."""
         if text.count("@") > 1:
             raise ValueError("the URL has more than one @. In a name or password, write it as %40")
         with contextlib.suppress(ArgumentError, ValueError):

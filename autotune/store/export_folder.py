@@ -31,7 +31,7 @@ class Description:
     interface: dict[str, Any]  # the model's input and outputs
     first_class: int  # the class number that the model outputs for the label map's id 1
     classes: dict[int, str]
-    threshold: float | None  # the detection score with the best F1
+    threshold: float | None  # the score threshold with the best F1
     ap: float | None  # on the validation set
     checkpoint_ap: float | None  # of the checkpoint that was exported, on the same images
     step: int | None

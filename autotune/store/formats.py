@@ -35,7 +35,7 @@ def candidate_json(candidate: Candidate) -> dict[str, Any]:
 
 
 def _candidate_of(document: dict[str, Any]) -> Candidate:
-    """Read a candidate from its JSON, or from that of a trial."""
+    """Read a candidate from its own JSON, or from a trial's JSON."""
     buffers = QueuedBuffers if "batch_queue_capacity" in document["buffers"] else Buffers
     values = {
         **document.get("settings", {}),

@@ -1,6 +1,6 @@
 """A nightly study's history: a folder with its runs, and the best config that they have found.
 
-Runs may overlap, so every change is made under a lock, to what the folder holds at that moment.
+Runs may overlap, so each change takes a lock and then reads the folder's current state.
 """
 
 import contextlib
@@ -37,7 +37,7 @@ class _Index:
 
 
 class History:
-    """A history folder. Its "stable config", `config`, is the latest that a run has confirmed."""
+    """A history folder. `config` is the "stable config": the latest confirmed winner's config."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -99,7 +99,7 @@ class History:
         """Return the latest runs that have ended, oldest first, and a message for each unreadable one.
 
         Processes that shared a study each have a folder, but count as one run. With
-        `require_latest`, it is an error if the newest cannot be read.
+        `require_latest`, it is an error if the newest run cannot be read.
         """
         found: dict[object, tuple[RunFolder, Result]] = {}
         unreadable: list[str] = []
@@ -113,9 +113,9 @@ class History:
                     raise
                 unreadable.insert(0, f"{run.path.name} cannot be read: {error}")
                 continue
-            search = result.started_at or run.path
-            if search not in found or found[search][1].status is Status.INTERRUPTED:
-                found[search] = run, result
+            search_id = result.started_at or run.path
+            if search_id not in found or found[search_id][1].status is Status.INTERRUPTED:
+                found[search_id] = run, result
         return list(reversed(found.values())), unreadable
 
     def add_run(self, run: RunFolder) -> None:
@@ -155,7 +155,7 @@ class History:
         return True, warning
 
     def _published_digest(self, index: _Index) -> str:
-        """Return the stable config's digest. An older history has none, so use its run's copy."""
+        """Return the stable config's digest. For an older history, hash its run's copy."""
         if index.published_digest:
             return index.published_digest
         original = RunFolder(self.path / str(index.published_by)).config

@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.02
 _KEEPALIVES = {"tcp_keepalives_idle": 10, "tcp_keepalives_interval": 5, "tcp_keepalives_count": 3}
 
 
-def _number(name: str) -> int:
+def _lock_key(name: str) -> int:
     """Hash a lock's name to a number that fits PostgreSQL's signed 64-bit keys."""
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
 
@@ -58,7 +58,7 @@ class FileLocks(Locks):
         self._taken: dict[str, filelock.BaseFileLock] = {}
 
     def try_take(self, name: str) -> bool:
-        lock = filelock.FileLock(self._folder / str(_number(name)))
+        lock = filelock.FileLock(self._folder / str(_lock_key(name)))
         with contextlib.suppress(filelock.Timeout):
             lock.acquire(blocking=False)
             self._taken[name] = lock
@@ -85,10 +85,10 @@ class AdvisoryLocks(Locks):
         return bool(self._connection.exec_driver_sql(f"SELECT {expression}").scalar())
 
     def try_take(self, name: str) -> bool:
-        return self._select(f"pg_try_advisory_lock({_number(name)})")
+        return self._select(f"pg_try_advisory_lock({_lock_key(name)})")
 
     def release(self, name: str) -> None:
-        self._select(f"pg_advisory_unlock({_number(name)})")
+        self._select(f"pg_advisory_unlock({_lock_key(name)})")
 
     def check(self) -> None:
         self._select("1")

@@ -9,8 +9,8 @@ STORAGE_FORMAT = 3
 def migrated_state(attributes: Mapping[str, Any]) -> dict[str, Any] | None:
     """Return the search's state from an Optuna study's user attributes, or None if it has none.
 
-    From formats 1 and 2, only the best config of earlier runs is kept. The search derives the rest
-    from the stored trials that measured memory, and cannot continue those formats' trainings.
+    From formats 1 and 2, only a nightly study's previous best is kept. The search rebuilds the rest
+    of its state from the stored trials that measured memory, and starts every training again.
     """
     state = attributes.get("state") or attributes.get("standing") or None
     if state is None or attributes.get("format") == STORAGE_FORMAT:

@@ -51,7 +51,7 @@ class Outputs:
         return bool(self._digests[name]) and (self.folder / name).is_file()
 
     def may_write(self, name: str) -> bool:
-        """Return whether the name is free, or holds only files that are as autotune wrote them."""
+        """Return whether nothing has this name, or only files that are as autotune wrote them."""
         path = self.folder / name
         if os.path.isdir(path) and not path.is_symlink():
             return all(self.may_write(f"{name}/{child.name}") for child in path.iterdir())

@@ -99,7 +99,7 @@ class RunFolder:
 
     @property
     def is_running(self) -> bool:
-        """Whether a search holds the lock. Unlike filelock, this needs no right to write."""
+        """Whether a search holds the lock. Unlike filelock, this needs no write permission."""
         with contextlib.suppress(FileNotFoundError), self._lock.open("rb") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -121,7 +121,10 @@ class RunFolder:
         return self.pointer.is_file() and self.study_at() == other.study_at()
 
     def study_at(self, with_password: Address | None = None) -> tuple[Address, str]:
-        """Return the run's database and study name. `with_password` replaces a shared address."""
+        """Return the run's database and study name.
+
+        A shared database's address is stored without its password, so `with_password` replaces it.
+        """
         if self.pointer.is_file():
             with damage_of(self.pointer):
                 pointer = formats.read_json(self.pointer, formats.FORMAT)
@@ -153,7 +156,7 @@ class RunFolder:
             return formats.result_of(formats.read_json(self.result, formats.FORMAT))
 
     def keep_copy(self, store: TrialStore) -> None:
-        """Copy the study here, if it is a shared one. A finished run then needs no server."""
+        """Copy a shared study into this folder, so that a finished run needs no server."""
         if self.pointer.exists():
             finished = store.finished  # Read first, as another driver may finish during the copy.
             with connected(Address.of_file(self.storage)) as database:

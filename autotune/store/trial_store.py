@@ -32,9 +32,9 @@ class Key(StrEnum):
     FORMAT = "format"
     SOURCE_CONFIG = "source_config"
     EMITTED_CONFIG = "emitted_config"  # the winner's config. Only older runs have it outside RESULT
-    EMITTED_DIGESTS = "emitted_digests"  # of each config so far, to recognise an edited file
+    EMITTED_DIGESTS = "emitted_digests"  # of each emitted config, to recognise an edited file
     RESULT = "result"  # kept up to date during the search, and stored without its trials
-    SPEC = "terms"  # what the first driver asked for, which later drivers must match
+    SPEC = "terms"  # the first driver's settings, which later drivers must match
     STATE = "state"  # the search policy's `SearchState`
     PICTURES = "pictures"  # for the report
     SPENT_SECONDS = "spent_seconds"
@@ -59,7 +59,7 @@ class Stored:
 
 
 class TrialStore:
-    """One driver's access to a study. `trials` lists those that had ended by the last `sync`."""
+    """One driver's access to a study. `trials` holds the trials that ended by the last `sync`."""
 
     def __init__(self, database: Database, name: str) -> None:
         self.study = optuna.load_study(study_name=name, storage=database.storage)
@@ -112,10 +112,10 @@ class TrialStore:
 
     @contextlib.contextmanager
     def keeping_time(self, elapsed_seconds: Callable[[], float]) -> Iterator[None]:
-        """Keep storing the time spent, so that a driver that resumes or joins knows what is left."""
+        """Keep storing the time spent, so a driver that resumes or joins knows the budget left."""
         stopped = threading.Event()
 
-        def keep() -> None:
+        def store_spent_time() -> None:
             ticks = itertools.count(1)
             while not stopped.wait(_TICK_SECONDS):
                 # Errors are ignored here, because the search's next write will report them.
@@ -124,7 +124,7 @@ class TrialStore:
                     if next(ticks) % _TICKS_PER_SAVE == 0:
                         self._save()
 
-        thread = threading.Thread(target=keep, daemon=True)
+        thread = threading.Thread(target=store_spent_time, daemon=True)
         thread.start()
         try:
             yield
@@ -180,7 +180,7 @@ class TrialStore:
         self.study.tell(running, value, state)
 
     def carry_over(self, trial: Trial, config_text: str) -> None:
-        """Add a trial of an earlier run as one that has ended."""
+        """Copy a finished trial of an earlier run into this study."""
         trial_id = self.begin({}, config_text, None, {}, {})
         self.end(trial_id, trial, TrialState.PRUNED, None, {})
 
