@@ -30,7 +30,7 @@ def read_photo(path: Path) -> Image.Image:
         if photo.mode.startswith("I;16") or (photo.mode, stored.format) == ("I", "PPM"):
             photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
         elif photo.mode in ("I", "F"):
-            raise ValueError("its pixels have 32 bits. Save it with 8 or 16")
+            raise ValueError("its pixels have 32 bits. Save the photo with 8 or 16 bits")
         return photo.convert("RGB")
 
 

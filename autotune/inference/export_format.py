@@ -30,7 +30,7 @@ class ExportFormat:
         """Check the options and fill in defaults: a SavedModel, unless a TFLite option is given."""
         if (quantize or input_type) and form == messages.SAVED_MODEL:
             option = option_name("quantize" if quantize else "input_type")
-            message = f"{option} is for TFLite. Choose the format tflite, or leave it out"
+            message = f"{option} is for TFLite. Choose the format tflite, or leave {option} out"
             raise InputError.of(message)
         form = form or (messages.TFLITE if quantize or input_type else messages.SAVED_MODEL)
         return cls(form, quantize, input_type or "float32")
@@ -63,7 +63,7 @@ def _require_tflite_support(config: Document, generation: Generation) -> None:
     elif kind not in ("ssd", "center_net"):
         refusal = f"the Object Detection API exports only SSD and CenterNet to TFLite, and this is {kind}. {instead}, or train an SSD such as MobileNetV2 FPNLite"
     elif not resizer or resizer[-1] != "fixed_shape_resizer":
-        refusal = f"TFLite needs a fixed_shape_resizer, and this model has {resizer[-1] if resizer else 'none'}. {instead}, or train it with one"
+        refusal = f"TFLite needs a fixed_shape_resizer, and this model has {resizer[-1] if resizer else 'none'}. {instead}, or train the model with a fixed_shape_resizer"
     elif kind == "ssd" and not config.has(("model", "ssd", "box_coder", "faster_rcnn_box_coder")):
         refusal = f"TFLite decodes only the boxes of faster_rcnn_box_coder. {instead}"
     if refusal:

@@ -67,7 +67,7 @@ def export_model(
             description, metrics, seconds = _export_and_score(
                 request, model, job, validation, progress
             )
-            outputs.remove(json_name)  # A crash must not leave it describing the wrong model.
+            outputs.remove(json_name)  # A crash must not leave the old JSON with a new model.
             paths = [outputs.move_in(staging / file, file) for file in model_files]
         samples = _write_samples(outputs, validation, scratch)
 
@@ -110,7 +110,7 @@ def _export_and_score(
     """Run the export. Return its description, its metrics and its seconds per image."""
     with ModelWorker(model.trainer, model.generation, request.memory, progress) as worker:
         step = worker.load(model.load_job)
-        original = worker.score(model)[0] if validation else None
+        checkpoint_metrics = worker.score(model)[0] if validation else None
         progress.stage("Exporting")
         interface = worker.run(job, "the export").events_of(messages.Exported)[0].interface
         if job.form == messages.TFLITE:
@@ -130,7 +130,7 @@ def _export_and_score(
         classes=model.label_map.names,
         threshold=metrics.threshold if metrics else None,
         ap=metrics.ap if metrics else None,
-        checkpoint_ap=original.ap if original else None,
+        checkpoint_ap=checkpoint_metrics.ap if checkpoint_metrics else None,
         step=step,
         trainer=f"TensorFlow {model.trainer.description.tensorflow_version}",
     )
@@ -140,7 +140,7 @@ def _export_and_score(
 def _optional_validation_set(
     request: ModelRequest, model: TrainedModel
 ) -> tuple[Reader | None, list[Finding]]:
-    """Return the validation set and its warnings. It is required only if the user named it."""
+    """Return the validation set and its warnings. Only --eval-records makes it required."""
     try:
         return model.validation_set()
     except InputError as error:
@@ -153,7 +153,7 @@ def _optional_validation_set(
 def _require_same_classes(folder: Path, name: str, model: TrainedModel) -> None:
     for other in files.exports_in(folder):
         if other.name != name and files.description_of(other).classes != model.label_map.names:
-            message = "this export has other classes, and the two would share one file of labels. Name another --out"
+            message = "this export has other classes than the new one, and both would share one file of labels. Name another --out"
             raise InputError.of(message, other)
 
 

@@ -34,7 +34,7 @@ class ModelWorker(WorkerSession):
     def load(self, job: messages.Load, name: str | None = None) -> int | None:
         """Load a model, and return its step if it is a checkpoint. `name` is shown to the user.
 
-        A new process loads it, so that nothing left from an earlier model can hide a missing file.
+        Each model gets a new process, so that an earlier model's state cannot hide a missing file.
         """
         name = name or job.path
         self.stop_worker()
@@ -49,7 +49,7 @@ class ModelWorker(WorkerSession):
             if isinstance(event, messages.Detected):
                 self._progress.advance(event.images, max(event.images, expected))
 
-        self._progress.stage("Running it on the validation images")
+        self._progress.stage("Running the model on the validation images")
         job = messages.DetectValidationSet(model.config_path, str(self.detections_path))
         events = self.run(job, "the evaluation", show_progress).events_of(messages.Detected)
         seconds = [event.seconds for event in events[1:] or events]  # The first image is slow.

@@ -67,7 +67,7 @@ def predict(
             if threshold is None:
                 threshold = _default_threshold(request, model, step, progress)
             results = _Results(model.names, threshold, outputs)
-            progress.stage(f"Running it on {counted(len(picture_names), 'photo')}")
+            progress.stage(f"Running the model on {counted(len(picture_names), 'photo')}")
             try:
                 for done, (path, name) in enumerate(picture_names.items()):
                     progress.advance(done, len(picture_names))
@@ -103,7 +103,7 @@ def read_threshold(value: object) -> float:
 
 
 def _detect(worker: ModelWorker, model: _Model, photo: Image.Image) -> messages.Found:
-    """Run the model on a photo. Raise Unreadable if it fails on this photo but works on others."""
+    """Run the model on a photo. Raise Unreadable if the model fails on this photo only."""
     try:
         return worker.detect(photo)
     except (InputError, TrainerError) as error:
@@ -115,7 +115,10 @@ def _detect(worker: ModelWorker, model: _Model, photo: Image.Image) -> messages.
 
 
 def _picture_names(inputs: Sequence[Path]) -> dict[Path, str]:
-    """Map each photo to a unique file name for its annotated copy. Earlier such copies are skipped."""
+    """Map each photo to a unique file name for its annotated copy.
+
+    Annotated copies from an earlier run are skipped, unless `inputs` names them.
+    """
     names: dict[Path, str] = {}
     taken: set[str] = set()
     for path, relative in photos.find(inputs):
@@ -163,7 +166,7 @@ def _default_threshold(
     if model.load_job.form == messages.CHECKPOINT:
         best = known_threshold(ModelFolder(request.path), model.load_job.path, step)
     if best is None:
-        message = f"The score threshold is {USUAL_THRESHOLD}, because no measured one is stored with this model. --threshold sets another, and `autotune evaluate` finds the best."
+        message = f"The score threshold is {USUAL_THRESHOLD}, because no measured one is stored with this model. Set it with --threshold, or run `autotune evaluate` to find the best threshold."
         progress.say(message)
     return threshold_or_usual(best)
 

@@ -37,10 +37,10 @@ def publish(request: ModelRequest, export: Path, folder: Path, progress: Progres
     with scratch_folder() as scratch:
         model = open_model(request, scratch, progress)
         training_files = model.reader(TRAIN_READER, "--train-records").files
-        trained_on = {key for data in _records(training_files) for key in _keys(data)}
+        trained_on = {key for data in _records(training_files) for key in _digests(data)}
         if earlier := export_folder.exports_in(folder):
-            known = folder / _TRAINED_ON
-            seen = trained_on.union(known.read_text().split() if known.exists() else ())
+            listing = folder / _TRAINED_ON
+            seen = trained_on.union(listing.read_text().split() if listing.exists() else ())
             outcome = _compare(request, model, export, earlier[-1], seen, progress)
         else:
             outcome = Publication(True, "no model had been published")
@@ -53,7 +53,7 @@ def _records(files: Iterable[Path]) -> Iterator[bytes]:
     return (data for path in files for data in tfrecord.records(path))
 
 
-def _keys(data: bytes) -> set[str]:
+def _digests(data: bytes) -> set[str]:
     """Return digests of a record's image and file name, to recognise it if renamed or resized."""
     record = example.Example.FromString(data)
     images = example.values(record, example.IMAGE, example.BYTES)
@@ -74,10 +74,12 @@ def _compare(
     seen: set[str],
     progress: Progress,
 ) -> Publication:
-    """Decide whether `new` replaces `old`, by AP on the validation images with no key in `seen`."""
+    """Decide whether `new` replaces `old`, by AP on validation images with no digest in `seen`."""
     if not export_folder.description_of(old).classes.items() & model.label_map.names.items():
         return Publication(True, "the published model has none of today's classes")
-    unseen = [data for data in _records(model.validation_set()[0].files) if not _keys(data) & seen]
+    unseen = [
+        data for data in _records(model.validation_set()[0].files) if not _digests(data) & seen
+    ]
     if not any(map(_has_objects, unseen)):
         reason = "today's validation set has no image with objects that is new to both models, so they cannot be compared"
         return Publication(False, reason)

@@ -82,7 +82,7 @@ class TrainedModel:
         if reader is None or missing or not reader.scanned.summary.records:
             kind = "training" if path == TRAIN_READER else "validation"
             at = f" at {', '.join(item.written for item in missing or records)}" if records else ""
-            message = f"there are no {kind} records{at}. Name some with {option}"
+            message = f"there are no {kind} records{at}. Name the records with {option}"
             raise InputError.of(message, self.config.file)
         files = set(map(str, reader.files))
         if problems := [error for error in errors(self.inspection.findings) if error.file in files]:
@@ -118,10 +118,10 @@ def open_model(
         raise InputError(problems)
 
     config = preflight.runnable(inspection, scratch)
-    if classes := family.model_field(config, "num_classes"):
+    if num_classes_path := family.model_field(config, "num_classes"):
         # --label-map also sets num_classes, but the weights need the value that they were trained with.
         original = resuming.read_config(pipeline, trainer.library(scratch).schema)
-        config = config.set(classes, original.get(classes))
+        config = config.set(num_classes_path, original.get(num_classes_path))
     label_map = inspection.label_maps.get(EVAL_READER) or inspection.label_maps.get(TRAIN_READER)
     if label_map is None:
         named = {item.written for item in inspection.inputs if item.role is paths.Role.LABEL_MAP}
@@ -139,7 +139,8 @@ def open_model(
 def _checkpoint(folder: ModelFolder, name: str | None) -> str:
     """Return the prefix of the named checkpoint, or else of the best, or else of the latest."""
     if name and name != LATEST:
-        # Every training has a ckpt-3, so the model folder's comes first, unless ./ckpt-3 is given.
+        # A name such as ckpt-3 may exist in the current folder too. The model folder is searched
+        # first, unless the name is written as ./ckpt-3.
         bases = (Path.cwd(), folder.path) if name.startswith(".") else (folder.path, Path.cwd())
         places = (base / checkpoint.prefix_of(paths.expanded(name)) for base in bases)
         prefix = next((str(place) for place in places if Path(f"{place}.index").is_file()), None)
@@ -172,5 +173,5 @@ def _config_in(folder: ModelFolder) -> Path:
     found = list(folder.path.glob(CONFIG)) or list(folder.path.glob("[!.]*.config"))
     if len(found) == 1:
         return found[0]
-    message = "the folder does not say which config trained it. Name that with --pipeline"
+    message = "the folder does not say which config trained it. Name the config with --pipeline"
     raise InputError.of(message, folder.path)
