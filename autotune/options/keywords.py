@@ -19,7 +19,7 @@ class SourceOptions(TypedDict, total=False):
 
 
 class MemoryOptions(TypedDict, total=False):
-    """Limits on a command. A size is text, such as "6GiB" or "80%". `cpu` keeps it off the GPUs."""
+    """Memory limits, each as text such as "6GiB" or "80%". With `cpu`, no GPU is used."""
 
     host_memory: str
     gpu_memory: str
@@ -27,7 +27,7 @@ class MemoryOptions(TypedDict, total=False):
 
 
 class EstimateOptions(SourceOptions, total=False):
-    """Options of `estimate_memory`. `host_memory` limits the RAM used to measure, not the answer."""
+    """Options of `estimate_memory`. `host_memory` limits the measuring, not the estimate."""
 
     host_memory: str
     cpu: bool

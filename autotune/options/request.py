@@ -65,19 +65,19 @@ def request_of(
             spec = store.get(Key.SPEC)
         if spec is None:
             raise InputError.of(
-                "this run was made by an autotune too old to resume. `autotune report` still opens it. To go on, start a new search",
+                "this run was made by an older autotune, and cannot be resumed. `autotune report` still opens it. To go on, start a new search",
                 run.path,
             )
-        first = SearchRequest.stored(spec)
-        settings = overridden(first.settings, settings)
-        return SearchRequest(settings, first.command, run.path, resume, run)
+        original = SearchRequest.stored(spec)
+        settings = overridden(original.settings, settings)
+        return SearchRequest(settings, original.command, run.path, resume, run)
     if (default := Path("pipeline.config")).exists():
         settings = overridden(checked({"pipeline": default}), settings)
     return SearchRequest(settings, repeat, out, resume)
 
 
 def _run_to_resume(request: SearchRequest) -> RunFolder | None:
-    """Return the run in `--out`, or else the latest. With `--storage`, there may be none yet."""
+    """Return the run in `--out`, or else the latest run. Only `--storage` allows None."""
     if request.out:
         runs = [RunFolder(request.out)]
     elif request.history:

@@ -22,7 +22,8 @@ from autotune.runtime import limits
 from autotune.space import knobs
 from autotune.space.bounds import Bounds
 
-# The two options of a pair cannot be given together. As a flag, either overrides both in a study file.
+# The two options of a pair cannot be given together. A flag for either one overrides both of them
+# in a study file.
 _CONFLICTS = {
     ("train_steps", "train_time"): "both set the length of the training",
     ("augmentations", "allow_augmentations"): "both choose the augmentations",
@@ -109,7 +110,7 @@ def overridden(base: Settings, overrides: Settings) -> Settings:
 def with_absolute_paths(
     written: Mapping[str, Any], folder: Path, only_existing: bool = False
 ) -> dict[str, Any]:
-    """Return the options with paths resolved in `folder`. `only_existing` skips missing files."""
+    """Resolve paths against `folder`. With `only_existing`, a missing file's path is unchanged."""
 
     def resolve(name: str, path: Any) -> Any:
         if isinstance(path, list):
@@ -135,8 +136,8 @@ def with_absolute_paths(
 def storable(settings: Settings) -> dict[str, Any]:
     """Return the options as `checked` takes them, without the database's password."""
     stored = {name: value for name, value in settings.written.items() if name in OPTIONS}
-    if others := {name: value for name, value in settings.written.items() if name not in OPTIONS}:
-        stored["knob"] = others
+    if by_knob := {name: value for name, value in settings.written.items() if name not in OPTIONS}:
+        stored["knob"] = by_knob
     if settings.storage:
         stored["storage"] = str(settings.storage)
     return stored

@@ -24,7 +24,7 @@ _MAX_BYTES = 64 * 1024
 _TABLES = (LIMITS, SPACE)
 _BACKSLASH_FIX = "Between double quotes a backslash begins an escape. Write a path with forward slashes, or in single quotes"
 
-_Key = tuple[str, ...]  # the names of the tables around a key, and then its own
+_Key = tuple[str, ...]  # the names of the tables around a key, and then the key's name
 
 
 def read_study(path: Path) -> Settings:
@@ -58,23 +58,23 @@ def _read(text: str, path: Path) -> Settings:
             written[name] = _with_slashes(value, path.parent) if is_path else value
             origins[name] = Origin(name, str(path), lines[key])
     try:
-        found = settings.parsed(settings.with_absolute_paths(written, path.parent), origins)
+        options = settings.parsed(settings.with_absolute_paths(written, path.parent), origins)
     except InputError as error:
         errors += error.findings
     if errors:
         raise InputError(sorted(errors, key=lambda finding: finding.line or 0))
-    return found
+    return options
 
 
 def _syntax_error(message: str, text: str, path: Path) -> InputError:
     """Add the likeliest fix to a message from tomllib."""
     place = re.search(r"at line (\d+), column (\d+)", message)
     line = int(place[1]) if place else None
-    written = text.split("\n")[line - 1] if line else ""
-    character = written[int(place[2]) - 1 :][:1] if place else ""
-    if "\\" in written:
+    line_text = text.split("\n")[line - 1] if line else ""
+    character = line_text[int(place[2]) - 1 :][:1] if place else ""
+    if "\\" in line_text:
         fix = _BACKSLASH_FIX
-    elif written.startswith("```"):
+    elif line_text.startswith("```"):
         fix = "Remove the ``` lines, which were copied from a Markdown page"
     elif character.isascii():
         fix = 'Text, durations and sizes need quotes, as in budget = "20m"'

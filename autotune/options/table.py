@@ -97,7 +97,7 @@ class Settings:
     history: str | None = _option(
         values.path,
         "DIR",
-        "Continue from the best candidates of the earlier searches in this folder, and save the winner there once it has run in the real training loop. [default: results/NAME for a study file]",
+        "Continue from the best candidates of the earlier searches in this folder, and save the winner there once it has run in the Object Detection API's training loop. [default: results/NAME for a study file]",
     )
     storage: "Address | None" = _option(
         values.address, "URL", "Share the search with other machines, through postgresql://..."

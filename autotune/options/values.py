@@ -174,8 +174,8 @@ def resolution(value: object) -> Range | tuple[Size]:
         raise ValueError(
             f'{value!r} could be a range of heights or one size. Write "LOW:HIGH" or "HEIGHTxWIDTH", or "A,B" for two heights'
         )
-    if both := re.fullmatch(r"\s*([1-9]\d*)\s*[xX\u00d7]\s*([1-9]\d*)\s*", str(value)):
-        return (Size(int(both[1]), int(both[2])),)
+    if sides := re.fullmatch(r"\s*([1-9]\d*)\s*[xX\u00d7]\s*([1-9]\d*)\s*", str(value)):
+        return (Size(int(sides[1]), int(sides[2])),)
     return positive_integers(value)
 
 
