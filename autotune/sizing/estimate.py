@@ -22,7 +22,8 @@ from autotune.sizing.probes import Probes
 from autotune.space.problem import Problem
 from autotune.space.space import Space
 
-_OVERSIZED = 8  # Above this many stored pixels per input pixel, advise `shrink`, which leaves 4.
+# Above this many stored pixels per input pixel, advise `shrink`, which by default leaves 4.
+_OVERSIZED = 8
 
 
 def estimate(
@@ -70,7 +71,7 @@ def _needs(probes: Probes, wanted: Shape, validation: Reader | None) -> Needs:
         cuda_bytes = max((check.host_bytes or 0) - model.runtime_bytes(check.batch_size), 0)
     low, gpu_bytes, high = gpu_range(fit.tensor_bytes(wanted))
     host_bytes = int(model.library_bytes(wanted, buffers))
-    tensors, reader_bytes = model.model_bytes(wanted), reader.bytes(buffers, wanted)
+    tensor_bytes, reader_bytes = model.model_bytes(wanted), reader.bytes(buffers, wanted)
     graphs = model.runtime_bytes(wanted.batch_size) + int(model.script_bytes(wanted.batch_size, 0))
     if reader.data.mean_pixels > _OVERSIZED * reader.framing.tensor(wanted).pixels:
         message = "the stored images are far larger than the model's input. `autotune shrink` writes smaller copies, which take less memory to read"
@@ -78,8 +79,8 @@ def _needs(probes: Probes, wanted: Shape, validation: Reader | None) -> Needs:
     return Needs(
         *wanted,
         host_bytes=host_bytes,
-        program_bytes=host_bytes - tensors - reader_bytes,
-        allocator_bytes=tensors,
+        program_bytes=host_bytes - tensor_bytes - reader_bytes,
+        allocator_bytes=tensor_bytes,
         reader_bytes=reader_bytes,
         host_bytes_with_gpu=graphs + reader_bytes + cuda_bytes,
         savings=tuple(savings(model, wanted, buffers, problem.least_batch)),
@@ -109,7 +110,7 @@ def _evaluation(
     except AutotuneError as error:
         probes.report(Severity.WARNING, f"the evaluation was not measured: {error}")
         return None
-    # Everything but the weights is assumed to grow with the pixels, which errs high.
+    # Everything but the weights is assumed to grow with the pixels, which overestimates.
     growing = max(measured.allocator_bytes - largest.weight_bytes, 0)
     growth = int(growing * (probes.reader.framing.tensor(shape).pixels / measured.pixels - 1))
     host = measured.host_bytes + growth + reader_bytes - measured.reader_bytes

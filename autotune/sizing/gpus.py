@@ -29,7 +29,7 @@ _GPUS = {
 
 @dataclass(frozen=True)
 class GpuAdvice:
-    """How a config fits on one GPU. `change` is what would make it fit, or None if it does."""
+    """How a config fits on one GPU. `change` would make the config fit, or is None if it fits."""
 
     name: str
     memory_bytes: int
@@ -67,7 +67,7 @@ class GpuFit:
         return GpuAdvice(name, memory, pool, largest[self.wanted.size], self._change(largest))
 
     def _change(self, largest: dict[Size, int]) -> str | None:
-        """Suggest a smaller batch, or smaller images. `largest` is each size's largest batch."""
+        """Suggest a smaller batch, or smaller images. `largest` maps sizes to largest batches."""
         wanted = self.wanted
         if largest[wanted.size] >= wanted.batch_size:
             return None

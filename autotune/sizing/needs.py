@@ -25,7 +25,7 @@ class Saving:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The memory of an evaluation process. The `_beside` fields include a training that runs too."""
+    """The memory of an evaluation process. The `_beside` fields add a concurrent training's."""
 
     host_bytes: int
     gpu_bytes: int
@@ -96,6 +96,6 @@ def savings(model: MemoryModel, shape: Shape, buffers: Buffers, least_batch: int
     )
     changed = (f"{k}: {v}" for k, v in vars(smaller).items() if v != getattr(buffers, k))
     options[", ".join(changed)] = model.library_bytes(shape, smaller)
-    most = int(model.library_bytes(shape, buffers)) * (1 - _LEAST_SAVING)
-    useful = (Saving(change, int(size)) for change, size in options.items() if int(size) < most)
+    cutoff = int(model.library_bytes(shape, buffers)) * (1 - _LEAST_SAVING)
+    useful = (Saving(change, int(size)) for change, size in options.items() if int(size) < cutoff)
     return sorted(useful, key=lambda saving: saving.host_bytes)

@@ -94,12 +94,12 @@ class Probes:
             shape = fit.wanted.at_batch(batch_size)
             check = GpuCheck(limits.gpus[0].name, batch_size, self._model().model_bytes(shape))
             try:
-                ran = self._measure_step(shape, limits)
+                step = self._measure_step(shape, limits)
             except OutOfMemoryError:
                 yield check
             else:
-                host_bytes = ran.host_bytes - ran.reader_bytes
-                yield replace(check, allocator_bytes=ran.allocator_bytes, host_bytes=host_bytes)
+                host_bytes = step.host_bytes - step.reader_bytes
+                yield replace(check, allocator_bytes=step.allocator_bytes, host_bytes=host_bytes)
                 return
 
     def measure_evaluation(
@@ -119,12 +119,12 @@ class Probes:
         what = f"the evaluation at {shape.size}"
         footprint = self._measure(what, config, shape, probe_reader, self._on_cpu, every)
         shuffled = min(settings.shuffle_buffer_size * settings.shuffle, data.total_records)
-        users = Buffers(shuffled, **{name: getattr(settings, name) for name in _PARALLEL_READING})
-        return footprint, reader_bytes(self.reader, users, wanted)
+        parallelism = {name: getattr(settings, name) for name in _PARALLEL_READING}
+        return footprint, reader_bytes(self.reader, Buffers(shuffled, **parallelism), wanted)
 
     def _model(self) -> FootprintModel:
-        script = self.space.problem.generation.overhead
-        return FootprintModel(self.footprints, self._padded_reader, script)
+        overhead = self.space.problem.generation.overhead
+        return FootprintModel(self.footprints, self._padded_reader, overhead)
 
     def _has_room(self, shape: Shape) -> bool:
         model = self._model()

@@ -28,10 +28,11 @@ def measure_growing_shapes(
 ) -> None:
     """Measure ever larger sizes with a small batch, and then one shape with another batch size.
 
-    `measure` runs a shape and returns whether it fit. `has_room` predicts that from earlier ones.
+    `measure` runs a shape and returns whether it fit in memory. `has_room` predicts whether a shape
+    will fit, from the shapes measured so far.
     """
     first = next((size for size in sizes if (size.height or 0) >= _LEAST_SIDE), sizes[-1])
-    # If the first shape does not fit, a single image is tried, and then one of the smallest size.
+    # If the first shape does not fit, try batch 1, and then batch 1 at the smallest size.
     starts = Shape(2 if can_batch else 1, *first), Shape(1, *first), Shape(1, *sizes[0])
     if (shape := next(filter(measure, dict.fromkeys(starts)), None)) is None:
         return
@@ -52,7 +53,8 @@ def measure_growing_shapes(
         shape = options[-1]
 
     if can_batch:
-        # Unless the wanted size ran, the cost per pixel must come from two sizes with large peaks.
+        # If the wanted size was not measured, the cost per pixel has to be extrapolated. The larger
+        # batch then runs at a smaller size, so that two sizes have large peaks to compare.
         lower = [size for size in sizes if first.pixels <= size.pixels <= shape.pixels / 2]
         size = shape.size if shape.size == sizes[-1] else (lower or [first])[-1]
         larger_batch = next(filter(has_room, (Shape(n, *size) for n in _LARGER_BATCHES)), None)
