@@ -22,7 +22,7 @@ _T = TypeVar("_T")
 
 
 def read_options(function: Any, options: Mapping[str, object], known: Any) -> settings.Settings:
-    """Parse the `**options` of an API function. Raise InputError if TypedDict `known` lacks one."""
+    """Parse an API function's `**options`. Raise InputError for a key not in TypedDict `known`."""
     for name in options.keys() - known.__optional_keys__:
         suggestion = did_you_mean(name, [*function.__kwdefaults__, *known.__optional_keys__])
         raise InputError.of(f"{function.__name__} has no option `{name}`.{suggestion}")
@@ -30,7 +30,7 @@ def read_options(function: Any, options: Mapping[str, object], known: Any) -> se
 
 
 def read_value(name: str, value: object, read: Callable[[object], _T]) -> _T | None:
-    """Return the argument as `read` parses it, or None for None. An InputError gives its `name`."""
+    """Parse an argument with `read`, unless it is None. A bad value's InputError quotes `name`."""
     try:
         return None if value is None else read(values.as_json(value))
     except ValueError as error:

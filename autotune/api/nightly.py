@@ -40,7 +40,7 @@ class Night:
     export: str | None = None  # the path of the new model, whether or not it was published
     ap: float | None = None  # of the new model
     previous_ap: float | None = None  # of the model that was published before
-    images: int | None = None  # how many validation images the two were compared on
+    images: int | None = None  # how many validation images the two models were compared on
 
 
 def nightly(

@@ -26,7 +26,8 @@ def tune(
 
     `log`, such as `print`, is given the lines of progress. The budget counts from `started`, a
     reading of `time.monotonic()`, or else from now. Bad input raises InputError, and other failures
-    another AutotuneError. Ctrl-C writes the best config so far, and then raises KeyboardInterrupt.
+    raise another AutotuneError. Ctrl-C writes the best config so far, then raises
+    KeyboardInterrupt.
     """
     started = time.monotonic() if started is None else started
     given = settings.checked({"pipeline": pipeline, **options})
