@@ -52,7 +52,7 @@ def check(
     def show_early_findings(early: Checked) -> None:
         nonlocal shown
         with progress.paused():
-            print_result(False, early, _lines(early))
+            print_result(False, early, _lines_before_build(early))
         shown = len(early.findings)
 
     with ConsoleProgress(log_stages=False) as progress:
@@ -68,11 +68,11 @@ def check(
     return ExitCode.DONE if checked.ok else ExitCode.BAD_INPUT
 
 
-def _lines(checked: Checked) -> Iterator[str]:
+def _lines_before_build(checked: Checked) -> Iterator[str]:
     if settings := checked.settings:
-        shown = {**vars(settings), "augmentations": "+".join(settings.augmentations) or "none"}
+        values = {**vars(settings), "augmentations": "+".join(settings.augmentations) or "none"}
         yield "Settings: " + ", ".join(
-            f"{name} {value}" for name, value in shown.items() if value is not None
+            f"{name} {value}" for name, value in values.items() if value is not None
         )
     for summary in checked.data:
         yield from _summary_lines(summary)

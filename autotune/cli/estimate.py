@@ -21,7 +21,7 @@ from autotune.options.keywords import EstimateOptions
 @flags.keyword(
     "--host-memory",
     metavar="SIZE",
-    help="The most memory that this command may use while it measures. It does not limit the answer. [default: what is available]",
+    help="The most memory that this command may use while it measures. The estimate itself may be larger. [default: what is available]",
 )
 @click.option(
     "--out",

@@ -24,7 +24,7 @@ class Choices(click.Choice):  # type: ignore[type-arg]  # generic only in later 
 
 
 def keyword(flag: str, **attributes: Any) -> Callable[[_Command], _Command]:
-    """Declare a flag for the command's `**options`, which get a key for it only if it is given."""
+    """Declare a flag that is passed in the command's `**options`, but only if the user gave it."""
 
     def pass_on(context: click.Context, parameter: click.Parameter, value: object) -> None:
         if value is not None and value is not False and value != ():

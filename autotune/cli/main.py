@@ -17,7 +17,7 @@ from autotune.core import interrupts, spelling
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.finding import Finding
 
-# Each is a module of this package, with a function of the same name.
+# Each command is a module of this package, which defines a function of the same name.
 COMMANDS = (
     *("init", "check", "shrink", "estimate", "search", "report", "export", "compare"),
     *("train", "explain", "evaluate", "export_model", "predict", "nightly"),

@@ -20,7 +20,7 @@ from autotune.options.keywords import ModelOptions
     "--threshold",
     type=float,
     metavar="SCORE",
-    help="Keep detections with at least this score. [default: the score with the best F1 if it is known, or else 0.3]",
+    help="Keep detections with at least this score. [default: the threshold with the best F1 if it is known, or else 0.3]",
 )
 @flags.model
 def predict(

@@ -84,5 +84,5 @@ def run_lines(run: "Run") -> Iterator[str]:
     yield f"The report is {run.report}"
     if result.next_command:
         model = result.model
-        verb = "Train it" if not model else "Export it" if model.finished else "Finish it"
-        yield f"{verb} with:\n  {result.next_command}"
+        verb = "Train" if not model else "Export" if model.finished else "Finish training"
+        yield f"{verb} the winner with:\n  {result.next_command}"

@@ -39,7 +39,7 @@ class _Options(TrainOptions):
     "--patience",
     type=int,
     metavar="N",
-    help="Stop after N evaluations without a new best. Those before the learning rate has decayed do not count.",
+    help="Stop after N evaluations without a new best. Evaluations before the learning rate has decayed do not count.",
 )
 @click.option(
     "--save-every",
