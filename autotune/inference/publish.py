@@ -3,10 +3,12 @@
 Both are scored on today's validation images that neither model was trained on.
 """
 
+import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from autotune.core import interrupts
 from autotune.core.files import scratch_folder
 from autotune.core.progress import Progress
 from autotune.data import example, tfrecord
@@ -106,19 +108,24 @@ def _ap(worker: ModelWorker, model: TrainedModel, export: Path) -> float:
 def _replace(folder: Path, export: Path, trained_on: set[str]) -> None:
     """Replace the exports in `folder` with this one, but copy no photos, which may be private.
 
-    The JSON description is removed first and written last, so a crash leaves no export that looks
-    complete but is not.
+    The old export stays until the new one has been copied. The JSON description is removed first
+    and moved in last, so even a kill leaves no export that looks complete but is not.
     """
-    outputs, description = Outputs(folder), export.with_suffix(".json")
+    outputs = Outputs(folder)
     beside = [export.parent / name for name in export_folder.SHIPPED_BESIDE]
-    sources = [export, *export.rglob("*"), export.with_suffix(".md"), *beside, description]
-    files = {str(path.relative_to(export.parent)): path for path in sources if path.is_file()}
+    paths = export, export.with_suffix(".md"), *beside, export.with_suffix(".json")
+    sources = {path.name: path for path in paths if path.exists()}
     if not outputs.may_write(export_folder.SCRIPT):  # Users are expected to adapt the script.
-        files.pop(export_folder.SCRIPT, None)
-    outputs.claim([*files, _TRAINED_ON])
-    for old in export_folder.exports_in(folder):
-        for path in (old.with_suffix(".json"), old.with_suffix(".md"), old):
-            outputs.remove(path.name)
-    outputs.write(_TRAINED_ON, "".join(f"{key}\n" for key in sorted(trained_on)))
-    for name, path in files.items():
-        outputs.write(name, path.read_bytes())
+        sources.pop(export_folder.SCRIPT, None)
+    outputs.claim([_TRAINED_ON, *sources])
+    with outputs.scratch() as copies:
+        (copies / _TRAINED_ON).write_text("".join(f"{key}\n" for key in sorted(trained_on)))
+        for name, path in sources.items():
+            copy = shutil.copytree if path.is_dir() else shutil.copyfile
+            copy(path, copies / name)
+        with interrupts.deferred():
+            for old in export_folder.exports_in(folder):
+                for path in (old.with_suffix(".json"), old.with_suffix(".md"), old):
+                    outputs.remove(path.name)
+            for name in (_TRAINED_ON, *sources):
+                outputs.move_in(copies / name, name)

@@ -10,6 +10,7 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pandas
@@ -290,6 +291,25 @@ def test_only_the_exports_own_files_are_published(model, faked, tmp_path, form, 
     publish(model_request(model, settings.checked(faked)), Path(export.path), folder, Progress())
     found = {str(path.relative_to(folder)) for path in folder.rglob("[!.]*") if path.is_file()}
     assert found == names | {"labels.txt", "label_map.pbtxt", "detect.py", "trained-on.txt"}
+
+
+def test_a_full_disk_leaves_the_published_model_in_place(model, faked, tmp_path, monkeypatch):
+    unseen = record({example.FILENAME: [b"new.jpg"]}, image=image_bytes(size=(70, 70)))
+    records = write_records(tmp_path / "new.record", [unseen])
+    request = model_request(model, settings.checked({**faked, "eval_records": records}))
+    folder = tmp_path / "published"
+    old, new = (
+        Path(export_model(model, tmp_path / "out", quantize=quantize, **faked).path)
+        for quantize in ("int8", "float16")
+    )
+    publish(request, old, folder, Progress())
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    with monkeypatch.context() as full_disk, pytest.raises(OSError, match="No space"):
+        full_disk.setattr(shutil, "copyfile", Mock(side_effect=OSError(28, "No space left")))
+        publish(request, new, folder, Progress())
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    assert publish(request, new, folder, Progress()).published
+    assert [path.name for path in folder.glob("*.tflite")] == ["model-float16.tflite"]
 
 
 def test_trainings_are_ranked_only_on_the_same_validation_set(model, trained, faked, tmp_path):
