@@ -33,7 +33,10 @@ def sample(files: Sequence[Path], at_least: int = 0) -> list[Frame]:
     their frequency. The same files always give the same order. Unreadable records are left out.
     Reading stops after `MAX_READ_BYTES`, or after `at_least` records if that comes later.
     """
-    classes_by_frame = _read_classes(_random_part(files, at_least))
+    return _stratified(_read_classes(_random_part(files, at_least)))
+
+
+def _stratified(classes_by_frame: dict[Frame, list[str]]) -> list[Frame]:
     frequency = Counter(name for names in classes_by_frame.values() for name in names)
 
     # A record with several classes counts towards its rarest. Records with no objects form a group.
@@ -99,16 +102,23 @@ def hold_out(files: Sequence[Path], train_path: Path, validation_path: Path) -> 
     """Split `sample(files)` into a training file and a validation file, and return both counts.
 
     If several records hold one image, as after oversampling, either all go to the training file, or
-    one goes to the validation file and the rest are left out.
+    one goes to the validation file and the rest are left out. Every class keeps a training image.
     """
+    classes = _read_classes(_random_part(files, 0))
     copies: dict[bytes, list[Frame]] = {}
-    for frame, data in _read(sample(files)):
+    for frame, data in _read(_stratified(classes)):
         image = example.values(example.Example.FromString(data), example.IMAGE, example.BYTES)
         copies.setdefault(hashlib.sha256(b"".join(image) or data).digest(), []).append(frame)
-    images = list(copies.values())
-    count = min(round(len(images) * _VALIDATION_SHARE), _MAX_VALIDATION_RECORDS)
-    copy_frames((frames[0] for frames in images[:count]), validation_path)
+    wanted = min(round(len(copies) * _VALIDATION_SHARE), _MAX_VALIDATION_RECORDS)
+    images_left = Counter(name for first, *_ in copies.values() for name in classes[first])
+    trained, validated = list[Frame](), list[Frame]()
+    for first, *others in copies.values():
+        if len(validated) < wanted and all(images_left[name] > 1 for name in classes[first]):
+            images_left.subtract(classes[first])
+            validated.append(first)
+        else:
+            trained += first, *others
+    copy_frames(validated, validation_path)
     # The training records keep their stored order, which is how the real training reads them.
-    trained = sorted(itertools.chain(*images[count:]), key=lambda frame: (frame.file, frame.index))
-    copy_frames(trained, train_path)
-    return len(trained), count
+    copy_frames(sorted(trained, key=lambda frame: (frame.file, frame.index)), train_path)
+    return len(trained), len(validated)

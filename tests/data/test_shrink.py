@@ -117,7 +117,7 @@ def test_a_used_folder_is_refused(project):
 
 
 def test_a_held_out_split_shares_no_record_and_loses_none(tmp_path):
-    records = [record({ex.CLASS_ID: [index]}, image=b"%d" % index) for index in range(50)]
+    records = [record(image=b"%d" % index) for index in range(50)]
     shards = [
         write_records(tmp_path / "a", records[:30]),
         write_records(tmp_path / "b", records[30:]),

@@ -67,9 +67,17 @@ def test_a_split_of_sorted_records_has_every_class_on_both_sides(tmp_path):
     assert count_classes(tmp_path / "train") == dict.fromkeys(range(5), 500)
 
 
+def test_a_split_trains_on_a_class_that_has_one_image(tmp_path):
+    path = write_classes(tmp_path / "a", [[1]] * 47 + [[1, 2], [3], [3]])
+    assert excerpts.hold_out([path], tmp_path / "train", tmp_path / "val") == (40, 10)
+    assert count_classes(tmp_path / "val") == {1: 9, 3: 1}
+
+
 def test_a_split_keeps_the_copies_of_an_image_on_one_side(tmp_path):
     records = [
-        example.serialize({example.IMAGE: [b"%d" % (number % 50)], example.CLASS_ID: [number]})
+        example.serialize(
+            {example.IMAGE: [b"%d" % (number % 50)], example.FILENAME: [b"%d" % number]}
+        )
         for number in range(150)
     ]
     path = write_records(tmp_path / "a", records)
