@@ -88,12 +88,14 @@ def _cause_and_fix(
     config: Document, named: Input, folders: tuple[Path, ...], in_use: set[str]
 ) -> tuple[str, str]:
     """Return why nothing is at a path, as far as the path itself shows, and how to fix that."""
-    path, noun, source = expanded(named.written), named.role.value, config.source_of(named.field)
     option = {
         Role.RECORDS: "--eval-records" if named.for_evaluation else "--train-records",
         Role.LABEL_MAP: "--label-map",
         Role.CHECKPOINT: "--checkpoint or --no-checkpoint",
     }[named.role]
+    if not config.has(named.field):
+        return f"this model needs {named.field[-1]}", f"Add it, or pass {option}"
+    path, noun, source = expanded(named.written), named.role.value, config.source_of(named.field)
     cause, fix = f"the {noun} {source} cannot be found", f"Fix the path, or pass {option}"
     places = [os.path.join(folder, path) for folder in folders]
     if placeholder := re.search(r"PATH_TO_BE_CONFIGURED|\$\{?\w+\}?", path):

@@ -246,6 +246,12 @@ def test_centernets_own_label_map_is_an_input_like_the_others(project, findings)
     assert "keypoint_flip_permutation" not in messages()
 
 
+def test_a_keypoint_task_without_its_label_map_names_the_missing_field(project, findings):
+    task = "keypoint_estimation_task {}"
+    project.with_model(f"center_net {{ ... feature_extractor {{ type: 'hourglass_10' }} {task} }}")
+    assert any("needs keypoint_label_map_path. Add it" in found.message for found in findings())
+
+
 def test_frozen_batch_norm_from_scratch_is_a_warning_and_allows_a_high_loss(
     project, findings, parse
 ):
