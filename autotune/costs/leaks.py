@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autotune.core.limits import MemoryLimits
+from autotune.core.limits import HEADROOM, MemoryLimits
 from autotune.core.trial import Measurement, Outcome
 from autotune.core.units import MIB, format_size
 
@@ -54,6 +54,8 @@ def projected(measured: Measurement, limits: MemoryLimits, planned_steps: int) -
             measured = replace(measured, outcome=Outcome.HOST_OOM)
         return replace(measured, reason=reason, projected_bytes=at_end)
     if peak > limits.usable_host_bytes:
-        reason = f"its peak of {format_size(peak)} leaves less than 10% of the limit free"
+        reason = (
+            f"its peak of {format_size(peak)} leaves less than {HEADROOM:.0%} of the limit free"
+        )
         return replace(measured, outcome=Outcome.HOST_OOM, reason=reason)
     return measured

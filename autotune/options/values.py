@@ -148,6 +148,9 @@ def knob_values(value: object) -> Range | tuple[_Scalar, ...]:
             span = Range(float(low.strip() or "-inf"), float(high.strip() or "inf"))
             if span.low <= span.high and math.isfinite(span.clamp(0)):
                 return span
+        raise ValueError(
+            f"{value!r} is read as a range LOW:HIGH, which needs numbers, with the lower first"
+        )
     raise ValueError(f"{value!r} is not a value, {_LIST_OR_RANGE}")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from autotune.core.files import replacing, write_text
+from autotune.core.limits import HEADROOM
 from autotune.core.units import GIB, format_size
 from autotune.costs.memory_model import Footprint
 from autotune.report import cells, style
@@ -48,7 +49,7 @@ def lines(needs: Needs) -> Iterator[str]:
         for gpu in needs.cards
     ]
     yield from cells.table_lines(rows)
-    yield "  These batch sizes are for each GPU, and leave 10% of TensorFlow's memory pool free."
+    yield f"  These batch sizes are for each GPU, and leave {HEADROOM:.0%} of TensorFlow's memory pool free."
     yield ""
     if evaluation := needs.evaluation:
         yield f"Evaluation alone needs {size(evaluation.host_bytes)} of host memory on the CPU, or {size(evaluation.gpu_bytes)} of GPU memory."

@@ -113,7 +113,8 @@ class Emitter:
             return reason, Basis.RULE
         if problem.length.steps:
             return f"your --train-steps, {rounded}", Basis.RULE
-        if too_long := contradictions.absurd_length(problem.config, problem.context):
+        too_long = contradictions.absurd_length(problem.config, problem.context)
+        if too_long and not problem.only_measured:
             return too_long.problem, Basis.RULE
         return f"at least as many images as before at the new batch size, {rounded}", batch_basis
 

@@ -20,7 +20,13 @@ from autotune.store.trial_store import Key, TrialStore
 from autotune.study.fingerprint import model_digest
 
 # All drivers must agree on the _SEARCH options. _LIMITS may change only while no driver is running.
-_SEARCH = ("objective", "bounds", "length", "only_measured", "max_latency")
+_SEARCH = {
+    "objective": "--objective",
+    "bounds": "values to try",
+    "length": "--train-steps or --train-time",
+    "only_measured": "--only-measured",
+    "max_latency": "--max-latency",
+}
 _LIMITS = ("host_memory", "gpu_memory")
 _CLOCK_SLACK_SECONDS = 5.0  # A joining driver's budget may be this much short of the time left.
 _CORES = re.compile(r"\d+ cores?")
@@ -151,8 +157,9 @@ def _mismatches(study: OpenStudy, new: SearchRequest, fingerprint: Fingerprint) 
         both = f"{getattr(fingerprint, part)}, where the study has {getattr(stored, part)}"
         both = both.replace("schema", "Object Detection API protos")
         yield f"it has {_DIGESTS.get(part, f'another {part} ({both})')}"
-    if any(getattr(new.settings, name) != getattr(original.settings, name) for name in _SEARCH):
-        yield f"it asks for another search than `{original.command}`"
+    for name in _SEARCH:
+        if getattr(new.settings, name) != getattr(original.settings, name):
+            yield f"it differs from `{original.command}` in its {_SEARCH[name]}"
     if study.has_other_drivers:
         if any(getattr(new.settings, name) != getattr(original.settings, name) for name in _LIMITS):
             yield f"it has other memory limits than `{original.command}`"

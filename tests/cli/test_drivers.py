@@ -127,7 +127,7 @@ def test_a_driver_with_other_data_hardware_or_options_is_refused(
         assert "another machine" in fewer and "1 core," in fewer
     write_records(project.train, [record()] * 5)
     several = refusal("--batch-size", 4, "--budget", "1m", "--host-memory", "2GiB")
-    for reason in ("other data", "another search", "other memory limits", "--budget is shorter"):
+    for reason in ("other data", "values to try", "other memory limits", "--budget is shorter"):
         assert reason in several
 
 

@@ -7,9 +7,9 @@ import pytest
 from autotune.core.candidate import Optimizer, Shape
 from autotune.core.errors import InputError
 from autotune.core.trial import Outcome
-from autotune.space import knobs
 from autotune.space.bounds import Range
 from autotune.space.framing import Framing
+from tests.support.expected import candidate_of
 from tests.support.inputs import image_bytes, record, write_records
 from tests.support.simulation import World, simulate
 
@@ -46,7 +46,7 @@ def test_a_switch_to_rmsprop_in_tf1_gives_it_a_discount(tf1, project, search):
     project.edit("rms_prop_optimizer", "momentum_optimizer")
     project.edit("      epsilon: 1.0\n      decay: 0.9\n", "")
     run = search(optimizer=(Optimizer.RMSPROP,))
-    assert knobs.candidate_of(run.config).decay == 0.9 and run.winner.optimizer is Optimizer.RMSPROP
+    assert candidate_of(run.config).decay == 0.9 and run.winner.optimizer is Optimizer.RMSPROP
 
 
 def test_tf1s_queues_are_given_up_before_its_batch(tf1, project, search):

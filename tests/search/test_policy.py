@@ -8,8 +8,8 @@ from autotune.core.trial import Outcome, Stage
 from autotune.core.units import GIB
 from autotune.pipeline.schedule import NUM_STEPS
 from autotune.search.selection import is_clearly_higher
-from autotune.space import knobs
 from autotune.space.bounds import Range
+from tests.support.expected import candidate_of
 from tests.support.inputs import image_bytes, record, write_records
 from tests.support.simulation import World, simulate, step_of
 
@@ -34,7 +34,7 @@ def test_a_bad_config_is_cured_within_the_budget_with_every_knob_varied(project,
     assert 0.9 * 1200 < result.elapsed_seconds < 1200
     assert run.winner.shape.height > 128 and run.winner.decay == 0
     assert "silently decays" in run.changes["decay"].reason
-    assert knobs.candidate_of(run.config) == run.winner
+    assert candidate_of(run.config) == run.winner
     for knob in ("batch_size", "resolution", "augmentations", "learning_rate", "epsilon"):
         assert len({getattr(trial.candidate, knob) for trial in result.trials}) > 1, knob
     at_last_common_rung = {score.fraction: score.ap for score in result.winner.measured.scores}
@@ -254,7 +254,7 @@ def test_a_momentum_config_is_tuned_as_it_is_or_switched(project, search, switch
         switch or Optimizer.MOMENTUM,
         not switch,
     )
-    assert knobs.candidate_of(run.config) == run.winner
+    assert candidate_of(run.config) == run.winner
 
 
 def test_a_candidate_that_always_hangs_does_not_stop_the_others(project, search):

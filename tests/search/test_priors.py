@@ -7,8 +7,9 @@ import pytest
 from autotune.core.candidate import Optimizer
 from autotune.core.trial import Outcome, Stage
 from autotune.pipeline import paths, schedule
-from autotune.space import knobs, portfolio
+from autotune.space import portfolio
 from autotune.space.bounds import Length, Range
+from tests.support.expected import candidate_of
 from tests.support.inputs import record, write_records
 from tests.support.simulation import PORTFOLIO, World, simulate, step_of
 
@@ -45,7 +46,7 @@ def test_where_nothing_can_be_compared_the_first_member_is_emitted(search):
     assert {bases(run)[name] for name in ("optimizer", "learning_rate", "resolution")} == {"prior"}
     assert (run.winner.optimizer, run.winner.learning_rate) == (Optimizer.ADAM, 0.001)
     assert run.winner.shape.height == 160  # half of the checkpoint's own
-    assert knobs.candidate_of(run.config) == run.winner and "momentum" not in run.config.text
+    assert candidate_of(run.config) == run.winner and "momentum" not in run.config.text
     assert "other data" in run.result.verdict and run.result.status == "confirmed"
 
 
@@ -109,7 +110,7 @@ def test_rmsprop_keeps_the_users_momentum_and_takes_the_recorded_step(
     project.edit("momentum_optimizer_value: 0.9", f"momentum_optimizer_value: {momentum}")
     run = search(TOO_SLOW_TO_SCORE, portfolio=RMSPROP_FIRST, resolution=Range(128, 128))
     emitted = run.config.message.train_config.optimizer.rms_prop_optimizer
-    assert run.winner.learning_rate == rate and knobs.candidate_of(run.config) == run.winner
+    assert run.winner.learning_rate == rate and candidate_of(run.config) == run.winner
     assert (emitted.momentum_optimizer_value, emitted.epsilon, emitted.decay) == pytest.approx(
         (momentum, 1e-6, 0)
     )
@@ -181,7 +182,7 @@ def test_the_real_portfolio_gives_candidates_that_a_config_can_hold(search):
     run = search(World(), portfolio=portfolio.PORTFOLIO, budget=500)
     members = list(portfolio.PORTFOLIO.candidates(run.space, run.space.start))
     assert members and all(map(run.space.allows, members))
-    assert run.result.status == "confirmed" and knobs.candidate_of(run.config) == run.winner
+    assert run.result.status == "confirmed" and candidate_of(run.config) == run.winner
 
 
 def test_a_config_that_contradicts_itself_does_not_lead_because_it_was_scored_first(search):

@@ -63,6 +63,8 @@ def test_an_absurd_length_is_cut_unless_it_was_asked_for(project, search):
     assert changes(run)["num_steps"] == ("50000", "2000", "rule") and run.result.plan.steps == 2000
     assert "total_steps: 2000" in run.config.text
     assert search(length=Length(50_000)).config.get(NUM_STEPS) == 50_000
+    longer = search(only_measured=True, batch_size=Range(2, 2)).changes["num_steps"]
+    assert longer.after == "100000" and "as many images as before" in longer.reason
 
 
 def test_the_learning_rate_goes_back_up_where_probes_are_clearly_for_it(search):

@@ -39,6 +39,14 @@ def test_only_a_finished_search_calls_a_config_good(project, search):
     assert "already good" not in interrupted(run).verdict
 
 
+def test_the_verdict_counts_only_rivals_that_were_scored(project, search):
+    project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.07")
+    run = search(World(diverges_above=1.0), **ONE_SHAPE | {"budget": 600})
+    scored = sum(bool(contender.scores) for contender in Leaderboard(run.view).contenders)
+    assert any(trial.measured.outcome == "diverged" for trial in run.result.trials)
+    assert f"none of {scored - 1} other" in run.result.verdict
+
+
 @pytest.mark.parametrize(
     ("options", "steps"),
     [({"batch_size": Range(16, 16)}, 1000), ({"batch_size": Range(4, 4)}, 4000)],

@@ -10,6 +10,7 @@ from autotune.space.emit import Emitter
 from autotune.space.lengths import Lengths
 from autotune.space.problem import Problem
 from autotune.space.space import Space
+from tests.support.expected import candidate_of
 
 COSINE = (
     "cosine_decay_learning_rate { learning_rate_base: 0.08 total_steps: 50000 warmup_steps: 1000 }"
@@ -42,7 +43,7 @@ def emit(config, **options):
 
 
 def test_a_default_warm_up_rate_is_scaled_with_the_peak(config):
-    scaled = knobs.with_candidate(config(), knobs.candidate_of(config()).but(learning_rate=0.0001))
+    scaled = knobs.with_candidate(config(), candidate_of(config()).but(learning_rate=0.0001))
     assert scaled.get((*schedule.schedule_of(scaled).path, "warmup_learning_rate")) == 2.5e-7
 
 
@@ -85,9 +86,9 @@ def test_a_length_can_be_given_in_steps_or_in_time(config):
 
 
 def test_switching_to_rmsprop_keeps_the_schedule(config):
-    wanted = knobs.candidate_of(config()).but(optimizer=Optimizer.RMSPROP, epsilon=1e-6)
+    wanted = candidate_of(config()).but(optimizer=Optimizer.RMSPROP, epsilon=1e-6)
     switched = knobs.with_candidate(config(), wanted)
-    assert knobs.candidate_of(switched) == wanted
+    assert candidate_of(switched) == wanted
     assert COSINE in switched.text and "momentum_optimizer" not in switched.text
 
 

@@ -20,6 +20,7 @@ from autotune.space.problem import Problem
 from autotune.space.space import Space
 from studies.benchmarks.trainings.recipes import Recipe
 from tests.costs.test_memory import data_of
+from tests.support.expected import candidate_of
 from tests.support.inputs import DEMO_TEXT
 
 SSD = ("model", "ssd")
@@ -59,7 +60,7 @@ def test_a_knob_reads_and_writes_what_the_table_recorded(fpn, changes, name, val
     reference, recorded = (recipe.applied_to(space_of(fpn).problem, 3000) for recipe in recipes)
     space = space_of(reference)
     candidate = space.knobs[name].moved(space.user, value)
-    assert knobs.candidate_of(recorded) == candidate != space.user
+    assert candidate_of(recorded) == candidate != space.user
     assert knobs.with_candidate(reference, candidate).message == recorded.message
 
 
@@ -81,7 +82,7 @@ def test_jitter_replaces_the_crop_follows_the_resolution_and_can_be_undone(demo)
     jitter = jitter.random_scale_crop_and_pad_to_square
     assert (jitter.output_size, jitter.scale_min, jitter.scale_max) == (96, 0.75, 1.25)
     assert (resize.resize_image.new_height, resize.resize_image.new_width) == (192, 192)
-    assert knobs.candidate_of(config) == candidate and space.allows(candidate)
+    assert candidate_of(config) == candidate and space.allows(candidate)
     assert knob.moved(knob.moved(space.user, 0.25), 0.0) == space.user
 
 
@@ -226,9 +227,9 @@ def test_jitter_is_not_forced_on_augmentations_that_were_chosen(demo, chosen):
 def test_the_zoos_configs_read_back_what_is_written(shared, parse):
     for name in ("efficientdet_d0", "faster_rcnn_resnet50_v1_640", "centernet_resnet101"):
         config = parse(next((shared / "zoo" / "tf2").glob(f"*{name}*.config")).read_text())
-        user = knobs.candidate_of(config)
+        user = candidate_of(config)
         assert knobs.with_candidate(config, user).text == config.text
         assert user["freeze_batchnorm"] is None
         assert (user["anchor_scale"] is None) == name.startswith("centernet")
         halved = user.but(**{n: user[n] and user[n] / 2 for n in ("anchor_scale", "scale_jitter")})
-        assert knobs.candidate_of(knobs.with_candidate(config, halved)) == halved
+        assert candidate_of(knobs.with_candidate(config, halved)) == halved

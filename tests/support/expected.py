@@ -5,9 +5,14 @@ from dataclasses import replace
 import pytest
 from google.protobuf import text_format
 
-from autotune.core.candidate import Size
+from autotune.core.candidate import Candidate, Size
+from autotune.core.generation import TF2
 from autotune.pipeline.tokens import comments
 from autotune.space import knobs
+
+
+def candidate_of(config, generation=TF2):
+    return Candidate(**{kind.name: kind.read(config, generation) for kind in knobs.kinds()})
 
 
 def merged(config):
@@ -33,13 +38,13 @@ def leaves(message, path=()):
 
 
 def assert_each_knob_changes_alone(config):
-    user, before = knobs.candidate_of(config), leaves(merged(config))
+    user, before = candidate_of(config), leaves(merged(config))
     assert knobs.with_candidate(config, user).text == config.text
 
     def changed_by(**changes):
         wanted = user.but(**changes)
         edited = knobs.with_candidate(config, wanted)
-        assert knobs.candidate_of(edited) == wanted
+        assert candidate_of(edited) == wanted
         assert comments(edited.text) == comments(config.text)
         after = leaves(merged(edited))
         return {

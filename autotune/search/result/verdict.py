@@ -84,7 +84,7 @@ def _baseline_outcome(board: Leaderboard, baseline: Trial | None) -> str:
 
 def _users_config_won(board: Leaderboard, result: Result, reached: str) -> str:
     """Call the config good only if it finished training and was compared with others."""
-    others = [c for c in board.contenders if c.trials and c is not board.baseline]
+    others = [c for c in board.contenders if c.scores and c is not board.baseline]
     if not others:
         return f"your config fits and {reached}; no other candidate was scored"
     unbeaten = f"none of {counted(len(others), 'other candidate')} reached a clearly higher AP"
@@ -99,7 +99,7 @@ def _speed(board: Leaderboard, winner: Contender) -> str:
     view, shapes = board.view, (winner.candidate.shape, board.view.space.user.shape)
     speed, users_speed = (timing_of(view, shape) for shape in shapes)
     if speed is None:
-        return "is sized to fit, though there was no time to find the fastest batch size,"
+        return "is sized to fit (there was no time to find the fastest batch size)"
     timed = len({trial.candidate.shape for trial in view.of_stage(Stage.SPEED)})
     ratio = f", {speed / users_speed:.2f} times yours" if users_speed and len({*shapes}) > 1 else ""
     return f"trains {significant(speed, 3):g} images/s (the fastest, within noise, of {counted(timed, 'batch size')}{ratio})"

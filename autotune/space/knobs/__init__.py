@@ -5,7 +5,6 @@ import importlib
 import pkgutil
 
 from autotune.core.candidate import Candidate
-from autotune.core.generation import TF2, Generation
 from autotune.pipeline import fields
 from autotune.pipeline.document import Document
 from autotune.space.knob import Knob
@@ -19,11 +18,6 @@ def kinds() -> tuple[type[Knob], ...]:
         importlib.import_module(module)
     defined_here = (kind for kind in Knob.__subclasses__() if kind.__module__ in modules)
     return tuple(sorted(defined_here, key=lambda kind: (kind.order, kind.name)))
-
-
-def candidate_of(config: Document, generation: Generation = TF2) -> Candidate:
-    """Read every knob's value from a config that has passed its checks."""
-    return Candidate(**{kind.name: kind.read(config, generation) for kind in kinds()})
 
 
 @functools.lru_cache(maxsize=16)  # each edit parses the text again, and a trial asks several times
