@@ -12,8 +12,9 @@ from autotune.core.units import significant
 
 SMALL_EPSILON = 1e-6  # an RMSProp epsilon that is too small to damp a typical update
 
-# This typical gradient was fitted on BCCD. With it, the good RMSProp learning rates there (0.0004
-# at epsilon 1e-6, 0.006 at 0.01, 0.04 to 0.1 at 1; batch 8, momentum 0.9) give about the same step.
+# This typical gradient was fitted on BCCD. With it, the best RMSProp learning rates of the recorded
+# trainings from scratch (0.0004 at epsilon 1e-6, 0.004 at 0.01 and 0.04 at 1, with batch 8 and
+# momentum 0.9) give steps within a factor of two of each other.
 _GRADIENT = 0.005
 # At batch 4, these step sizes give Adam a learning rate of 0.001, which the recorded trainings
 # support, and momentum one of 0.02, which is a guess.
