@@ -18,7 +18,7 @@ from autotune.search.view import View
 FEWEST_VALIDATION_IMAGES = 10  # With fewer, scores cannot rank candidates.
 _RECORDED_FIRST_RUNG = 1 / 16  # as in the table of trainings that the portfolio was fitted on
 _FEWEST_STEPS = 60  # in a first rung or a stress test. The shortest recorded first rung has 44.
-_FIRST_CANDIDATES = 8  # The first rung is made short enough to try about this many candidates.
+_FIRST_CANDIDATES = 5  # The first rung is made short enough to try about this many candidates.
 # A candidate is dropped after this many crashes or hangs in a row, and the search after one more.
 _ATTEMPTS = 2
 
