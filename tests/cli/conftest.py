@@ -26,7 +26,7 @@ def fake_trainer(trainer, tmp_path_factory):
 
 @pytest.fixture
 def unscored(project):
-    """With so few held-out images no probe is scored, which keeps a search short."""
+    """With so few validation images only one candidate is trained, which keeps a search short."""
     write_records(project.val, [record()] * 3)
     return project
 

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.inputs import record, write_records
+from autotune.data import tfrecord
+from tests.support.inputs import write_records
 from tests.support.waiting import hanging
 
 
@@ -23,6 +24,7 @@ def test_nights_keep_a_stable_config_which_a_failed_one_leaves_alone(autotune, u
     assert (first["succession"]["decision"], first["stable_config"]) == ("first", str(stable))
     (run,) = history.glob("2*")
     assert stable.read_text() == (run / "pipeline.config").read_text()
+    assert "yours was not run, as it could not be compared" in first["verdict"]
     assert first["search_command"].startswith(f"autotune search --study {study} ")
 
     confirmed = stable.stat().st_ino
@@ -31,7 +33,7 @@ def test_nights_keep_a_stable_config_which_a_failed_one_leaves_alone(autotune, u
     code, compared, _ = autotune("compare", history)
     assert (code, compared["regressions"]) == (4, ["no config was emitted (infeasible)"])
 
-    write_records(unscored.train, [record()] * 9)
+    write_records(unscored.train, list(tfrecord.records(unscored.train))[:9])
     _, third, err = autotune(*search)
     assert third["succession"]["decision"] == "kept" and "this has changed: data" in err
     _, fourth, _ = autotune(*search, "--batch-size", 2)

@@ -225,7 +225,7 @@ def test_a_slow_model_ends_confirmed_with_accuracy_unresolved(search):
 
 def test_four_held_out_images_resolve_nothing(search):
     run = search(held_out=4)
-    assert "only 4 validation images" in run.result.verdict and not run.changes
+    assert "4 validation images, too few" in run.result.verdict and not run.changes
     assert run.summary.winner.finished
 
 

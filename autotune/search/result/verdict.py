@@ -62,7 +62,7 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
 def _why_unresolved(board: Leaderboard, winner: Contender) -> str | None:
     images = board.view.setup.validation_images
     if images < FEWEST_VALIDATION_IMAGES:
-        return f"there are only {counted(images, 'validation image')}"
+        return f"it had {counted(images, 'validation image')}, too few to compare configs"
     if not winner.scores:
         return "there was no time to train and score it"
     if all(score.ap < LEAST_RANKABLE_AP for rival in board.contenders for score in rival.scores):
@@ -72,7 +72,9 @@ def _why_unresolved(board: Leaderboard, winner: Contender) -> str | None:
 
 def _baseline_outcome(board: Leaderboard, baseline: Trial | None) -> str:
     if baseline is None:
-        return f"yours was not run, as {why_no_baseline(board) or 'there was no time for it'}"
+        can_compare = board.view.setup.validation_images >= FEWEST_VALIDATION_IMAGES
+        otherwise = "there was no time for it" if can_compare else "it could not be compared"
+        return f"yours was not run, as {why_no_baseline(board) or otherwise}"
     measured = baseline.measured
     if not measured.ok:
         test = " in a short test of its peak learning rate" * (baseline.stage is Stage.STRESS_TEST)
