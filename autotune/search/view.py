@@ -18,6 +18,8 @@ from autotune.space.lengths import Lengths
 from autotune.space.portfolio import PORTFOLIO, Portfolio
 from autotune.space.space import Space
 
+_FEWEST_VALIDATION_IMAGES = 10
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -75,6 +77,11 @@ class View:
         probe_bytes = self.memory.probe_bytes(start.shape, start.buffers)
         fitting = int(self.setup.limits.usable_host_bytes // probe_bytes)
         return max(1, min(self.snapshot.slots, fitting))
+
+    @property
+    def can_rank(self) -> bool:
+        """Whether there are enough validation images for scores to rank candidates."""
+        return self.setup.validation_images >= _FEWEST_VALIDATION_IMAGES
 
     @cached_property
     def exploring_seconds(self) -> float:

@@ -15,7 +15,6 @@ from autotune.search.leaderboard import Leaderboard, key_of
 from autotune.search.phases import confirm
 from autotune.search.view import View
 
-FEWEST_VALIDATION_IMAGES = 10  # With fewer, scores cannot rank candidates.
 _RECORDED_FIRST_RUNG = 1 / 16  # as in the table of trainings that the portfolio was fitted on
 _FEWEST_STEPS = 60  # in a first rung or a stress test. The shortest recorded first rung has 44.
 _FIRST_CANDIDATES = 5  # The first rung is made short enough to try about this many candidates.
@@ -96,8 +95,7 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
         yield check
     if not view.scores_probes:
         return
-    can_rank = view.setup.validation_images >= FEWEST_VALIDATION_IMAGES
-    queue = halving.queue(proposals.untried(board, leader)) if can_rank else [leader]
+    queue = halving.queue(proposals.untried(board, leader)) if view.can_rank else [leader]
     if seconds <= 0 or _should_confirm_early(board, leader, seconds):
         queue = []
     elif view.state.is_leader_late and (own := view.snapshot.own):

@@ -7,7 +7,7 @@ from autotune.metrics.statistics import LEAST_RANKABLE_AP
 from autotune.search.contender import Contender
 from autotune.search.leaderboard import Leaderboard
 from autotune.search.phases.throughput import timing_of
-from autotune.search.phases.train import FEWEST_VALIDATION_IMAGES, why_no_baseline
+from autotune.search.phases.train import why_no_baseline
 from autotune.search.result.reasons import Comparison
 
 _FAILED = {
@@ -61,7 +61,7 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
 
 def _why_unresolved(board: Leaderboard, winner: Contender) -> str | None:
     images = board.view.setup.validation_images
-    if images < FEWEST_VALIDATION_IMAGES:
+    if not board.view.can_rank:
         return f"it had {counted(images, 'validation image')}, too few to compare configs"
     if not winner.scores:
         return "there was no time to train and score it"
@@ -72,8 +72,9 @@ def _why_unresolved(board: Leaderboard, winner: Contender) -> str | None:
 
 def _baseline_outcome(board: Leaderboard, baseline: Trial | None) -> str:
     if baseline is None:
-        can_compare = board.view.setup.validation_images >= FEWEST_VALIDATION_IMAGES
-        otherwise = "there was no time for it" if can_compare else "it could not be compared"
+        otherwise = (
+            "there was no time for it" if board.view.can_rank else "it could not be compared"
+        )
         return f"yours was not run, as {why_no_baseline(board) or otherwise}"
     measured = baseline.measured
     if not measured.ok:
