@@ -115,11 +115,15 @@ def description() -> str:
     return f"{name}, {counted(usable_cores(), 'core')}"
 
 
+def is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
+
+
 def is_x86_without_avx512() -> bool:
     """Whether this is an x86 CPU on which oneDNN cannot use AVX-512, or whose flags are unreadable."""
     capped = re.match("(?i)SSE|AVX2|AVX$", os.environ.get("ONEDNN_MAX_CPU_ISA", ""))
     absent = "avx512bw" not in _text(_PROC / "cpuinfo")
-    return platform.machine().lower() in ("x86_64", "amd64") and bool(capped or absent)
+    return is_x86() and bool(capped or absent)
 
 
 class HostMemory:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -143,23 +144,24 @@ def _check(
         limits.replicas,
         settings.max_latency,
     )
-    if can_use_fast_kernels(problem, trainer, limits):
-        launch = replace(launch, probe_environment=messages.FAST_KERNELS)
+    launch = replace(launch, probe_environment=probe_speedups(problem, trainer, limits))
     space = Space(problem)
     findings += (Finding(Severity.NOTE, note) for note in space.notes)
     fingerprint = fingerprint_of(inspection, trainer, limits)
     return Inputs(trainer, inspection, launch, limits, space, fingerprint, findings, scratch)
 
 
-def can_use_fast_kernels(problem: Problem, trainer: Trainer, limits: Limits) -> bool:
-    """Return whether the search may replace TensorFlow's slow CPU convolutions in its trials.
+def probe_speedups(problem: Problem, trainer: Trainer, limits: Limits) -> Mapping[str, str]:
+    """Return the variables that make probes train faster, on the CPUs where that was measured.
 
-    It may not if an option limits or optimizes speed, as the user's own training would be slower.
+    There are none if an option limits or optimizes speed, as the user's own training is slower.
     """
     seconds = problem.max_latency_seconds or problem.length.seconds
     asks_about_speed = seconds or problem.objective is Objective.THROUGHPUT
-    is_known_faster = trainer.built_in and not limits.gpus and host.is_x86_without_avx512()
-    return is_known_faster and not asks_about_speed
+    if asks_about_speed or limits.gpus or not (trainer.built_in and host.is_x86()):
+        return {}
+    threads = messages.ONE_THREAD_PER_OPERATION if host.usable_cores() == 2 else {}
+    return messages.FAST_KERNELS | threads
 
 
 def _start_clock(study: OpenStudy, started: float, progress: Progress) -> float:

@@ -1,6 +1,6 @@
-"""Works around the convolutions that oneDNN runs slowly on an x86 CPU without AVX-512.
+"""Replaces the convolutions that oneDNN runs slowly on an x86 CPU, above all without AVX-512.
 
-With these replacements, probes can use oneDNN there. Their results differ only by rounding.
+Only probes use these replacements. Their results differ only by rounding.
 """
 
 from __future__ import annotations

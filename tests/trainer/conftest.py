@@ -27,7 +27,7 @@ def prober(trainer, demo, tmp_path):
     pools = []
 
     def make(limit_bytes=8 * GIB, **launch):
-        if host.is_x86_without_avx512():  # as in a search
+        if host.is_x86():  # as in a search
             launch.setdefault("probe_environment", messages.FAST_KERNELS)
         pools.append(
             Pool(

@@ -14,6 +14,8 @@ SCRATCH_VARIABLE = "TF_CUDNN_WORKSPACE_LIMIT_IN_MB"
 ONEDNN_VARIABLE = "TF_ENABLE_ONEDNN_OPTS"
 FAST_KERNELS_VARIABLE = "AUTOTUNE_FAST_KERNELS"  # see worker/fast_kernels.py
 FAST_KERNELS = {ONEDNN_VARIABLE: "1", FAST_KERNELS_VARIABLE: "1"}
+# Two cores train faster by running two operations at once than by splitting each operation.
+ONE_THREAD_PER_OPERATION = {"TF_NUM_INTRAOP_THREADS": "1"}
 
 # These make the CPU use the GPU's allocator, which counts the bytes in use. oneDNN is off because
 # it would add copies of tensors in its own layouts.
