@@ -64,7 +64,7 @@ class Halving:
             yield from self._within(seconds, self._promoted(), self._references(), while_exploring)
         # The leader and its close rivals train to the deadline, even if that is between two rungs.
         yield from leader
-        yield from self._within(self.seconds_left, self._references())
+        yield from self._within(self.seconds_left, self._default_if_behind(), self._references())
         yield from (rival for rival in unfinished[1:] if _is_close(rival, standings[0]))
         yield from self._within(self.seconds_left, self._promoted(), in_spare_time, unfinished)
 
@@ -76,6 +76,9 @@ class Halving:
             *sorted(scored, key=lambda rival: (self._is_too_late(rival), self._place(rival))),
             *sorted(rest, key=lambda rival: rival.role is Role.FOR_COMPARISON),
         ]
+
+    def seconds_to_next_rung(self, contender: Contender) -> float:
+        return contender.seconds_to(contender.next_rung(self.first_rung))
 
     @cached_property
     def _competing(self) -> list[Contender]:
@@ -142,6 +145,17 @@ class Halving:
             if is_reference and is_behind and not contender.finished:
                 yield contender
 
+    def _default_if_behind(self) -> Iterator[Contender]:
+        """Yield the first contender, until it reaches the top rung or loses after its first rung.
+
+        It is the best config that was known before the search. Early rungs favour weak
+        augmentations, so a rival that overtook it there may still end lower.
+        """
+        for default in self._competing[:1]:
+            is_out = default.finished or (len(default.rungs) > 1 and self._has_lost(default))
+            if default.rung < self._top_rung and not is_out:
+                yield default
+
     def _has_lost(self, contender: Contender) -> bool:
         """Return whether any rival is ahead at the contender's latest rung, with 95% confidence."""
         own = contender.score_at(contender.rung)
@@ -150,9 +164,7 @@ class Halving:
 
     def _within(self, seconds: float, *groups: Iterable[Contender]) -> Iterator[Contender]:
         """Yield the contenders that can reach their next rung in this time."""
-        for contender in itertools.chain(*groups):
-            if contender.seconds_to(contender.next_rung(self.first_rung)) <= seconds:
-                yield contender
+        return (c for c in itertools.chain(*groups) if self.seconds_to_next_rung(c) <= seconds)
 
 
 def _is_close(rival: Contender, leader: Contender) -> bool:

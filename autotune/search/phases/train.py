@@ -48,11 +48,9 @@ def halving_of(board: Leaderboard) -> Halving:
 
 
 def leader_needs_the_machine(board: Leaderboard) -> bool:
-    """Return whether the leader must run alone from now on, in order to finish in time.
+    """Return whether the leader must run alone from now on.
 
-    That is so once exploring has ended, if sharing the machine for one more rung would make it
-    late. Until then probes run side by side, which trains more in total and hides start-up times. A
-    leader that runs alone goes on doing so, unless it could finish even in a new, shared worker.
+    A leader that runs alone goes on doing so, unless it could finish even in a new, shared worker.
     """
     view, time = board.view, board.view.time
     if view.exploring_seconds >= 0:
@@ -66,18 +64,25 @@ def leader_needs_the_machine(board: Leaderboard) -> bool:
     if view.state.is_leader_late:
         shared = time.cold_start(leader.candidate.shape) + time.slowdown * leader.seconds_to(1)
         return shared > halving.seconds_left
+    return _seconds_of_sharing(board, halving, leader) < 2 * leader.overhead_seconds
+
+
+def _seconds_of_sharing(board: Leaderboard, halving: Halving, leader: Contender) -> float:
+    """Return how much longer probes may run side by side, which is inf if there is no limit.
+
+    There is one if the leader cannot finish in a shared worker, and would be faster alone. Sharing
+    then lasts while it could still finish alone. It lasts for at least half of the budget, so that
+    the leader is compared with its rivals at a later rung.
+    """
+    view, time, shared = board.view, board.view.time, leader.seconds_to(1)
     if not is_available(board, leader):  # Its running probe may be about to end.
-        step = leader.step_at(leader.next_rung(halving.first_rung))
-        leader = replace(leader, step=step, saved_step=step)
-
-    def seconds_saved_alone(shared_seconds: float) -> float:
-        alone = time.cold_start(leader.candidate.shape) + shared_seconds / time.slowdown
-        return max(0, shared_seconds - alone)
-
-    total = leader.seconds_to(1)
-    after_next_rung = total - leader.seconds_to(leader.next_rung(halving.first_rung))
-    is_late = total - seconds_saved_alone(after_next_rung) > halving.seconds_left
-    return is_late and seconds_saved_alone(total) > 0
+        shared -= halving.seconds_to_next_rung(leader)
+    alone = time.cold_start(leader.candidate.shape) + shared / time.slowdown
+    if view.parallel_probes == 1 or shared <= max(halving.seconds_left, alone):
+        return math.inf
+    while_it_can_finish = (halving.seconds_left - alone) / (1 - 1 / time.slowdown)
+    until_halfway = view.snapshot.budget_seconds / 2 - view.snapshot.elapsed_seconds
+    return max(while_it_can_finish, until_halfway)
 
 
 def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
@@ -102,6 +107,10 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
         wait = max(trial.expected_end for trial in own) - view.snapshot.elapsed_seconds
         queue = [leader] if wait > 0 else []  # The leader trains until the other probes end.
         seconds = min(seconds, wait)
+    elif view.exploring_seconds < 0:
+        if (sharing := _seconds_of_sharing(board, halving, leader)) < seconds:
+            seconds = sharing
+            queue = (c for c in queue if c is leader or halving.seconds_to_next_rung(c) <= sharing)
     for contender in queue:
         is_stuck = _accidents_in_a_row(view, contender.trials) >= _ATTEMPTS
         if is_available(board, contender) and not (contender.finished or is_stuck):
