@@ -11,7 +11,7 @@ from pathlib import Path
 from autotune.core.files import write_text
 from studies.benchmarks.trainings import analysis, plan
 from studies.benchmarks.trainings.table import Row, recorded_rows
-from studies.benchmarks.trainings.tasks import REPEATED_TASKS
+from studies.benchmarks.trainings.tasks import LONGER_TASKS, REPEATED_TASKS, Task
 
 PAGE = Path(__file__).parents[3] / "docs/trainings.md"
 
@@ -33,9 +33,13 @@ Spearman's correlation between the validation AP after that fraction of a traini
 {ranking}
 
 All but the given configs warm up, hold their learning rate until halfway, and then decay it. The next table compares the test AP of that schedule with
-a plain cosine (both `{held}`), and gives the best of {long_recipes} configs at the usual training time and at {long} times as much.
+a plain cosine (both `{held}`).
 
 {checks}
+
+These are test APs at the usual training time, and at {long} times as much.
+
+{longer}
 
 ## Method
 
@@ -52,7 +56,7 @@ A data set without a test split gives half of its validation images to one.
 def page(rows: Sequence[Row]) -> str:
     single = analysis.best_single_recipe(analysis.grids(rows))
     fractions = [str(Fraction(part)) for part in (*plan.RUNG_FRACTIONS, 1)]
-    checks = ["Held", "Cosine", "Deviation between seeds", "Best", "Best when longer"]
+    checks = ["Held", "Cosine", "Deviation between seeds"]
     return _TEXT.format(
         recorded=len(rows),
         planned=len(list(plan.planned())),
@@ -63,7 +67,7 @@ def page(rows: Sequence[Row]) -> str:
             ["Task", "Configs", "Best", "Test AP", "Regret", *fractions], _ranking(rows, single)
         ),
         held=plan.WITH_PLAIN_COSINE,
-        long_recipes=len(plan.WITH_LONG_ALLOWANCE),
+        longer=markdown_table(["Task", *plan.WITH_LONG_ALLOWANCE], _longer(rows)),
         long=plan.LONG_ALLOWANCE,
         checks=markdown_table(["Task", *checks], _checks(rows)),
     )
@@ -87,12 +91,17 @@ def _checks(rows: Sequence[Row]) -> Iterator[list[_Cell]]:
             aps = analysis.final_aps(rows, task, name)
             cells.append(statistics.mean(aps) if aps else None)
         cells.append(analysis.seed_deviation(rows, task))
-        for allowance in (1, plan.LONG_ALLOWANCE):
-            grid = analysis.grids(rows, allowance).get(task, {})
-            compared = {name: grid[name] for name in plan.WITH_LONG_ALLOWANCE if name in grid}
-            complete = len(compared) == len(plan.WITH_LONG_ALLOWANCE)
-            cells.append(analysis.best(compared).run.name if complete else None)
         yield cells
+
+
+def _longer(rows: Sequence[Row]) -> Iterator[list[_Cell]]:
+    def aps(task: Task, name: str) -> Iterator[str]:
+        for allowance in (1, plan.LONG_ALLOWANCE):
+            row = analysis.grids(rows, allowance).get(task, {}).get(name)
+            yield _cell(row.test_ap if row else None)
+
+    for task in LONGER_TASKS:
+        yield [task.name, *(" → ".join(aps(task, name)) for name in plan.WITH_LONG_ALLOWANCE)]
 
 
 def markdown_table(heading: Sequence[str], rows: Iterable[Sequence[_Cell]]) -> str:

@@ -10,6 +10,7 @@ from studies.benchmarks.trainings.recipes import Augmentations, Recipe
 from studies.benchmarks.trainings.tasks import (
     FINE_TUNING_TASKS,
     FROM_SCRATCH_TASK,
+    LONGER_TASKS,
     REPEATED_TASKS,
     Task,
 )
@@ -50,7 +51,8 @@ FINE_TUNING = {
     "rmsprop-1e-2-epsilon-1": _rmsprop(1e-2, epsilon=1.0),
 }
 WITH_THREE_SEEDS = ("adam-3e-4", "adam-1e-3", "224px")
-WITH_LONG_ALLOWANCE = ("adam-3e-4", "adam-1e-3", "224px", "320px-batch-2")
+# A short training favours low resolutions and weak augmentations, so the longer runs vary those.
+WITH_LONG_ALLOWANCE = ("adam-1e-3", "224px", "320px", "no-crop")
 # This recipe is also trained under a plain cosine, to see whether holding the learning rate costs AP.
 WITH_PLAIN_COSINE = "adam-1e-3"
 PLAIN_COSINE = f"{WITH_PLAIN_COSINE}-cosine"
@@ -111,6 +113,5 @@ def planned() -> Iterator[Run]:
     yield from (Run(FROM_SCRATCH_TASK, *named) for named in FROM_SCRATCH.items())
     for seed in (1, 2):
         yield from (replace(run, seed=seed) for run in repeated if run.name in WITH_THREE_SEEDS)
-    for run in repeated:
-        if run.name in WITH_LONG_ALLOWANCE:
-            yield replace(run, allowance=LONG_ALLOWANCE)
+    for name, task in itertools.product(WITH_LONG_ALLOWANCE, LONGER_TASKS):
+        yield Run(task, name, FINE_TUNING[name], allowance=LONG_ALLOWANCE)
