@@ -8,25 +8,16 @@ from pathlib import Path
 import pandas
 import pytest
 
-from autotune.core.candidate import Buffers, Candidate, Optimizer, Size
+from autotune.core.candidate import Buffers, Candidate, Size
 from autotune.core.progress import Progress
 from autotune.core.result import (
-    AugmentationCost,
-    Basis,
-    Change,
-    Machine,
-    MemoryUse,
-    Model,
     NotChosen,
     Objective,
     Obstacle,
-    Plan,
-    Result,
-    Status,
 )
-from autotune.core.trial import Measurement, Outcome, Score, Stage, Trial
+from autotune.core.trial import Outcome, Score, Stage
 from autotune.core.units import GIB, format_size
-from autotune.report import pages, series, words
+from autotune.report import pages, series
 from autotune.report.files import write_files
 from autotune.report.plots import PLOTS
 from autotune.report.series import Activity, Cost, Mark
@@ -34,64 +25,12 @@ from autotune.report.table import write_table
 from autotune.search.result.summary import augmentation_costs
 from autotune.store.run_folder import RunFolder
 from autotune.store.trial_store import Stored
+from tests.report.results import ADAM, USERS, run, summary, trial
 from tests.support.simulation import simulate
 
-USERS = Candidate(
-    batch_size=4,
-    resolution=Size(160, 160),
-    pad_to_max_dimension=False,
-    augmentations=("random_crop_image",),
-    optimizer=Optimizer.MOMENTUM,
-    learning_rate=0.08,
-    epsilon=None,
-    decay=0.0,
-    anchor_scale=4.0,
-    buffers=Buffers(2048, 8, 2, 64),
-)
 TRAINING = "Full training (estimate)"
 INFERENCE = "Inference (ms/image)"
 WHY = "Why it was not chosen"
-ADAM = USERS.but(optimizer=Optimizer.ADAM, learning_rate=0.001, epsilon=1e-7)
-
-
-def trial(candidate, ap=None, stage=Stage.CHALLENGE, seed=0, alone=False, images=800, **measured):
-    """Return a trial that takes a minute, of which 10 s are start-up and 40 s are training."""
-    scores = () if ap is None else (Score(images // 2, ap / 2, ap), Score(images, ap, 1.5 * ap))
-    usual = {
-        "outcome": Outcome.OK,
-        "startup_seconds": 10.0,
-        "train_seconds": 40.0,
-        "images_per_second": (20 if alone else 12) * 160**2 / candidate.shape.pixels,
-        "peak_host_bytes": GIB + 9000 * candidate.shape.pixels,
-        "seconds_per_image": (scores and 0.05 * candidate.shape.pixels / 160**2) or None,
-        "scores": scores,
-    }
-    measured = Measurement(**usual | measured)
-    return Trial(0, stage, candidate, seed, 0, measured, planned_steps=2000, cores=1, alone=alone)
-
-
-def run(*trials, winner=ADAM, workers=1, **fields):
-    """Return a result with these trials between a memory test and a probe of the user's config."""
-    trials = (trial(USERS.but(learning_rate=0.001), stage=Stage.FIT, alone=True), *trials)
-    trials = (*trials, trial(USERS, 0.2, Stage.BASELINE))
-    trials = [
-        replace(
-            t, number=n, started_seconds=n // workers * 60, ended_seconds=n // workers * 60 + 60
-        )
-        for n, t in enumerate(trials)
-    ]
-    own = [t for t in trials if t.candidate == winner] or [replace(trials[0], candidate=winner)]
-    elapsed, machine = trials[-1].ended_seconds + 60, Machine("a CPU", "a trainer", 8 * GIB, None)
-    result = Result(
-        *(Status.CONFIRMED, "A verdict.", 1200, elapsed, 0, machine),
-        *(trials[-1], own[0], tuple(trials)),
-        plan=Plan(2000, 10, 1 / 6),
-    )
-    return replace(result, **fields)
-
-
-def summary(result):
-    return pages.render("report.md", result=result)
 
 
 def table(result):
@@ -299,15 +238,6 @@ def test_trials_side_by_side_have_rows_of_their_own_and_their_time_adds_up():
     assert seconds == pytest.approx(dict(zip(Activity, (70, 130, 40), strict=True)))
 
 
-def test_a_prior_is_never_worded_as_a_measurement():
-    change = Change("optimizer", "momentum", "adam", "best on 3 of 4 data sets", Basis.PRIOR)
-    result = run(changes=(change,), gain=None)
-    page = pages.run_page(Stored(result, "", "", {}), {})
-    for text in (page, summary(result), "\n".join(words.result_lines(result))):
-        assert "other data, and was not shown to be better on yours" in text
-        assert "measured" not in text.lower() and "interval" not in text
-
-
 def test_the_fastest_config_is_shown_by_its_speed():
     timed = (
         trial(USERS.but(batch_size=size), stage=Stage.SPEED, alone=True, images_per_second=speed)
@@ -372,11 +302,6 @@ def test_the_trials_of_an_earlier_night_are_not_counted_in_this_nights_time():
     assert "<dd>1 trial took 4 min" in pages.run_page(Stored(result, "", "", {}), {})
 
 
-def test_a_schedule_that_differed_between_probes_is_listed_as_compared():
-    result = run(*(trial(ADAM.but(schedule=name), 0.5) for name in ("cosine", "held_cosine")))
-    assert "schedule (2 values)" in summary(result)
-
-
 def test_the_table_and_the_text_give_one_inference_time_for_one_model():
     on_one_core = trial(ADAM, 0.5, seconds_per_image=1.44, latency_seconds=1.44)
     on_all_cores = trial(ADAM.but(learning_rate=0.003), 0.4, alone=True, seconds_per_image=0.3)
@@ -392,25 +317,3 @@ def test_each_stretch_of_a_learning_curve_takes_the_time_of_its_own_trial():
     result = run(replace(shared, first_step=0), replace(alone, first_step=150))
     curves = {curve.mark: curve for curve in series.learning_curves(result)}
     assert curves[Mark.WINNER].minutes == pytest.approx([1, 1.5])
-
-
-def test_the_report_defines_the_terms_that_it_uses(project, library):
-    result = simulate(project, library, budget=500).result
-    assert '"Confirmed" means' in summary(result)
-    assert f"it is {result.winner.length.allowed_steps:,} steps" in summary(result)
-    assert "held_cosine is" in summary(run(trial(ADAM.but(schedule="held_cosine"), 0.5)))
-    assert "held_cosine" not in summary(run(trial(ADAM, 0.5)))
-
-
-@pytest.mark.parametrize("finished", [True, False])
-def test_the_report_says_whether_training_is_left(finished):
-    result = run(model=Model("model", 2000 if finished else 500, 2000, finished, 0.5))
-    assert ("No training is left" in summary(result)) == finished
-
-
-def test_an_augmentations_cost_says_whether_the_tuned_config_has_it():
-    names = "random_crop_image", "random_adjust_hue"
-    costs = tuple(AugmentationCost((name,), -GIB, 0.25) for name in names)
-    *_, used, unused = words.fact_lines(run(memory=MemoryUse(1, 1, 1), augmentation_costs=costs))
-    assert "random_crop_image, which the tuned config uses, showed +25% training time" in used
-    assert "does not use" in unused and "MiB" not in unused
