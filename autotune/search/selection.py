@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autotune.core.trial import Score
-from autotune.metrics.statistics import LEAST_RANKABLE_AP, noise
+from autotune.metrics.statistics import TWO_SIDED_95, noise
 from autotune.search.contender import Contender, Role
 
 
@@ -27,8 +27,20 @@ def ranked_at(contenders: Sequence[Contender], rung: float) -> list[Contender]:
     return sorted(scores, key=lambda contender: (merit(contender), contender.role), reverse=True)
 
 
+def _outscores(contender: Contender, rival: Contender) -> bool:
+    """Return whether the contender's latest score is clearly above the rival's.
+
+    A rival at a later rung may have scored as well and then dipped. Among many scores some dip by
+    chance, so that counts against it only with 95% confidence.
+    """
+    score = contender.scores[-1]
+    has_matched = not all(is_clearly_higher(score, earlier) for earlier in rival.scores)
+    deviations = TWO_SIDED_95 if has_matched and rival.rung > contender.rung else 1
+    return is_clearly_higher(score, rival.scores[-1], deviations)
+
+
 def winner(contenders: Sequence[Contender]) -> Contender | None:
-    """Return the contender to emit. It is never clearly behind the highest score.
+    """Return the contender to emit. No other contender outscores it.
 
     Within the noise, the higher role wins, and then a contender that has trained at least twice as
     long. If only a FOR_COMPARISON contender has scores, the first of another role wins.
@@ -36,8 +48,7 @@ def winner(contenders: Sequence[Contender]) -> Contender | None:
     scores = {rival: rival.scores[-1] for rival in contenders if rival.scores}
     if all(rival.role is Role.FOR_COMPARISON for rival in scores):
         return next((rival for rival in contenders if rival.role is not Role.FOR_COMPARISON), None)
-    top = max(scores, key=lambda rival: (max(scores[rival].ap, LEAST_RANKABLE_AP), rival.progress))
-    close = [rival for rival in scores if not is_clearly_higher(scores[top], scores[rival])]
+    close = [rival for rival in scores if not any(_outscores(other, rival) for other in scores)]
     furthest = max(close, key=lambda rival: (rival.role, rival.progress))
     close = [rival for rival in close if rival.role is furthest.role]
     similarly_trained = (rival for rival in close if 2 * rival.progress > furthest.progress)

@@ -35,3 +35,15 @@ def test_a_score_from_halfway_does_not_stand_for_the_finished_training():
 def test_a_much_shorter_training_wins_only_by_a_clear_lead(ap, rung, wins):
     shorter = scored(ap, rung)
     assert (selection.winner([shorter, scored(0.30, rung=1)]) is shorter) == wins
+
+
+@pytest.mark.parametrize(
+    ("earlier_ap", "last_ap", "stays"),
+    [(0.067, 0.021, True), (0.067, 0.002, False), (0.01, 0.021, False)],
+)
+def test_a_long_training_that_dipped_loses_to_an_early_score_only_if_it_collapsed(
+    earlier_ap, last_ap, stays
+):
+    longer = scored(last_ap, rung=0.5)
+    longer = replace(longer, scores=scored(earlier_ap, rung=0.0625).scores + longer.scores)
+    assert (selection.winner([scored(0.058, rung=0.0625), longer]) is longer) == stays

@@ -173,6 +173,12 @@ def not_chosen(board: Leaderboard, winner: Contender) -> Iterator[NotChosen]:
         )
         if board.winner is not winner and lead > margin:
             reason = Obstacle.NOT_CONFIRMED, "the time ran out before it was confirmed"
+        elif lead > margin and winner.scores:
+            best = max(score.ap for score in winner.scores)
+            reason = (
+                Obstacle.WITHIN_NOISE,
+                f"the winner trained for longer, and its AP was {best:.3f} earlier on",
+            )
         elif other.role is Role.FOR_COMPARISON and not winner.scores:
             reason = (
                 Obstacle.NOT_CONFIRMED,
