@@ -39,7 +39,7 @@ def notes(result: Result, table: list[dict[str, str]]) -> Iterator[str]:
     if any(row["AP"] for row in table):
         yield "AP is COCO average precision on the validation set, and AP50 is that at an IoU of 0.5. Step is where the candidate was last scored: the search pauses weaker candidates early, so some rows trained for less time than others. The winner's AP was used to select it, and so reads slightly high."
     kind = "GPU" if result.machine.gpu_limit_bytes else "host"
-    yield f"Training speed and peak {kind} memory are medians over the row's trials, whose own figures are in trials.csv. The Object Detection API's own training loop uses more host memory than a probe does."
+    yield f"Training speed and peak {kind} memory are medians over the row's trials, whose own figures are in trials.csv. The Object Detection API's own training loop uses more host memory than a probe does, and can take twice as long for a step."
     if result.latency_seconds:
         yield "Inference was timed on one CPU thread. Candidates with the same model and resolution share one figure."
     if any(row[_TRAINING_TIME] for row in table[1:]):

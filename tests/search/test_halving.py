@@ -42,3 +42,19 @@ def test_a_score_between_two_rungs_is_compared_with_a_finished_training():
     assert (
         str(Comparison.of(cut_short, trained({400: 0.3}))) == "AP 0.400 against 0.300 at step 400"
     )
+
+
+def test_a_spare_worker_continues_the_default_until_it_loses_at_a_later_rung():
+    def spare_workers_choice(default):
+        rivals = trained({100: 0.5, 200: 0.7, 400: 0.75}), trained({100: 0.45})
+        queue = Halving([default, *rivals], PORTFOLIO, 1 / 16, -1, 1000).queue([])
+        assert next(queue) is rivals[0]
+        return next(queue)
+
+    for aps, goes_on in (
+        ({100: 0.2}, True),
+        ({100: 0.2, 200: 0.65}, True),
+        ({100: 0.2, 200: 0.3}, False),
+    ):
+        default = trained(aps)
+        assert (spare_workers_choice(default) is default) == goes_on

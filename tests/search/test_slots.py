@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from autotune.core.trial import Stage
-from tests.support.simulation import World, new_store, simulate
+from tests.support.simulation import PORTFOLIO, World, new_store, simulate
 
 
 @pytest.fixture
@@ -94,3 +94,13 @@ def test_with_more_time_a_leader_that_was_late_shares_the_machine_again(project,
     assert [trial for trial in before if trial.score][-1].alone
     assert not any(trial.alone for trial in after.result.trials[len(before) :] if trial.score)
     assert after.summary.winner.finished
+
+
+def test_a_leader_that_cannot_finish_has_rivals_until_halfway(project, library):
+    world = World(shared=1.6, seconds_per_image=0.04, resolution_gain=0)
+    portfolio = replace(PORTFOLIO, exploration_share=0.2)
+    run = simulate(project, library, world, slots=2, portfolio=portfolio)
+    shared = [trial for trial in run.result.trials if not trial.alone]
+    assert max(trial.ended_seconds for trial in shared) == pytest.approx(600, abs=50)
+    assert run.view.exploring_seconds + run.view.snapshot.elapsed_seconds < 500
+    assert run.result.trials[-1].alone and run.result.trials[-1].candidate == run.winner

@@ -70,15 +70,18 @@ def leader_needs_the_machine(board: Leaderboard) -> bool:
 def _seconds_of_sharing(board: Leaderboard, halving: Halving, leader: Contender) -> float:
     """Return how much longer probes may run side by side, which is inf if there is no limit.
 
-    There is one if the leader cannot finish in a shared worker, and would be faster alone. Sharing
-    then lasts while it could still finish alone. It lasts for at least half of the budget, so that
-    the leader is compared with its rivals at a later rung.
+    After exploring, there is one if the leader cannot finish in a shared worker and would be faster
+    alone. Sharing then lasts while it could still finish alone, and for at least half of the
+    budget, so that the leader is compared with its rivals at a later rung.
     """
     view, time, shared = board.view, board.view.time, leader.seconds_to(1)
-    if not is_available(board, leader):  # Its running probe may be about to end.
-        shared -= halving.seconds_to_next_rung(leader)
+    if not is_available(board, leader):  # Its running probe began after its last trial ended.
+        ends = (trial.ended_seconds or 0 for trial in leader.trials if not trial.from_run)
+        running_seconds = view.snapshot.elapsed_seconds - max(ends, default=0)
+        shared -= min(running_seconds, halving.seconds_to_next_rung(leader))
     alone = time.cold_start(leader.candidate.shape) + shared / time.slowdown
-    if view.parallel_probes == 1 or shared <= max(halving.seconds_left, alone):
+    is_exploring = view.exploring_seconds >= 0
+    if is_exploring or view.parallel_probes == 1 or shared <= max(halving.seconds_left, alone):
         return math.inf
     while_it_can_finish = (halving.seconds_left - alone) / (1 - 1 / time.slowdown)
     until_halfway = view.snapshot.budget_seconds / 2 - view.snapshot.elapsed_seconds
@@ -107,10 +110,9 @@ def suggestions(board: Leaderboard) -> Iterator[Suggestion]:
         wait = max(trial.expected_end for trial in own) - view.snapshot.elapsed_seconds
         queue = [leader] if wait > 0 else []  # The leader trains until the other probes end.
         seconds = min(seconds, wait)
-    elif view.exploring_seconds < 0:
-        if (sharing := _seconds_of_sharing(board, halving, leader)) < seconds:
-            seconds = sharing
-            queue = (c for c in queue if c is leader or halving.seconds_to_next_rung(c) <= sharing)
+    elif (sharing := _seconds_of_sharing(board, halving, leader)) < seconds:
+        seconds = sharing
+        queue = (c for c in queue if c is leader or halving.seconds_to_next_rung(c) <= sharing)
     for contender in queue:
         is_stuck = _accidents_in_a_row(view, contender.trials) >= _ATTEMPTS
         if is_available(board, contender) and not (contender.finished or is_stuck):
