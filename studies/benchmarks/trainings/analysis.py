@@ -31,9 +31,8 @@ def complete_grids(rows: Iterable[Row]) -> dict[Task, Grid]:
         names = [
             name for name in by_task[tasks[0]] if all(name in by_task[t] for t in tasks[:count])
         ]
-        blocks.append(
-            {task: {name: by_task[task][name] for name in names} for task in tasks[:count]}
-        )
+        included = (task for task in by_task if task in tasks[:count])  # in the plan's order
+        blocks.append({task: {name: by_task[task][name] for name in names} for task in included})
     return max(blocks, key=lambda block: sum(map(len, block.values())))
 
 
