@@ -34,9 +34,10 @@ def _outscores(contender: Contender, rival: Contender) -> bool:
     chance, so that counts against it only with 95% confidence.
     """
     score = contender.scores[-1]
-    has_matched = not all(is_clearly_higher(score, earlier) for earlier in rival.scores)
-    deviations = TWO_SIDED_95 if has_matched and rival.rung > contender.rung else 1
-    return is_clearly_higher(score, rival.scores[-1], deviations)
+    has_matched = rival.rung > contender.rung and not all(
+        is_clearly_higher(score, earlier) for earlier in rival.scores
+    )
+    return is_clearly_higher(score, rival.scores[-1], TWO_SIDED_95 if has_matched else 1)
 
 
 def winner(contenders: Sequence[Contender]) -> Contender | None:
@@ -48,7 +49,8 @@ def winner(contenders: Sequence[Contender]) -> Contender | None:
     scores = {rival: rival.scores[-1] for rival in contenders if rival.scores}
     if all(rival.role is Role.FOR_COMPARISON for rival in scores):
         return next((rival for rival in contenders if rival.role is not Role.FOR_COMPARISON), None)
-    close = [rival for rival in scores if not any(_outscores(other, rival) for other in scores)]
+    best_first = sorted(scores, key=lambda rival: -scores[rival].ap)  # so that `any` stops early
+    close = [rival for rival in scores if not any(_outscores(other, rival) for other in best_first)]
     furthest = max(close, key=lambda rival: (rival.role, rival.progress))
     close = [rival for rival in close if rival.role is furthest.role]
     similarly_trained = (rival for rival in close if 2 * rival.progress > furthest.progress)
