@@ -27,13 +27,13 @@ class Backend(Protocol):
         """Return the time in seconds, from any origin."""
 
     def warm(self) -> frozenset[Hashable]:
-        """Return, for each idle worker, its model key and whether it has the whole machine."""
+        """Return (model key, has the whole machine) for each idle worker with a model built."""
 
     def checkpoints(self) -> frozenset[str]:
         """Return the names of the checkpoints that a trial here can resume."""
 
     def keep_checkpoints(self, best_first: Sequence[str]) -> None:
-        """Keep only these checkpoints. If they take too much disk space, drop the worst too."""
+        """Delete all other checkpoints, and the last ones listed if they exceed the disk limit."""
 
     def start(self, trial_id: int, suggestion: Suggestion) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Turns a suggestion into the job that a worker runs. Its files are in the trial's own folder."""
+"""Turns a suggestion into the job that a worker runs. A job's files are in its trial's folder."""
 
 import glob
 import math
@@ -19,8 +19,8 @@ from autotune.worker import messages
 CONFIG, DETECTIONS, RESUMED, SAVED = "pipeline.config", "detections.npz", "resumed", "saved"
 
 _WARMUP_STEPS = 30  # An unscored trial reaches its peak learning rate in this many steps.
-_SAVING_SECONDS = 4.0  # left at the end of a confirmation, for its checkpoint
-_CALL_SECONDS = 0.5  # the length of one call of the confirmation's training function
+_SAVING_SECONDS = 4.0  # reserved at the end of a confirmation, to save its checkpoint
+_CALL_SECONDS = 0.5  # the target duration of one call of `train_loop`'s multi-step function
 _EVALUATING_SECONDS = 5.0
 _MAX_EVALUATED_IMAGES = 32
 
@@ -31,12 +31,12 @@ class TrialInputs:
 
     to_confirm: Document  # with paths that work from any folder
     to_probe: Document  # the same, but reading the validation records that probes score
-    reader: ReaderModel
-    worst_records: Path
+    reader: ReaderModel  # predicts the memory use of the training input pipeline
+    worst_records: Path  # a TFRecord file of the training records that need the most memory
     validation_records: int
-    scored_images: int  # how many of them a probe is scored on
+    scored_images: int  # the number of validation records that a probe is scored on
     scratch: Path
-    holds_out: bool  # whether they are training records, which probes skip but confirmations do not
+    holds_out: bool  # whether the validation records were split off the training records
 
     def detections(self, checkpoint_name: str) -> Path:
         """Return the file with the detections of the probe that saved this checkpoint."""
@@ -49,7 +49,7 @@ def probe(
     """Return a probe's job. A scored probe follows the config's own learning-rate schedule."""
     candidate, first_step = suggestion.candidate, suggestion.first_step or 0
     warmup = max(1, min(_WARMUP_STEPS, (suggestion.until_step - first_step) // 2))
-    is_fit = suggestion.stage is Stage.FIT
+    measures_memory = suggestion.stage is Stage.FIT
     job = messages.Probe(
         str(folder / CONFIG),
         suggestion.seed,
@@ -60,8 +60,8 @@ def probe(
         max_train_seconds=suggestion.train_seconds,
         first_step=first_step,
         resume_from=checkpoint.latest_in(folder / RESUMED),
-        worst_case=_worst_case(suggestion, inputs) if is_fit else None,
-        times_input=is_fit and suggestion.exclusive,
+        worst_case=_worst_case(suggestion, inputs) if measures_memory else None,
+        times_input=measures_memory and suggestion.exclusive,
     )
     scored = replace(job, detections_path=str(folder / DETECTIONS))
     if suggestion.stage is Stage.LATENCY:
@@ -85,7 +85,7 @@ def probe(
 def confirmation(
     suggestion: Suggestion, config: Document, folder: Path, inputs: TrialInputs
 ) -> messages.Train:
-    """Return the job that continues a training in the Object Detection API's own loop."""
+    """Return the job that starts or resumes a training in the Object Detection API's own loop."""
     first_step = suggestion.first_step or 0
     # To confirm a finished training, run a few extra steps and discard them.
     last_step = suggestion.until_step if is_finished(suggestion) else suggestion.length.steps or 1e6
@@ -113,7 +113,7 @@ def evaluation(suggestion: Suggestion, folder: Path, inputs: TrialInputs) -> mes
 
 
 def is_finished(suggestion: Suggestion) -> bool:
-    """Return whether the training that a confirmation resumes has had all its steps."""
+    """Return whether the training that a confirmation resumes has reached its last step."""
     return 0 < suggestion.length.steps <= (suggestion.first_step or 0)
 
 

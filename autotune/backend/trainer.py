@@ -34,8 +34,8 @@ _Trial = Generator[None, None, Measurement]
 
 class _WorkerKey(NamedTuple):
     model: Hashable
-    model_config: bytes = b""  # Rules may change the `model` block to suit the training's length.
-    serial: int | None = None  # None for a worker that has the whole machine
+    model_config: bytes = b""  # the emitted `model` block, which can vary with the training length
+    serial: int | None = None  # tells workers of one model apart; None if one has the whole machine
 
 
 @dataclass
@@ -104,7 +104,7 @@ class TrainerBackend:
         self._running[trial_id] = trial
 
     def _place(self, suggestion: Suggestion, config: Document) -> tuple[Slot | None, _WorkerKey]:
-        """Choose a trial's slot and worker. A worker can change CPUs, but not threads or GPU."""
+        """Choose a trial's slot and worker. A reused worker keeps its thread count and GPUs."""
         if suggestion.stage is Stage.CONFIRM:
             return None, _WorkerKey(Stage.CONFIRM)
         model_config = config.message.model.SerializeToString(deterministic=True)
@@ -141,9 +141,9 @@ class TrainerBackend:
         cores = trial.slot.cores if trial.slot else host.usable_cores()
         if cores == 1 and not (trial.slot or self._pool.limits).gpus:
             measured = replace(measured, latency_seconds=measured.seconds_per_image)
-        fits = (measured.peak_host_bytes or 0) <= self._pool.limits.host_bytes
-        if measured.outcome is Outcome.HOST_OOM and trial.slot and fits:
-            # The probe fits by itself. It was stopped to make room for others.
+        fits_alone = (measured.peak_host_bytes or 0) <= self._pool.limits.host_bytes
+        if measured.outcome is Outcome.HOST_OOM and trial.slot and fits_alone:
+            # The probe was within the memory limit, and was stopped to make room for other trials.
             measured = replace(measured, outcome=Outcome.CRASHED)
         elif measured.outcome is Outcome.CRASHED and trial.job:
             measured = replace(measured, reason=f"{measured.reason} (see {trial.job.log_path})")
@@ -164,7 +164,7 @@ class TrainerBackend:
                 yield None
 
     def _probe(self, trial: _Running) -> _Trial:
-        """Train to a rung, score the model and keep its checkpoint, or else only measure it."""
+        """Run a probe. If it trains to a rung, also score the model and keep its checkpoint."""
         suggestion, batch_size = trial.suggestion, trial.suggestion.candidate.batch_size
         recording = Recording(batch_size)
         job = jobs.probe(suggestion, trial.config, trial.folder, self._inputs, self._space.problem)
@@ -229,7 +229,7 @@ class TrainerBackend:
         elif outcome is not Outcome.TIMEOUT:
             measured = replace(measured, evaluation_failure=f"{outcome}: {reason}")
         saved = trained.done and trained.done.checkpoint
-        # Weights that have trained on the held-out records must not be scored on them later.
+        # A confirmation trains on held-out records too, so no probe may resume and score it.
         is_kept = not (jobs.is_finished(suggestion) or self._inputs.holds_out)
         if measured.ok and saved and is_kept:
             measured = replace(measured, checkpoint=self._keep_unscored(trial, saved))

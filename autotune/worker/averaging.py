@@ -1,7 +1,7 @@
 """Averages a training's latest weights, to score it before it has finished.
 
 At a high learning rate the last step's weights are noisy. Their mean over the last fifth of the
-steps stands in for the decay that is still to come.
+steps approximates the weights that the rest of the learning-rate decay would give.
 """
 
 from __future__ import annotations
@@ -30,12 +30,12 @@ class WeightAverage:
             self._samples += 1
             self._add(weights(), 1 / self._samples)
 
-    def include_earlier(self, mean: Callable[[], State], its_step: int, last_step: int) -> None:
-        """Mix in the mean of an earlier probe, weighted by its steps in the training's last fifth.
+    def include_earlier(self, mean: Callable[[], State], ended_at: int, last_step: int) -> None:
+        """Mix in the `mean` of an earlier probe, or a short probe would average too few steps.
 
-        That probe ended at `its_step`. Without its mean, a short probe would average too few steps.
+        That mean is weighted by how many steps up to `ended_at` lie in the training's last fifth.
         """
-        earlier_steps = its_step - last_step * (1 - _AVERAGED_FRACTION)
+        earlier_steps = ended_at - last_step * (1 - _AVERAGED_FRACTION)
         if earlier_steps > 0:
             self._add(mean(), earlier_steps / (earlier_steps + last_step - self._first_step))
 

@@ -15,8 +15,8 @@ class Reestimator:
     """Estimates the statistics by passing training batches through fixed weights.
 
     From zero, a moving average with decay d holds (1 - d^n) times a weighted mean of its n inputs,
-    so dividing by that removes the lag (as in Adam's bias correction). Each d is measured as the
-    share of a huge value that is left after one step. That works for Keras, slim and shared layers.
+    so dividing by (1 - d^n) removes the lag, as in Adam's bias correction. Each d is the fraction
+    of a huge statistic that is left after one step, which works for Keras, slim and shared layers.
     """
 
     def __init__(self, warm: WarmModel) -> None:
@@ -33,7 +33,7 @@ class Reestimator:
             index
             for index, name in enumerate(warm.weight_names)
             if ("moving_mean" in name or "moving_variance" in name)
-            # A layer whose statistics never moved is frozen, and must keep them.
+            # A layer whose statistics never moved is frozen, so it is left alone.
             and not np.array_equal(weights[index], initial[index])
         ]
 

@@ -32,7 +32,7 @@ _CHECKPOINT = ("train_config", "fine_tune_checkpoint")
 
 
 class _Traced(BaseException):
-    """Raised at the end of a trace, or tf.function would trace again as variables were created."""
+    """Aborts tf.function after one trace. It would trace twice, as the first creates variables."""
 
 
 class _Build:
@@ -48,7 +48,7 @@ class _Build:
 
     @contextlib.contextmanager
     def _part(self, *path: str | int, advice: Callable[[], list[str]] = list) -> Iterator[None]:
-        """Report an error in the `with` block at `path`, or at a deeper block in its traceback.
+        """Catch an error, and blame the config block at `path`, or a deeper one in the traceback.
 
         `advice` is called after an error, and returns values that would work for the setting.
         """

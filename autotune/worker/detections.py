@@ -21,7 +21,7 @@ Arrays = Dict[str, Any]
 
 _DETECTION_FIELDS = ("classes", "scores", "boxes", "masks", "keypoints")
 _MAX_MASK_SIDE = 192
-# COCO gives each keypoint of a person a sigma of its own, from 0.025 to 0.107.
+# One sigma serves for all keypoints. COCO's sigmas for a person range from 0.025 to 0.107.
 _KEYPOINT_SIGMA = 0.05
 
 DECODED_AT_ONCE = 2  # By default a reader decodes 64 photos at once, which can take gigabytes.
@@ -133,10 +133,10 @@ def _truth(image: ImageDetections) -> Arrays:
         for name in names
         if "groundtruth_" + name in image.labels
     }
-    # True coordinates are fractions of the padded image, and detected ones of the unpadded image.
+    # Rescale true coordinates from the padded image to the unpadded one, which detections use.
     stretch = np.array(image.features["image"].shape[1:3]) / _size(image)
     true["boxes"] = true["boxes"] * np.tile(stretch, 2)
-    # A class id above num_classes has no bit in the one-hot encoding.
+    # A class id above num_classes has an all-zero one-hot row, and becomes -1.
     true["classes"] = np.where(true["classes"].any(axis=1), true["classes"].argmax(axis=1), -1)
     if "keypoints" in true:
         visible = true.get("keypoint_visibilities", np.ones(true["keypoints"].shape[:2], bool))

@@ -7,11 +7,11 @@ import math
 _OPENING_LOSSES = 3  # The largest of the first few losses is the run's starting loss.
 # Fine-tuning can start with so low a loss that one hard batch is many times higher.
 _LOWEST_START = 1.0  # A lower starting loss is raised to this value.
-# A run whose first loss is seen only after many steps may have exploded by then.
+# A first loss that arrives after _LATE_STEP steps or more may already have exploded.
 _LATE_STEP = 50
-_HIGHEST_LATE_START = 1e3  # So from _LATE_STEP on, a first loss is compared with at most this.
-# A model whose loss starts above _HIGHEST_LATE_START has no normalisation, and its loss swings
-# between batches, so its explosion factor is at least this.
+_HIGHEST_LATE_START = 1e3  # The starting loss that such a loss is compared with is capped at this.
+# A starting loss above _HIGHEST_LATE_START is taken to mean a model without normalisation. Such a
+# model's loss swings widely between batches, so its explosion factor is raised to at least this.
 _UNNORMALISED_FACTOR = 1e6
 # At batch 4 on crowded photos, single batches of healthy runs reached 300 times the starting loss.
 # So the loss must stay high for several steps, unless it is far above the threshold.
@@ -20,7 +20,7 @@ _FAR_ABOVE_FACTOR = 1e3
 
 
 class LossWatch:
-    """Compares each loss with the run's starting loss, which differs by 1e8 between models."""
+    """Compares each loss with the run's starting loss, as models' losses differ up to 1e8-fold."""
 
     def __init__(self, explosion_factor: float, first_step: int = 0) -> None:
         self._first_step = first_step

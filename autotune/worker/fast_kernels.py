@@ -1,6 +1,6 @@
 """Replaces the convolutions that oneDNN runs slowly on an x86 CPU, above all without AVX-512.
 
-Only probes use these replacements. Their results differ only by rounding.
+Only probes use these replacements, which match TensorFlow's own results up to rounding.
 """
 
 from __future__ import annotations

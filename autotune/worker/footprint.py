@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from . import messages, runtime
 
-_MEASURED_STEPS = 4  # the order of a step's operations varies, which moves its peak by a tenth
+_MEASURED_STEPS = 4  # the order of a step's operations varies, so its peak varies by about 10%
 
 
 def weigh(job: messages.Weigh, emit: messages.Emit) -> messages.Done:
@@ -29,17 +29,18 @@ def weigh(job: messages.Weigh, emit: messages.Emit) -> messages.Done:
     batch = model.next_batch()
     # The first step optimizes the graph and tunes cuDNN, while the reader fills its buffers.
     model.step(batch, 0.0, 1.0)
-    idle = _reset_peak()
+    idle_bytes = _reset_peak()
     for _ in range(_MEASURED_STEPS):
         model.step(batch, 0.0, 1.0)
     peak = _peak_bytes()
     emit(messages.Trained(None))
 
     sizes = [np.asarray(array).nbytes for array in model.state()]
-    if idle is not None:  # on a CPU, `idle` includes the reader's images, which must not count
-        peak += sum(sizes) + sum(np.asarray(part).nbytes for part in tf.nest.flatten(batch)) - idle
+    if idle_bytes is not None:  # On a CPU it includes the reader's buffers, which must not count.
+        batch_bytes = sum(np.asarray(part).nbytes for part in tf.nest.flatten(batch))
+        peak += sum(sizes) + batch_bytes - idle_bytes
     weights = sum(sizes[: len(model.weight_names)])
-    averages = weights if averaged else 0  # a training has moving averages; a probe does not
+    averages = weights if averaged else 0  # the real training also holds moving averages
     emit(messages.Weighed(peak + averages, sum(sizes) + averages, weights, model.graph_operations))
     return messages.Done()
 

@@ -1,4 +1,4 @@
-"""Run a checkpoint or an export over the validation images, at their stored size."""
+"""Run a checkpoint or an export over the validation images, which it gets without resizing."""
 
 from __future__ import annotations
 

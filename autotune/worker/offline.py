@@ -12,7 +12,7 @@ class WouldDownload(BaseException):
 
 
 def _refuse(*_args: object, **_kwargs: object) -> None:
-    raise WouldDownload("it would download weights")
+    raise WouldDownload("building this model would download weights")
 
 
 def no_downloads() -> Any:

@@ -69,10 +69,10 @@ class Prober:
         self, configs: dict[str, Any], job: messages.Probe, emit: messages.Emit
     ) -> tuple[WarmModel, Reestimator]:
         """Return the model, switched to the job's input. The first job builds the model."""
-        # In TF1 `decay` is the discount of RMSProp's average, which is part of the graph.
+        # RMSProp's `decay` is a constant of the graph in TF1, but decays the learning rate in TF2.
         key = model_key(configs, _FED_FIELDS if runtime.is_tf1() else (*_FED_FIELDS, "decay"))
         if self._built is None:
-            # The seed also orders the data, and a resumed training must not see its first batches again.
+            # The seed orders the data, so offset it, or a resumed training would repeat batches.
             warm = self._model_class(configs, job.seed + job.first_step, job.worst_case)
             self._initial = compacted(warm.state())
             self._built, self._built_from = (warm, Reestimator(warm)), key

@@ -96,8 +96,8 @@ def done_with_aps(metrics: dict[str, Any]) -> messages.Done:
 def without_autograph(trace: Callable[[bool], _T]) -> _T:
     """Call `trace(autograph)` with AutoGraph off, and again with it on if the model needs it.
 
-    Most of the Object Detection API is TF1-style graph code. Converting it changes nothing, and
-    takes most of the start-up time.
+    Most of the Object Detection API is TF1-style graph code. AutoGraph's conversion of that code
+    changes nothing, and takes most of the start-up time.
     """
     try:
         result: _T = tf.autograph.experimental.do_not_convert(lambda: trace(False))()
@@ -117,19 +117,17 @@ def without_autotuner(dataset: Any) -> Any:
     return dataset.with_options(options)
 
 
-def _gpu_names() -> list[str]:
-    return [device.name for device in tf.config.experimental.list_logical_devices("GPU")]
+def _gpus_with_peaks() -> list[str]:
+    gpus = tf.config.experimental.list_logical_devices("GPU") if reports_peaks() else []
+    return [gpu.name for gpu in gpus]
 
 
 def reset_gpu_peak() -> None:
-    if reports_peaks():
-        for name in _gpu_names():
-            tf.config.experimental.reset_memory_stats(name)
+    for name in _gpus_with_peaks():
+        tf.config.experimental.reset_memory_stats(name)
 
 
 def gpu_peak_bytes() -> int | None:
     """Return the peak of bytes in use on the fullest GPU, or None if it cannot be measured."""
-    if not reports_peaks():
-        return None
-    peaks = [int(tf.config.experimental.get_memory_info(name)["peak"]) for name in _gpu_names()]
-    return max(peaks, default=None)
+    memory_info = (tf.config.experimental.get_memory_info(name) for name in _gpus_with_peaks())
+    return max((int(info["peak"]) for info in memory_info), default=None)

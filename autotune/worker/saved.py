@@ -49,10 +49,8 @@ def resumed_step(job: messages.Train) -> int:
     if state is None or state.model_checkpoint_path != latest:
         listed = state.all_model_checkpoint_paths if state else []
         in_model_dir = [os.path.join(job.model_dir, os.path.basename(prefix)) for prefix in listed]
-        others = [
-            path for path in in_model_dir if path != latest and os.path.exists(path + ".index")
-        ]
-        tf.compat.v1.train.update_checkpoint_state(job.model_dir, latest, [*others, latest])
+        kept = [path for path in in_model_dir if path != latest and os.path.exists(path + ".index")]
+        tf.compat.v1.train.update_checkpoint_state(job.model_dir, latest, [*kept, latest])
     return step
 
 
@@ -61,5 +59,5 @@ def mismatch(prefix: str, error: Exception) -> Refusal:
     detail = " ".join(str(error).split())[:160]
     return Refusal(
         f"the checkpoint {prefix} does not hold the weights of this config's model ({detail}). "
-        "Name the config that trained it with --pipeline"
+        "Use --pipeline to name the config that the checkpoint was trained with"
     )

@@ -19,7 +19,7 @@ class WarmModel(abc.ABC):
     """A model with its optimizer and training step, built once and used for many candidates."""
 
     restored_variables: int | None  # the number set by the fine-tuning checkpoint; None without one
-    inherited_steps = 0  # the step count that the fine-tuning checkpoint brings with it
+    inherited_steps = 0  # the step count restored from the fine-tuning checkpoint
     graph_operations: int | None = None  # the number of ops in a TF2 training step's graph
     weight_names: list[str]
     _detector: Any = None  # tf1's or tf2's Detector, which the first call of `detect` builds
@@ -50,13 +50,13 @@ class WarmModel(abc.ABC):
 
     @abc.abstractmethod
     def checkpoint_name(self, step: int) -> str:
-        """Return a checkpoint name that the Object Detection API's loop will not use again."""
+        """Return a checkpoint name that the Object Detection API's loop will not overwrite."""
 
     @abc.abstractmethod
     def save(self, prefix: str, resumable: bool) -> None:
         """Write a checkpoint in the Object Detection API's format.
 
-        Probes keep no moving averages. If the config uses them, the weights are saved as averages.
+        Probes keep no moving averages. If the config uses them, copies of the weights fill in.
         Unless the checkpoint must be `resumable`, the optimizer's state may be left out.
         """
 

@@ -1,4 +1,4 @@
-"""Makes a short run read the records that need the most memory, so it peaks as a full run would."""
+"""Makes a short run read the records that need the most memory, to reach a full run's peak."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from . import messages
 
 @contextlib.contextmanager
 def mixed_in(worst: messages.WorstCase | None) -> Iterator[None]:
-    """Mix `worst`'s records into the start of any input built in this block, after its shuffle."""
+    """Mix `worst`'s records among the first shuffled records of any input built in this block."""
     read_dataset = dataset_builder.read_dataset
 
     def read_with_worst(*args: Any, **kwargs: Any) -> Any:

@@ -14,7 +14,7 @@ RESIZE_METHODS = ("bilinear", "nearest", "bicubic", "area")  # In the order of t
 
 
 def prepare_input(pixels: Any, spec: dict[str, Any]) -> Any:
-    """Resize and normalise an RGB image as `spec`, the description of the input tensor, says."""
+    """Resize and normalise an RGB image to match `spec`, which describes the input tensor."""
     _, height, width, channels = spec["shape"]
     method = RESIZE_METHODS.index(spec["resize"])
     image = tf.compat.v1.image.resize(pixels[None].astype(np.float32), (height, width), method)

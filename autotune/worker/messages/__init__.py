@@ -1,7 +1,7 @@
 """Defines the messages between the driver and a worker, which travel as one JSON object a line.
 
-A job goes in on standard input. Events come back, and the last event of every job is `Done` or
-`Failed`. This is the only worker package that the driver imports.
+The driver is autotune's main process, and imports no other worker package. It writes a job to the
+worker's standard input, and reads events back. Every job's last event is `Done` or `Failed`.
 """
 
 # ruff: noqa: F403

@@ -32,7 +32,8 @@ class CheckGpus(Job):
 def gpu_cap_bytes(reports_peaks: bool) -> int:
     """Return the size of the GPU memory pool, or 0 to let TensorFlow size the pool itself.
 
-    If TensorFlow cannot report peak memory, the safety margin is tested by taking it off the pool.
+    If TensorFlow cannot report peak memory, the pool shrinks by the safety margin. A job that does
+    not run out of memory has then shown that it leaves the margin free.
     """
     smaller = None if reports_peaks else os.environ.get(HEADROOM_CAP_VARIABLE)
     return int(smaller or os.environ.get(CAP_VARIABLE, "0"))

@@ -11,7 +11,7 @@ from enum import Enum
 
 from .wire import Event
 
-# A long message keeps this much of each end, because its cause may be at either.
+# A long message is cut to this many characters from each end, as either end may name the cause.
 _MAX_CHARACTERS = 10_000
 _OUT_OF_MEMORY = re.compile(
     "OOM when allocating|failed to allocate memory|_ALLOC_FAILED|Dst tensor is not initialized"
@@ -70,7 +70,7 @@ def _allocation_line(message: str) -> str | None:
 
 
 def _from_api(error: BaseException) -> bool:
-    """Whether the Object Detection API raised the error, so that the config may be to blame."""
+    """Whether the error came from the Object Detection API or from restoring a checkpoint."""
     files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
     return (
         str(error).startswith("Restoring from checkpoint")
@@ -80,7 +80,7 @@ def _from_api(error: BaseException) -> bool:
 
 
 def _cause(error_type: str, message: str, from_api: bool) -> Cause:
-    # TensorFlow calls a full disk an exhausted resource, as it does memory.
+    # TensorFlow raises ResourceExhaustedError for a full disk too, so check for that first.
     if any(os.strerror(number) in message for number in (errno.ENOSPC, errno.EDQUOT)):
         return Cause.DISK_FULL
     exhausted = error_type == "ResourceExhaustedError" and "open files" not in message

@@ -1,4 +1,4 @@
-"""Defines the jobs and events that ask the trainer about itself and about a config's inputs."""
+"""The jobs that describe the trainer (the TensorFlow install), fetch files and check a config."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Describe(Job):
 
 @dataclass(frozen=True)
 class Fetch(Job):
-    """Asks for a local copy of the start of some remote files, which only TensorFlow can read."""
+    """Asks for local copies of the first bytes of remote files, which only TensorFlow can read."""
 
     pattern: str  # a glob, such as gs://bucket/train-*
     folder: str  # where the copies go
@@ -42,7 +42,7 @@ class Refused(Event):
 
 @dataclass(frozen=True)
 class Listed(Event):
-    """Reports that the remote file system has answered."""
+    """Reports that a Fetch job has listed the remote files, so the server is reachable."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Description(Event):
 
 @dataclass(frozen=True)
 class Fetched(Event):
-    """Reports one local copy. `whole` is False if it is cut short, or if any file was skipped."""
+    """Reports one local copy. `whole` is False if it is truncated or the job skipped any file."""
 
     remote: str
     local: str

@@ -26,9 +26,9 @@ class Train(Job):
 
     It ends early after `max_train_seconds` from the first step, or at `stop_at`.
 
-    With an `exchange_dir`, the job reports each checkpoint, saves every `save_every_seconds`,
-    and saves and stops once STOP_FILE is in that folder. It also scores the validation set every
-    `score_every` steps: never for 0, and as often as time allows for None.
+    With an `exchange_dir`, the job reports each checkpoint, saves every `save_every_seconds`, and
+    saves and stops once STOP_FILE is in that folder. It also scores the validation set every
+    `score_every` steps. 0 turns scoring off, and None lets it take up to a tenth of the time.
     """
 
     config_path: str
@@ -97,7 +97,7 @@ class Export(Job):
 
 @dataclass(frozen=True)
 class Resumed(Event):
-    """The training has restored a checkpoint of this step."""
+    """The training resumes from a checkpoint that was saved at this step."""
 
     step: int
 
@@ -119,7 +119,7 @@ class Scoring(Event):
 
 @dataclass(frozen=True)
 class Scored(Event):
-    """Scoring is over. Unless it failed, training goes on once the driver removes DETECTIONS_FILE."""
+    """Scoring is over. Training ends on `failure`, or resumes once DETECTIONS_FILE is deleted."""
 
     step: int
     failure: str | None = None
@@ -127,14 +127,14 @@ class Scored(Event):
 
 @dataclass(frozen=True)
 class Loaded(Event):
-    """The model is loaded. `step` is None unless it is a checkpoint that records its step."""
+    """The model is loaded. `step` is None for an export, or a checkpoint that stores no step."""
 
     step: int | None
 
 
 @dataclass(frozen=True)
 class Detected(Event):
-    """This many validation images are done. `seconds` is the model's time for the last one."""
+    """The model has run on `images` validation images so far. The latest one took `seconds`."""
 
     images: int
     seconds: float

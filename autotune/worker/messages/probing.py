@@ -1,4 +1,4 @@
-"""The probe job, and the events that all kinds of job share."""
+"""The job that runs a probe (a short training), and the events of start-up and training."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ class Probe(Job):
 
     config_path: str
     seed: int
-    learning_rates: list[float]  # one for each step. The last also holds for any later steps
+    learning_rates: list[float]  # one for each step. If the list runs out, its last value repeats
     epsilon: float | None  # the optimizer's epsilon, or None if it has none
     until_step: int
     explosion_factor: float  # a loss of this many times the starting loss counts as divergence
     max_train_seconds: float = math.inf
     stop_at: float = math.inf
     first_step: int = 0
-    resume_from: str | None = None  # the prefix of a checkpoint of `first_step`
+    resume_from: str | None = None  # the prefix of a checkpoint saved at `first_step`
     earlier_average: str | None = None  # the prefix of the averaged weights that were last scored
-    save_to: str | None = None  # a folder, which becomes a model folder that `train_loop` resumes
-    final_step: int | None = None  # the last step of the config's whole training
+    save_to: str | None = None  # a folder for checkpoints, which `train_loop` can resume from
+    final_step: int | None = None  # the full training's last step, where weights are not averaged
     detections_path: str | None = None  # without this, the model is neither scored nor saved
     validation_images: int = 0  # the maximum number of images to score
     worst_case: WorstCase | None = None

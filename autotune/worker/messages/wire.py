@@ -23,9 +23,9 @@ Emit = Callable[[Event], None]  # sends an event to the driver
 
 @dataclass(frozen=True)
 class WorstCase:
-    """A file, `path`, of the training records that need most memory, to be mixed into the input."""
+    """The training records that need the most memory, which a job mixes into its input."""
 
-    path: str
+    path: str  # a TFRecord file
     records: int  # how many the file holds
     spacing: int  # how many ordinary records are read before each worst-case record
 

@@ -16,9 +16,9 @@ _MIN_SHARE = 0.25
 
 @contextlib.contextmanager
 def counted() -> Iterator[SimpleNamespace]:
-    """Count the variables that this block finds in a checkpoint, as the yielded `.variables`.
+    """Patch the checkpoint lookup to store how many variables it finds in the yielded `.variables`.
 
-    The lookup raises ValueError if the checkpoint has too few of the model's weights.
+    The patched lookup raises ValueError if the checkpoint has too few of the model's weights.
     """
     available_in = variables_helper.get_variables_available_in_checkpoint
     restored = SimpleNamespace(variables=None)
@@ -26,7 +26,7 @@ def counted() -> Iterator[SimpleNamespace]:
     def count(wanted: Any, *args: Any, **kwargs: Any) -> Any:
         available = available_in(wanted, *args, **kwargs)
         restored.variables = len(available)
-        # The optimizer's slots are asked for too, and published checkpoints lack them.
+        # `wanted` includes the optimizer's slot variables, which published checkpoints lack.
         weights = [name for name in wanted if not _is_slot(name, wanted)]
         found = sum(name in available for name in weights)
         if not found or found < _MIN_SHARE * len(weights):

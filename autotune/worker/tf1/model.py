@@ -63,7 +63,7 @@ class Model(WarmModel):
             self._load_checkpoint(self._session)
 
     def _placeholders(self, *_settings: Any) -> Any:
-        """Replace the input queue with placeholders. Augmentations vary their sizes."""
+        """Replace the input queue with placeholders, of any size, as augmentations change sizes."""
         assert self._reader is not None
         tf.set_random_seed(self._seed)
 
@@ -86,7 +86,7 @@ class Model(WarmModel):
         step_count = tf.train.get_global_step()
         self._weights = [v for v in tf.global_variables() if v is not step_count]
         self._rate, self._epsilon = tf.placeholder(tf.float32, []), tf.placeholder(tf.float32, [])
-        # Averaged weights lag far behind a short probe, and never feed back into training.
+        # Moving averages lag far behind the weights in a short probe, and do not affect training.
         config.use_moving_average = False
         with mock.patch.object(optimizer_builder, "_create_learning_rate", return_value=self._rate):
             optimizer, _ = _build_optimizer(config)

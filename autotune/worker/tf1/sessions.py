@@ -38,7 +38,7 @@ def one_epoch(session: Any, iterator: Any, tensors: Any) -> Iterator[Any]:
 
 
 class Queues:
-    """The default graph's input queues. They fill whenever training pauses, as for a checkpoint."""
+    """The default graph's input queues. They fill whenever training pauses, such as to save."""
 
     def __init__(self) -> None:
         queues = [runner.queue for runner in tf.get_collection(tf.GraphKeys.QUEUE_RUNNERS)]

@@ -22,8 +22,8 @@ from .inference import Checkpoint, Records
 def export(job: messages.Export, loaded: Checkpoint) -> dict[str, Any]:
     """Write a SavedModel or TFLite file to `job.path`, and describe its input and outputs."""
     pipeline = config_util.create_pipeline_proto_from_configs(runtime.read_configs(job.config_path))
-    # The exporters ignore a checkpoint's moving averages. If the config uses those, `loaded.model`
-    # has them as its weights, so the exporters are given a new checkpoint of that model.
+    # The exporters ignore a checkpoint's moving averages. So they get a new checkpoint of
+    # `loaded.model`, whose weights already are the averages if the config uses averages.
     weights, exported = (os.path.join(job.scratch, name) for name in ("weights", "exported"))
     prefix = tf.train.CheckpointManager(tf.train.Checkpoint(model=loaded.model), weights, 1).save()
     if job.form == messages.SAVED_MODEL:
@@ -64,7 +64,7 @@ def _save_for_tflite(
     detect = module.inference_fn.get_concrete_function(tf.TensorSpec(shape))
     restored.assert_existing_objects_matched()
 
-    # MediaPipe cannot apply a different mean to each channel, so such a model takes raw pixels too.
+    # MediaPipe cannot normalise each channel differently, so a model that needs it does so itself.
     takes_raw_pixels = job.input_type == "uint8" or len(set(zip(mean, std))) > 1
 
     @tf.function(autograph=False)  # type: ignore[untyped-decorator]
@@ -110,6 +110,6 @@ def _calibration_inputs(job: messages.Export, spec: dict[str, Any]) -> Iterator[
     for record in Records(reader):
         image = tflite.prepare_input(record["image"], spec).astype(np.float32)
         if job.input_type == "uint8":
-            # Only the full range gives the input a scale of 1, so that callers can pass raw pixels.
+            # Calibrating on all of 0-255 gives a quantization scale of 1, so raw pixels are valid.
             image.flat[:2] = 0, 255
         yield [image]

@@ -26,13 +26,8 @@ class _Stop(Exception):
     """Leaves one of the Object Detection API's loops."""
 
 
-# A stopped loop's frames are kept until the process ends, because closing its iterator is slow.
+# Keeping the exception keeps the stopped loop's dataset iterator alive, which is slow to close.
 _stopped: list[_Stop] = []
-
-
-def _steps_per_call(steps: int, at_most: int) -> int:
-    """Return the largest divisor of `steps` up to `at_most`, so `train_loop` cannot overshoot."""
-    return next(size for size in range(at_most, 0, -1) if steps % size == 0)
 
 
 class _Observer:
@@ -46,7 +41,7 @@ class _Observer:
         # Steps are counted here, because a "full" fine-tuning checkpoint changes the loop's count.
         self._steps = itertools.count(watch.first_step + steps_per_call, steps_per_call)
         self._summary_every = steps_per_call * -(-_LIBRARY_SUMMARY_EVERY_STEPS // steps_per_call)
-        # A run without a supervisor measures memory, so it writes summaries at its very first step.
+        # A run without a supervisor measures peak memory, so it writes summaries on its first step.
         self._first_summary = watch.first_step % (
             steps_per_call if supervisor else self._summary_every
         )
@@ -65,7 +60,7 @@ class _Observer:
         return manager
 
     def record_if(self, _every_call: Any) -> Any:
-        """Write summaries about every 100 steps, as the script does, however short the calls are."""
+        """Write summaries about every 100 steps, as `model_main_tf2.py` does, not on every call."""
         return self._record_if(
             lambda: (
                 self._step_count is not None
@@ -103,7 +98,8 @@ def train(job: messages.Train, emit: messages.Emit) -> messages.Done:
 
     supervisor = Supervisor(job, watch, emit) if job.exchange_dir else None
     stride = math.gcd(job.steps - watch.first_step, job.score_every or 0)
-    steps_per_call = _steps_per_call(stride, job.max_steps_per_call)
+    # A call's steps must divide `stride`, or the loop would pass the last step or a step to score.
+    steps_per_call = next(n for n in range(job.max_steps_per_call, 0, -1) if stride % n == 0)
     observer = _Observer(watch, steps_per_call, supervisor)
     scalars = mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar)
     manager = mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager)
@@ -182,7 +178,7 @@ def evaluate(job: messages.Evaluate) -> messages.Done:
     with once, no_autotuner, use_checkpoint, averages, contextlib.suppress(_Stop):
         model_lib_v2.eval_continuously(
             pipeline_config_path=job.config_path,
-            # Figures for each class need a patched pycocotools, and are not shown.
+            # Per-category metrics need a patched pycocotools, and autotune does not use them.
             config_override=f"eval_config {{ {coco} {batch} include_metrics_per_category: false }}",
             sample_1_of_n_eval_examples=job.every,
             model_dir=job.model_dir,

@@ -65,7 +65,7 @@ class Model(WarmModel):
         """
         model, train_config = self._model, self._configs["train_config"]
         set_training(model, False)
-        # In inference Faster R-CNN classifies 300 proposals, which held 0.9 GiB more than training.
+        # In inference mode, Faster R-CNN would classify 300 proposals here, using 0.9 GiB more.
         model._is_training = True
         self._predict(features, labels)
         if not train_config.fine_tune_checkpoint:
@@ -95,10 +95,10 @@ class Model(WarmModel):
         config = type(self._configs["train_config"].optimizer)()
         config.CopyFrom(self._configs["train_config"].optimizer)
         if config.HasField("rms_prop_optimizer"):
-            config.rms_prop_optimizer.decay = 0.0  # a job's learning rates include this decay
+            config.rms_prop_optimizer.decay = 0.0  # the job's learning rates are already decayed
         optimizer, _ = optimizer_builder.build(config, global_step=self._step_count)
         self._averager = optimizer if config.use_moving_average else None
-        if self._averager:  # Averages do not affect training, so only `save` sets them.
+        if self._averager:  # Moving averages do not affect training, so only `save` sets them.
             optimizer = optimizer._optimizer
             self._averager.shadow_copy(self._model)
         optimizer._hyper["learning_rate"] = self._learning_rate

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 _TIME_SHARE = 0.1
 _MAX_SCORES = 20
-# These shares estimate the time of the first scoring, with a margin; later scorings are measured.
+# Until a scoring has been timed, its time is estimated from the two shares below, with a margin.
 # Tracing inference took about half of the start-up, and a forward pass about a third of a step.
 _SETUP_SHARE_OF_START = 0.6
 _BATCH_SHARE_OF_STEP = 0.5
@@ -13,7 +13,7 @@ _BATCH_SHARE_OF_STEP = 0.5
 class ScoreSchedule:
     """Asks for a score once in `every` steps, or never if that is 0.
 
-    If `every` is None, it spreads as many scores over the training as fit in a tenth of its time.
+    If `every` is None, scores are spread evenly, as many as fit in a tenth of the total time.
     """
 
     def __init__(

@@ -1,7 +1,7 @@
 """Saves, scores and stops a training between its steps, for `autotune train`.
 
-Scoring uses a second model, which loads the checkpoint just saved, so it cannot affect the training.
-The training loop waits meanwhile, so the two never compete for a device.
+Scoring loads the checkpoint just saved into a second model, so scoring cannot change the weights
+being trained. The training loop waits meanwhile, so the two models never compete for a device.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class Supervisor:
         self._records: Any = None
         # A new thread is outside the loop's distribution strategy, summary writer and graph.
         self._thread = ThreadPoolExecutor(1)
-        # A shutdown or a job scheduler signals every process, and not only the driver.
+        # A shutdown or a job scheduler sends SIGTERM to workers too, which must then save.
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
 
     def after_step(self, step: int, save: Callable[[], str]) -> None:
