@@ -1,1 +1,1 @@
-"""Holds the Python API: one module for each command, which checks its options and runs the job."""
+"""Holds autotune's Python API. Each command's module checks the options and runs the job."""

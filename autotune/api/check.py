@@ -22,10 +22,10 @@ def check_config(
 ) -> Checked:
     """Find the problems in a config and its files, without training.
 
-    The result lists them in `findings`, and its `ok` is true if none is an error. Only a bad option
-    raises InputError. `train_steps` is the length that you pass as --num_train_steps, if you do.
-    The slow step is building the model, which `quick` skips. `before_build` is called just before
-    that step, with the result so far.
+    The result lists the problems in `findings`, and its `ok` is true if none is an error. Only a
+    bad option raises InputError. Give `train_steps` if you pass --num_train_steps to the training
+    script. The slow step is building the model, which `quick` skips. `before_build` is called just
+    before that step, with the result so far.
     """
     source = source_of(path_of(pipeline), read_options(check_config, options, SourceOptions))
     steps = read_value("train_steps", train_steps, values.whole(1))

@@ -1,4 +1,4 @@
-"""Holds what the API's functions share: argument checks and progress logging."""
+"""Holds what the functions of `autotune.api` share: argument checks and progress logging."""
 
 import os
 from collections.abc import Callable, Mapping

@@ -11,7 +11,7 @@ from autotune.training import model_reports
 
 
 def compare(*runs: PathLike, out: PathLike | None = None) -> Comparison:
-    """Compare the folders of several searches, oldest first, or the runs in a study's history.
+    """Compare the folders of several searches, oldest first, or all searches in a history folder.
 
     The table, the plot and the page are written only if `out` is given. A regression raises nothing:
     it is listed in the result's `regressions`. Bad input raises InputError.

@@ -16,6 +16,6 @@ def evaluate(
     log: Log = None,
     **options: Unpack[EvaluateOptions],
 ) -> Evaluation:
-    """Return the validation scores of the best checkpoint, or else the latest, and write a report."""
+    """Score a checkpoint on the validation set, and write a report. The default is the best one."""
     request = model_request(path_of(model_dir), read_options(evaluate, options, EvaluateOptions))
     return job.evaluate(request, path_of(out) if out else None, progress_of(log))

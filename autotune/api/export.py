@@ -19,7 +19,7 @@ def export_config(
     storage: str | None = None,
     log: Log = None,
 ) -> str:
-    """Return the config that a trial of a search tried, and write it to `out` if that is given."""
+    """Return the config of one trial of a search, and write it to `out` if that is given."""
     if out and path_of(out).exists():
         message = f"this file exists, and is not overwritten. Give {option_name('out')} a new file"
         raise InputError.of(message, out)
@@ -29,7 +29,7 @@ def export_config(
     progress.say(trial_line(exported))
     if exported.stage in (Stage.FIT, Stage.SPEED):
         progress.say(
-            "warning: this trial only measured memory and speed, so it used a lowered learning rate"
+            "warning: this trial only measured memory and speed, and its learning rate was lowered for that. Raise the learning rate before you train this config"
         )
     elif exported.stage is not Stage.CONFIRM:
         progress.say(

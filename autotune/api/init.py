@@ -12,7 +12,7 @@ def init(
     """Write records, a label map, a config and a study file into `out`, from labelled photos.
 
     `model` is a model zoo name, an archive or an unpacked folder. Calling this again with the same
-    `out` refreshes the records and keeps edited files. Bad input raises InputError.
+    `out` updates the records and keeps the files that you edited. Bad input raises InputError.
     """
     model = None if model is None else os.fspath(model)
     return write_project(path_of(photos), path_of(out), model, progress_of(log))

@@ -33,10 +33,10 @@ class Night:
     """The result of `nightly`."""
 
     outcome: Literal["published", "refused", "unconfirmed"]
-    verdict: str
+    verdict: str  # the outcome and its reason, in words
     run: str  # the search's folder
     folder: str  # where the published model is kept
-    skipped: list[Skipped]  # the files that the import left out
+    skipped: list[Skipped]  # the files that `init` left out of the records
     export: str | None = None  # the path of the new model, whether or not it was published
     ap: float | None = None  # of the new model
     previous_ap: float | None = None  # of the model that was published before
@@ -54,7 +54,7 @@ def nightly(
     log: Log = None,
     **options: Unpack[NightlyOptions],
 ) -> Night:
-    """Import, search, train and export. The new model goes to `out`/published unless it is worse."""
+    """Make records, tune, train and export. Update `out`/published if the model is no worse."""
     progress, given = progress_of(log), read_options(nightly, options, NightlyOptions)
     export_format = read_format(format, quantize, input_type)
     project = init(photos, out, model=model, log=progress)
@@ -77,7 +77,7 @@ def nightly(
     if run.status != Status.CONFIRMED or not run.config:
         total = f"{math.ceil(chosen.budget / 60) + 20}m"  # on resuming, --budget is the new total
         resume = f"autotune search --resume --out {shlex.quote(str(run.folder))} --budget {total}"
-        verdict = f"The search ended {run.status}, so nothing was published. {run.verdict} If it needs more time, run `{resume}`."
+        verdict = f"The search ended with the status `{run.status}`, so nothing was published. {run.verdict} If it needs more time, run `{resume}`."
         return Night("unconfirmed", verdict, *common)
 
     model_dir = folder_to_train_in(RunFolder(run.folder), run.details)
@@ -92,7 +92,7 @@ def nightly(
     decision = publish(request, Path(export.path), folder, progress)
     scores = decision.ap, decision.previous_ap, decision.images
     if decision.published:
-        verdict = f"The new model is published in {folder}, as {decision.reason}."
+        verdict = f"The new model is published in {folder}, because {decision.reason}."
         return Night("published", verdict, *common, export.path, *scores)
-    verdict = f"The model in {folder} is kept, as {decision.reason}."
+    verdict = f"The model in {folder} is kept, because {decision.reason}."
     return Night("refused", verdict, *common, export.path, *scores)

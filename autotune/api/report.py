@@ -11,7 +11,7 @@ from autotune.training import model_reports
 
 
 def write_report(run_dir: PathLike, *, storage: str | None = None, log: Log = None) -> Run:
-    """Write a search's config, result.json and reports again from its database, and return the run."""
+    """Regenerate a search's config, result.json and reports from its database. Return the run."""
     folder, address = RunFolder(path_of(run_dir)), read_value("storage", storage, values.address)
     return Run.of(folder, reporting.rebuild(folder, address, progress_of(log)))
 

@@ -1,4 +1,4 @@
-"""Provides `autotune.Run`, the result of a search, and `autotune.load`, which opens a stored one."""
+"""Provides `autotune.Run`, the result of a search, and `autotune.load`, which reads a saved one."""
 
 import json
 from dataclasses import dataclass
@@ -57,6 +57,6 @@ class Run:
 
 
 def load(run_dir: PathLike) -> Run:
-    """Open a stored search, finished or not, without writing anything."""
+    """Read a search from its folder, finished or not, without writing anything."""
     folder = RunFolder(path_of(run_dir))
     return Run.of(folder, folder.published())

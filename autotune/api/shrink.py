@@ -17,9 +17,9 @@ def shrink(
     log: Log = None,
     **options: Unpack[SourceOptions],
 ) -> Shrunk:
-    """Write smaller copies of a config's records into the new folder `out`, with a config for them.
+    """Copy a config's records into the new folder `out` with smaller images, and write a config.
 
-    Bad input raises InputError.
+    Images shrink to `scale` times the model's input size. Bad input raises InputError.
     """
     source = source_of(path_of(pipeline), read_options(shrink, options, SourceOptions))
     return shrink_records(ShrinkRequest(source, path_of(out), scale, drop_bad), progress_of(log))

@@ -18,7 +18,7 @@ from autotune.pipeline import anchors, family, paths
 from autotune.pipeline.conformance import did_you_mean
 from autotune.pipeline.document import Document, FieldPath, blocks_in, field_name
 
-_MAX_BOXES = 16  # Masks are padded to this many at the input size, which takes memory.
+_MAX_BOXES = 16  # A low max_number_of_boxes saves memory, as each box can have a full-size mask.
 _MESSAGE_CHARACTERS = 300
 _MAX_VALUES_NAMED = 4
 _ENVIRONMENT_ERRORS = (
@@ -35,8 +35,8 @@ _ENVIRONMENT_ERRORS = (
 class Plan:
     """Holds everything that a build depends on, apart from the trainer.
 
-    Settings that cannot change the outcome get fixed values in `config`, so that a cached result
-    stays valid when the user changes them. The config's paths are bare file names.
+    Settings that cannot change the outcome are set to constants in `config`, so that a cached
+    result stays valid when the user changes those settings. The config's paths are bare file names.
     """
 
     config: Any  # a TrainEvalPipelineConfig message
@@ -76,7 +76,7 @@ class Refusal:
 
 
 def plan_of(inspection: Inspection) -> Plan | None:
-    """Plan the build of a config that passed the other checks. Returns None without a record."""
+    """Plan the build of a checked config, or return None if it has no training records."""
     if inspection.train is None or not inspection.train.scanned.summary.records:
         return None
     config = copy.deepcopy(inspection.config.message)

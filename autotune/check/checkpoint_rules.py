@@ -29,16 +29,16 @@ def type_of(config: Document) -> str:
     return config.get(TYPE) or ("detection" if config.get(_FROM_DETECTOR) else "classification")
 
 
-def fitted_to(config: Document, saved: Checkpoint) -> Document:
+def adapted_to(config: Document, saved: Checkpoint) -> Document:
     """Return the config with a fine_tune_checkpoint_version and _type that can load `saved`."""
     if saved.object_based:
         config = config.set(VERSION, Symbol("V2"))
-    if saved.type and not _type_fits(config, saved):
+    if saved.type and not _type_loads(config, saved):
         config = config.set(TYPE, saved.type)
     return config
 
 
-def _type_fits(config: Document, saved: Checkpoint) -> bool:
+def _type_loads(config: Document, saved: Checkpoint) -> bool:
     """Tell whether fine_tune_checkpoint_type can load the checkpoint, as far as its index shows."""
     if family.family_of(config) not in _FAMILIES:  # A custom model defines its own types.
         return True
@@ -81,11 +81,11 @@ def mismatches(config: Document, saved: Checkpoint, generation: Generation) -> I
     if saved.object_based and config.get(VERSION) != _V2:
         message = "TF2 refuses a checkpoint unless the config gives its version. Set `fine_tune_checkpoint_version: V2`"
         yield config.error(VERSION if config.has(VERSION) else CHECKPOINT, message)
-    if not _type_fits(config, saved):
+    if not _type_loads(config, saved):
         cause = f'the Object Detection API has no checkpoint type "{type_of(config)}"'
         if saved.type:
             holds = "a whole detector" if saved.whole_detector else "only a classifier"
-            cause = f'the checkpoint holds {holds}, and is read as "{type_of(config)}"'
+            cause = f'the checkpoint holds {holds}, but is loaded as type "{type_of(config)}"'
         message = f'{cause}. Set `fine_tune_checkpoint_type: "{saved.type or "detection"}"`'
         yield config.error(TYPE if config.has(TYPE) else CHECKPOINT, message)
     model = family.family_of(config)

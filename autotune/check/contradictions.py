@@ -20,8 +20,8 @@ from autotune.pipeline.knobs import BATCH_SIZE
 from autotune.pipeline.schedule import NUM_STEPS
 
 # The batch size that each of the zoo's momentum schedules was made for, by its peak and warm-up
-# learning rates. The pair identifies a zoo config, so values that anyone might choose are left out.
-_ZOO_BATCHES = {
+# learning rates. A match must imply a zoo config, so pairs that a user might pick are left out.
+_ZOO_BATCH_SIZES = {
     (0.04, 0.01333): 64,
     (0.08, 0.001): 128,
     (0.08, 0.02667): 128,
@@ -33,15 +33,15 @@ _ZOO_BATCHES = {
     (0.9, 0.3): 1024,
     (4.0, 0.02667): 1024,
 }
-_MIN_BATCH_RATIO = 8  # The zoo's batch must be this many times the user's to be reported.
-_SMALL_DATA_RECORDS = 10_000  # On larger sets long runs are normal: the zoo has 3,500 epochs.
+_MIN_BATCH_RATIO = 8  # Warn only if the zoo's batch size is at least this many times the user's.
+_SMALL_DATA_RECORDS = 10_000  # Long runs are normal on larger sets: up to 3,500 epochs in the zoo.
 _ENOUGH_EPOCHS, _ENOUGH_STEPS = 300, 2000
 _TOO_LONG = 2.5  # A run is too long at this multiple of `enough_steps`.
 _MAX_WARMUP_SHARE, _WARMUP_SHARE = 0.2, 0.1  # of num_steps: the limit, and what the fix sets
-_COMPLETE_SHARE = 0.8  # This far through a cosine decay, the learning rate is a tenth of its peak.
-_MAX_IDLE_SHARE = 0.05  # This share of the steps may have a learning rate of 0.
+_MIN_COSINE_SHARE = 0.8  # At this share of a cosine decay, the learning rate is 10% of its peak.
+_MAX_IDLE_SHARE = 0.05  # At most this share of the steps may have a learning rate of 0.
 _LAST_BOUNDARY_SHARE = 0.9  # of num_steps: where the fix puts a manual schedule's last drop
-_EPOCHS_WORTH_A_DECAY = 5  # The zoo's TF1 Faster R-CNNs stop after two epochs, with no decay.
+_EPOCHS_WORTH_A_DECAY = 5  # The zoo's TF1 Faster R-CNNs run two epochs at a constant learning rate.
 # The share of batch norm's initial statistics that may remain after training. With FPNLite on three
 # data sets, 0.25% did no harm, and 5% cost nine tenths of the AP.
 _MAX_INITIAL_SHARE, _TARGET_INITIAL_SHARE = 0.003, 0.001
@@ -61,7 +61,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Contradiction:
-    """Describes a problem and the edits that fix it. The first edit is to the field to blame."""
+    """Describes a problem and the edits that fix it. The first edited field is the one at fault."""
 
     setting: str
     problem: str
@@ -73,8 +73,8 @@ class Contradiction:
 
     def finding(self, config: Document) -> Finding:
         fix = f"Set {self.setting} to {_formatted(self.edits[self.place])}"
-        others = ", and change the related values to match" if len(self.edits) > 1 else ""
-        return config.warning(self.place, f"{self.problem}. {fix}{others}")
+        related = ", and change the related values to match" if len(self.edits) > 1 else ""
+        return config.warning(self.place, f"{self.problem}. {fix}{related}")
 
 
 Rule = Callable[[Document, Context], Contradiction | None]
@@ -100,7 +100,7 @@ def rate_of_a_larger_batch(config: Document, _context: Context) -> Contradiction
         return None
     warmup_rate = config.get(rates.path).warmup_learning_rate
     peak = schedule.peak_rate(config, rates)
-    zoo_batch = _ZOO_BATCHES.get((significant(peak, 4), significant(warmup_rate, 4)), 0)
+    zoo_batch = _ZOO_BATCH_SIZES.get((significant(peak, 4), significant(warmup_rate, 4)), 0)
     if zoo_batch < _MIN_BATCH_RATIO * batch:
         return None
     factor = significant(peak * math.sqrt(batch / zoo_batch)) / peak
@@ -112,7 +112,7 @@ def rate_of_a_larger_batch(config: Document, _context: Context) -> Contradiction
 
 
 def enough_steps(batch_size: int, records: int | None) -> float | None:
-    """Return the steps after which training on a small data set gains little, or else None."""
+    """Return the step after which more training gains little. It is known only for small sets."""
     if not records or records >= _SMALL_DATA_RECORDS or batch_size < 1:
         return None
     return max(_ENOUGH_STEPS, _ENOUGH_EPOCHS * records / batch_size)
@@ -151,13 +151,13 @@ def long_warmup(config: Document, _context: Context) -> Contradiction | None:
     return Contradiction(name, problem, {rates.warmup: max(1, round(steps * _WARMUP_SHARE))})
 
 
-def cosine_of_another_length(config: Document, _context: Context) -> Contradiction | None:
+def mismatched_cosine_length(config: Document, _context: Context) -> Contradiction | None:
     """Find a cosine schedule that ends well before or well after the run."""
     rates, steps = schedule.known_schedule(config), config.get(NUM_STEPS)
     if not rates.end or not steps:
         return None
     end, hold = config.get(rates.end), (*rates.path, "hold_base_rate_steps")
-    if steps < _COMPLETE_SHARE * end:
+    if steps < _MIN_COSINE_SHARE * end:
         problem = f"the run stops at step {steps:,} of a cosine schedule of {end:,}, so the learning rate never comes down"
     elif schedule.warmup_steps(config, rates) <= end < (1 - _MAX_IDLE_SHARE) * steps:
         problem = f"the learning rate is zero after total_steps ({end}), so the last {steps - end} of {steps} steps learn nothing"
@@ -167,7 +167,7 @@ def cosine_of_another_length(config: Document, _context: Context) -> Contradicti
     return Contradiction("total_steps", problem, {rates.end: steps, **held})
 
 
-def boundaries_of_another_length(config: Document, context: Context) -> Contradiction | None:
+def mismatched_step_boundaries(config: Document, context: Context) -> Contradiction | None:
     """Find a manual schedule that reaches zero early, or whose last drop comes after the run."""
     rates, steps = schedule.known_schedule(config), config.get(NUM_STEPS)
     if rates.path[-1] != "manual_step_learning_rate" or not rates.steps or not steps:
@@ -188,16 +188,16 @@ def boundaries_of_another_length(config: Document, context: Context) -> Contradi
 
 
 def slow_batch_norm(config: Document, _context: Context) -> Contradiction | None:
-    """Find a batch norm decay too slow to forget the initial statistics within the run."""
+    """Find a batch norm decay so near 1 that the initial statistics outlast the run."""
     decays = batch_norm_decays(config.message.model, ("model",))
     paths = decays if family.trains_batch_norm(config) else ()
     return _slow_average(config, paths, "batch norm's decay", "statistics, which evaluation uses")
 
 
 def slow_moving_average(config: Document, context: Context) -> Contradiction | None:
-    """Find a moving average of the weights too slow to forget the initial weights."""
-    kept = config.get(schedule.OPTIMIZER).use_moving_average
-    used = kept and config.message.eval_config.use_moving_averages
+    """Find a moving_average_decay so near 1 that the initial weights outlast the run."""
+    averages = config.get(schedule.OPTIMIZER).use_moving_average
+    used = averages and config.message.eval_config.use_moving_averages
     paths = [schedule.AVERAGE_DECAY] if used and not context.generation.average_warms_up else []
     return _slow_average(config, paths, "moving_average_decay", "weights in the averaged model")
 
@@ -205,7 +205,7 @@ def slow_moving_average(config: Document, context: Context) -> Contradiction | N
 def _slow_average(
     config: Document, decays: Iterable[FieldPath], setting: str, what: str
 ) -> Contradiction | None:
-    """Find moving averages that end too close to their initial value, which `what` names."""
+    """Find moving averages that end too near their initial value. `what` says what is averaged."""
     steps = config.get(NUM_STEPS)
     left = {path: config.get(path) ** steps for path in decays if 0 < config.get(path) < 1}
     slow = sorted((p for p in left if left[p] > _MAX_INITIAL_SHARE), key=lambda p: -left[p])
@@ -228,8 +228,8 @@ def batch_norm_decays(message: Any, path: FieldPath) -> Iterator[FieldPath]:
 # These rules adapt a config to its num_steps. In this order, no fix undoes an earlier one.
 SCHEDULE_RULES: tuple[Rule, ...] = (
     long_warmup,
-    cosine_of_another_length,
-    boundaries_of_another_length,
+    mismatched_cosine_length,
+    mismatched_step_boundaries,
     slow_batch_norm,
     slow_moving_average,
 )
@@ -244,7 +244,7 @@ def findings(config: Document, context: Context) -> list[Finding]:
 def fixed(
     config: Document, context: Context, rules: Iterable[Rule]
 ) -> tuple[Document, dict[FieldPath, Change]]:
-    """Apply the rules' fixes. Returns the new config, and each change by the field that it fixes."""
+    """Apply the rules' fixes. Return the new config, and the changes by the field at fault."""
     changes = {}
     for rule in rules:
         if found := rule(config, context):

@@ -12,14 +12,14 @@ from autotune.data import example as ex
 from autotune.pipeline import family, paths
 from autotune.pipeline.document import Document, FieldPath
 
-# These are shares of a set's boxes or records. Most problems are reported from _WARNING_SHARE on,
-# and make the set unusable above _UNUSABLE_SHARE.
+# Most problems are reported once they affect _WARNING_SHARE of a data set's boxes or records, and
+# make the data set unusable above _UNUSABLE_SHARE.
 _WARNING_SHARE = 0.25
 _UNUSABLE_SHARE = 0.5
 _MIN_REPEATED_IMAGES = 4
 _MIN_SIDE_PIXELS = 4  # the finest stride of any model in the Object Detection API
 _MAX_NAMED = 5
-# The flag of the boxes that a metric leaves out, by the protocol in the metric's name.
+# A metric whose name contains the key ignores the boxes that are marked with this feature.
 _NOT_SCORED = {"coco": ex.IS_CROWD, "pascal": ex.DIFFICULT, "oid_V2": ex.GROUP_OF}
 
 
@@ -84,7 +84,7 @@ def _repeated_records(config: Document, reader: Reader) -> Iterator[Finding]:
         message = f"records share an `{ex.SOURCE_ID}`, such as '{labels.first_repeated_id}'. The evaluation takes each id once, and so scores {records - lost:,} of the {records:,} images. Give each record its own id, or leave the feature out"
         yield report(reader.records_field, message)
     if labels.relabelled_records >= max(_MIN_REPEATED_IMAGES, records * _WARNING_SHARE):
-        message = f"{labels.relabelled_records:,} of the {records:,} records repeat an earlier image with other boxes or classes, so each copy teaches the model that the objects labelled in the others are background. Write one record for each image, with all its boxes"
+        message = f"{labels.relabelled_records:,} of the {records:,} records repeat an earlier image with other boxes or classes, so each copy teaches the model that the objects labelled in the other copies are background. Write one record for each image, with all its boxes"
         yield config.warning(reader.records_field, message)
 
 
@@ -94,7 +94,7 @@ def _first_few(names: list[str], separator: str = ", ") -> str:
 
 
 def leaked_images(config: Document, train: Reader, validation: Reader) -> Iterator[Finding]:
-    """Warn of validation images that are also trained on. Too many make that set unusable."""
+    """Warn of validation images that are also trained on. If most are, the set is unusable."""
     trained_on, images = train.scanned.labels.images, validation.scanned.labels.images
     if shared := [key for key in images if key in trained_on]:
         leaked = sum(images[key].records for key in shared)

@@ -25,7 +25,7 @@ def metrics_of(config: Document) -> Sequence[str]:
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
-    """Check eval_config and num_epochs. These errors stop the API's scripts, but not autotune."""
+    """Check eval_config and num_epochs. The errors stop model_main*.py, but not autotune."""
     config = inspection.config
     yield from _too_few_epochs(inspection)
     averages = ("eval_config", "use_moving_averages")

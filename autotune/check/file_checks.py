@@ -1,4 +1,4 @@
-"""Finds and reads the files that a config names, and checks them against it and one another."""
+"""Reads the files that a config names, and checks them against the config and each other."""
 
 import filecmp
 from collections.abc import Iterable, Iterator
@@ -44,7 +44,7 @@ class FileChecks:
     _copies: dict[Path, RemoteCopy] = field(default_factory=dict)  # by their local paths
 
     def run(self, max_scan_seconds: float) -> None:
-        """Check every file. The readers share `max_scan_seconds` in proportion to their size."""
+        """Check every file. `max_scan_seconds` is split among the readers by their files' sizes."""
         config, generation = self.result.config, self.result.generation
         records: dict[FieldPath, list[Path]] = {r: [] for r in paths.reader_paths(config)}
         for named in self._locate():
@@ -64,7 +64,7 @@ class FileChecks:
         self._add(dataset_rules.compare_readers(self.result))
 
     def _add(self, findings: Iterable[Finding], unusable_reader: FieldPath = ()) -> None:
-        """Add findings. If `unusable_reader` is EVAL_READER, mark them as NO_VALIDATION_SET."""
+        """Add findings. If they make EVAL_READER unusable, mark them as NO_VALIDATION_SET."""
         for finding in findings:
             if copy := self._copies.get(Path(finding.file or "")):
                 finding = replace(finding, file=copy.remote)

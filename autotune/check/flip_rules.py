@@ -41,8 +41,8 @@ def _opposite_classes(label_map: LabelMap, opposites: str) -> tuple[str, str] | 
     for word, opposite in (pair.split("/") for pair in opposites.split()):
         for words, text in names.items():
             if word.isascii() and len(word) == 1:
-                # L and R mean left and right only as whole words, and only if no class is called K,
-                # which would suggest that the classes are the letters of the alphabet.
+                # L and R mean left and right only as whole words. If there is also a class with K
+                # in their place, the classes are probably the alphabet, and L and R just letters.
                 in_alphabet = _with_letter(words, word, "k") in names
                 other = None if in_alphabet else names.get(_with_letter(words, word, opposite))
             else:

@@ -64,7 +64,7 @@ class Inspection:
     config: Document
     generation: Generation
     inputs: list[Input] = field(default_factory=list)  # every path that the config names
-    label_maps: dict[FieldPath, LabelMap] = field(default_factory=dict)  # by reader
+    label_maps: dict[FieldPath, LabelMap] = field(default_factory=dict)  # by the reader's path
     readers: list[Reader] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 

@@ -37,8 +37,8 @@ def inspect(
 ) -> Inspection:
     """Check a config and its files. Only a config that does not parse raises InputError.
 
-    With `read_moved_files`, a path that leads nowhere is checked as the local file that it probably
-    means. That is a guess, so commands that go on to use the data leave it off.
+    With `read_moved_files`, if a file is missing, the local file that its path probably means is
+    checked instead. That is a guess, so commands that go on to use the data do not set this option.
     """
     source = encoding.read_text(path, encoding.MAX_CONFIG_BYTES)
     folders = (Path.cwd(), path.parent)
@@ -107,7 +107,7 @@ def _setting_findings(inspection: Inspection, config: Document) -> list[Finding]
 
 
 def _file_errors(partial: Inspection) -> list[Finding]:
-    """Return only the errors about files, as the rest may stem from fields that did not parse."""
+    """Return only the errors about files. Other errors may stem from fields that did not parse."""
     config = partial.config
     path_lines = {config.line_of(named.field) for named in partial.inputs if not named.files}
     found = (f for f in errors(partial.findings) if f.file != config.file or f.line in path_lines)

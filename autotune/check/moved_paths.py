@@ -12,10 +12,10 @@ from autotune.pipeline.paths import Input
 
 
 def find(config: Document, missing: Input, folders: tuple[Path, ...]) -> Input | None:
-    """Return the input at the longest tail of its path that exists under `folders`, or None.
+    """Drop leading folders from a missing path until it exists under one of `folders`.
 
     The path is read as Windows would: either slash separates names, and case does not matter.
-    The result's `written` is the path to suggest. It works from `folders[0]`, the working directory.
+    The result's `written` is the path to suggest, valid from the working directory, `folders[0]`.
     """
     path = missing.written
     if not path.isprintable():  # In "D:\tf\a", protobuf took the separators for escapes.

@@ -18,7 +18,7 @@ from autotune.pipeline.paths import CHECKPOINT, EVAL_READER, EVAL_READERS, LABEL
 from autotune.pipeline.schedule import NUM_STEPS
 from autotune.pipeline.schema import Schema
 
-# These fields of an input reader say how to decode a record, so they hold for validation too.
+# These input reader fields say how to decode a record, so a new evaluation reader copies them.
 _DECODING_FIELDS = r"(load|use|expand)_\w+|(input|mask)_type|num_(keypoints|additional_channels)"
 
 
@@ -97,11 +97,11 @@ def _with_checkpoint(
         with contextlib.suppress(OSError):  # file_checks.py reports an unreadable checkpoint.
             for index in fetch(prefix + ".index"):
                 saved = checkpoint.read_index(index.local, prefix)
-                config = checkpoint_rules.fitted_to(config, saved)
+                config = checkpoint_rules.adapted_to(config, saved)
     absolute_prefix, files = paths.resolve(prefix, Role.CHECKPOINT, folders)
     if prefix and not files:  # If it is a folder, take the newest checkpoint in it.
         places = (folder.absolute() / paths.expanded(prefix) for folder in folders)
         latest = (checkpoint.latest_under(place) for place in places if os.path.isdir(place))
         prefix = absolute_prefix = next(filter(None, latest), prefix)
     config = config.set(CHECKPOINT, paths.storable(prefix))
-    return checkpoint_rules.fitted_to(config, checkpoint.read_checkpoint(absolute_prefix))
+    return checkpoint_rules.adapted_to(config, checkpoint.read_checkpoint(absolute_prefix))

@@ -35,7 +35,7 @@ def reader_findings(config: Document, reader: FieldPath) -> Iterator[Finding]:
 def nonstandard_paths(
     config: Document, inputs: list[Input], from_options: Collection[str]
 ) -> Iterator[Finding]:
-    """Warn of the first path that the API's scripts cannot follow, unless an option gave it."""
+    """Warn of the first path that only autotune can resolve. Paths from flags are skipped."""
     for named in inputs:
         standard = expanded(named.portable)
         if standard != named.written and named.files and named.written not in from_options:
@@ -48,8 +48,8 @@ def matched_folders(config: Document, named: Input) -> Iterator[Finding]:
     """Report a folder or broken link that a pattern matches. TensorFlow would try to read it."""
     is_local_pattern = named.role is Role.RECORDS and not named.remote
     matches = paths.matches(named.resolved) if is_local_pattern else []
-    if others := [match for match in matches if not os.path.isfile(match)]:
-        message = f'the pattern also matches "{others[0]}", which is not a file, so the trainer would fail on it. Remove that folder or link, or narrow the pattern'
+    if non_files := [match for match in matches if not os.path.isfile(match)]:
+        message = f'the pattern also matches "{non_files[0]}", which is not a file, so the trainer would fail on it. Remove that folder or link, or narrow the pattern'
         yield config.error(named.field, message)
 
 
@@ -129,7 +129,7 @@ def _advice_for_folder(written: str, folder: str) -> str | None:
 
 
 def _latest_checkpoint(places: list[str]) -> str | None:
-    """Return the newest checkpoint in a folder that one of the paths names or lies in."""
+    """Return the newest checkpoint under one of `places`, or under its parent if not a folder."""
     for place in places:
         folder = place if os.path.isdir(place) else os.path.dirname(place)
         if os.path.isdir(folder) and (latest := checkpoint.latest_under(Path(folder))):

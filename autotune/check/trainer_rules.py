@@ -11,7 +11,7 @@ _USE_TF1 = "Name an environment that has TensorFlow 1.15 with --python, or remov
 
 
 def findings(config: Document, generation: Generation, version: str) -> Iterator[Finding]:
-    """Check a config for TF1 or TF2, as `generation` says, against the trainer's TF `version`."""
+    """Check that TensorFlow `version` can run a config that was written for `generation`."""
     if of_tensorflow(version) is TF2:
         fix = _USE_TF1 if generation is TF1 else "Remove it from the config"
         for path, what in _uses_of_contrib(config, generation):

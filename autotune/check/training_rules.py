@@ -17,7 +17,7 @@ from autotune.pipeline.syntax import MAX_PROBLEMS
 
 BATCH_OF_ONE = "at batch_size 1, batch norm learns from single images and evaluates badly. Prefer a larger batch at a lower resolution, or `freeze_batchnorm: true` with a checkpoint"
 
-_MAX_UNSAVED_SHARE = 0.05  # This share of the steps may come after the last checkpoint.
+_MAX_UNSAVED_SHARE = 0.05  # At most this share of the steps may come after the last checkpoint.
 # Each field that TF2 ignores, and what happens instead.
 _IGNORED_BY_TF2: dict[FieldPath, str] = {
     ("train_config", "freeze_variables"): "every variable trains",
@@ -36,7 +36,7 @@ _IGNORED_BY_TF2: dict[FieldPath, str] = {
 def findings(config: Document, context: Context) -> Iterator[Finding]:
     """Run every check on the training settings."""
     yield from _overwritten_fields(config)
-    for path in _counts(config, context.generation):
+    for path in _count_fields(config, context.generation):
         if config.get(path) < 1:
             yield config.error(path, f"{path[-1]} is {config.get(path)}. Set it to at least 1")
     for index, name in enumerate(family.augmentation_names(config)):
@@ -63,7 +63,7 @@ def findings(config: Document, context: Context) -> Iterator[Finding]:
         yield from _unsupported_by_tf2(config)
 
 
-def _counts(config: Document, generation: Generation) -> Iterator[FieldPath]:
+def _count_fields(config: Document, generation: Generation) -> Iterator[FieldPath]:
     """Yield the fields that must be at least 1."""
     yield BATCH_SIZE
     yield from ((*TRAIN_READER, name) for name in ("num_readers", "num_parallel_batches"))

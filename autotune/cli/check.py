@@ -34,7 +34,7 @@ _CLASSES_SHOWN = 20
     metavar="N",
     help="Check for a run of N steps. Give it if you pass --num_train_steps to the training script.",
 )
-@flags.source
+@flags.trainer_and_files
 @flags.as_json
 def check(
     pipeline: Path,

@@ -22,8 +22,8 @@ from autotune.cli.output import print_result
 def compare(run_dirs: tuple[Path, ...], out: Path, as_json: bool) -> ExitCode:
     """Compare several searches, or several trainings.
 
-    Give their folders with the oldest first, or give a study's history folder. The exit code is 4
-    if the last search is worse by more than the noise.
+    Give their folders, oldest first, or one folder of searches (see `search --history`). The exit
+    code is 4 if the last search regressed by more than the measurement noise.
     """
     from autotune.api.compare import compare_folders
     from autotune.report.comparison_files import comparison_lines

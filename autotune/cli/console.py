@@ -27,7 +27,7 @@ class ConsoleProgress(Progress):
     """Shows a job's progress for the length of a `with` block.
 
     The live line is the progress bar that a terminal keeps redrawing. If `log_stages` is false, the
-    names of the job's stages appear only there.
+    names of the job's stages appear only on the live line, and are never printed.
     """
 
     def __init__(self, log_stages: bool = True) -> None:

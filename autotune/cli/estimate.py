@@ -18,10 +18,10 @@ from autotune.options.keywords import EstimateOptions
     metavar="N",
     help="The batch size to estimate for. [default: the config's]",
 )
-@flags.keyword(
+@flags.passed_if_given(
     "--host-memory",
     metavar="SIZE",
-    help="The most memory that this command may use while it measures. The estimate itself may be larger. [default: what is available]",
+    help="The most RAM that this command may use for its own measurements. It does not cap the estimate. [default: all free]",
 )
 @click.option(
     "--out",
@@ -31,7 +31,7 @@ from autotune.options.keywords import EstimateOptions
     help="The folder for estimate.png and estimate.json.",
 )
 @flags.from_table("cpu")
-@flags.source
+@flags.trainer_and_files
 @flags.as_json
 def estimate(
     pipeline: Path,

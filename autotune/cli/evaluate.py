@@ -16,7 +16,7 @@ from autotune.options.keywords import EvaluateOptions
     "--out", type=flags.PATH, help="The folder for the report. [default: MODEL_DIR/evaluation]"
 )
 @flags.from_table("eval_records")
-@flags.model
+@flags.trained_model
 def evaluate(
     model_dir: Path, out: Path | None, as_json: bool, **options: Unpack[EvaluateOptions]
 ) -> None:

@@ -25,7 +25,7 @@ def of_signal(signal_number: int) -> ExitCode:
 
 
 def run_interruptibly(job: Callable[[], _T]) -> tuple[_T, ExitCode | None]:
-    """Return the job's result and None, or after a signal its partial result and the exit code."""
+    """Return (result, None), or (partial result, exit code) if a signal interrupts the job."""
     try:
         return job(), None
     except Interrupted as interrupt:

@@ -42,13 +42,13 @@ class _Options(ExportOptions, TfliteOptions):
 )
 @tflite_flags
 @flags.from_table("eval_records")
-@flags.keyword(
+@flags.passed_if_given(
     "--train-records",
     metavar="PATH",
     multiple=True,
     help="Calibrate int8 on these records, not the config's. Give a pattern, or repeat the flag.",
 )
-@flags.model
+@flags.trained_model
 def export_model(model_dir: Path, out: Path, as_json: bool, **options: Unpack[_Options]) -> None:
     """Export a trained model as a SavedModel or a TFLite file.
 

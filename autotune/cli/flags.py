@@ -1,4 +1,4 @@
-"""Declares the flags that several commands share. The Python API checks their values."""
+"""Declares the flags that several commands share. `autotune.api` validates their values."""
 
 import functools
 from collections.abc import Callable
@@ -17,13 +17,13 @@ PATH = click.Path(path_type=Path)
 
 
 class Choices(click.Choice):  # type: ignore[type-arg]  # generic only in later releases
-    """Lists a flag's choices in `--help`, and leaves checking the value to the Python API."""
+    """Lists a flag's choices in `--help`, and leaves validating the value to `autotune.api`."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return value
 
 
-def keyword(flag: str, **attributes: Any) -> Callable[[_Command], _Command]:
+def passed_if_given(flag: str, **attributes: Any) -> Callable[[_Command], _Command]:
     """Declare a flag that is passed in the command's `**options`, but only if the user gave it."""
 
     def pass_on(context: click.Context, parameter: click.Parameter, value: object) -> None:
@@ -45,40 +45,38 @@ def from_table(*names: str) -> Callable[[_Command], _Command]:
 
 def _table_flag(name: str) -> Callable[[_Command], _Command]:
     option = OPTIONS[name]
-    kind: dict[str, Any]
     if option.read is values.switch:
-        kind = {"is_flag": True}
+        kind: dict[str, Any] = {"is_flag": True}
     elif option.metavar.startswith("["):
         kind = {"type": Choices(option.metavar.strip("[]").split("|"))}
     else:
         kind = {"type": int if option.metavar == "N" else str, "metavar": option.metavar}
     repeatable = option.read in (values.texts, values.assignments)
-    return keyword(flag_name(name), help=option.help, multiple=repeatable, **kind)
+    return passed_if_given(flag_name(name), help=option.help, multiple=repeatable, **kind)
 
 
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document on standard output."
 )
 storage = click.option(
-    "--storage", metavar="URL", help="The database URL of a shared study, if it needs a password."
+    "--storage",
+    metavar="URL",
+    help="If the search used a database with a password, give its URL again. autotune does not save the password.",
 )
-source = from_table(
+trainer_and_files = from_table(
     "python", "train_records", "eval_records", "label_map", "checkpoint", "no_checkpoint"
 )
 memory = from_table("host_memory", "gpu_memory", "cpu")
-# These flags are shared by the commands that open a trained model.
-model = combined(
-    keyword(
+trained_model = combined(
+    passed_if_given(
         "--checkpoint",
         metavar="PREFIX",
-        help="The checkpoint to use, or `latest`. [default: the best, or else the latest]",
+        help="The checkpoint to load, such as ckpt-3, or `latest`. [default: the checkpoint with the best validation AP in `autotune train`, or the latest if there is none]",
     ),
-    keyword(
-        "--pipeline",
-        metavar="PATH",
-        help="The config that trained the model, if its folder has none.",
+    passed_if_given(
+        "--pipeline", metavar="PATH", help="The model's config, if the model folder has none."
     ),
-    keyword("--label-map", metavar="PATH", help="Use this label map."),
+    passed_if_given("--label-map", metavar="PATH", help="Use this label map."),
     from_table("python"),
     memory,
     as_json,

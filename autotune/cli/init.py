@@ -26,7 +26,7 @@ project_flags = flags.combined(
         type=flags.PATH,
         required=True,
         metavar="DIR",
-        help="The folder to write, or to refresh.",
+        help="The folder for the records and the config. An earlier run's folder is updated.",
     ),
     click.option(
         "--model",

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import click
 
 from autotune.cli.exit_codes import ExitCode, of_signal
-from autotune.cli.output import write_failure, write_line
+from autotune.cli.output import flush_output, write_line
 from autotune.core import interrupts, spelling
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.finding import Finding
@@ -85,6 +85,6 @@ def main() -> None:
     # Neither this process nor a trainer opens a window.
     os.environ["MPLBACKEND"] = "agg"
     code = _run_command()
-    if failure := write_failure():
+    if failure := flush_output():
         write_line(f"error: {failure}", sys.stderr)
     sys.exit(code or (ExitCode.FAILURE if failure else ExitCode.DONE))

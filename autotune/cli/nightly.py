@@ -26,7 +26,9 @@ class _Options(NightlyOptions, TfliteOptions):
 
 @click.command()
 @project_flags
-@flags.keyword("--budget", metavar="DURATION", help="The search's time. [default: the study's]")
+@flags.passed_if_given(
+    "--budget", metavar="DURATION", help="The search's time limit. [default: from nightly.toml]"
+)
 @click.option(
     "--format", type=flags.Choices(["saved-model", "tflite"]), default="tflite", show_default=True
 )
@@ -37,9 +39,9 @@ class _Options(NightlyOptions, TfliteOptions):
 def nightly(photos: Path, out: Path, as_json: bool, **options: Unpack[_Options]) -> ExitCode:
     """Go from labelled photos to a published model.
 
-    This refreshes the records, searches, finishes the training and exports. The model in
-    DIR/published is replaced only if the new one is no worse. The exit code is 3 if the search was
-    not confirmed, and 4 if the new model was refused.
+    This runs `init`, `search`, `train` and `export-model`. The model in DIR/published is replaced
+    only if the new one scores at least as well; otherwise the exit code is 4. The exit code is 3
+    if no tuned config passed the search's final test in the Object Detection API's own loop.
     """
     from autotune.api import nightly as api
     from autotune.cli.console import ConsoleProgress

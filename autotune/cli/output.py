@@ -32,8 +32,8 @@ def write_line(line: str, stream: TextIO | None) -> None:
             print(shown, file=stream, flush=True)
 
 
-def write_failure() -> str | None:
-    """Flush both streams, and return the reason if any output could not be written."""
+def flush_output() -> str | None:
+    """Flush both streams. Return the reason for the first write that failed, or None."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with _recording_failure(stream):
             stream.flush()
@@ -42,7 +42,7 @@ def write_failure() -> str | None:
 
 @contextlib.contextmanager
 def _recording_failure(stream: TextIO) -> Iterator[None]:
-    """Discard a stream's output once a write fails. A closed pipe or terminal is not recorded."""
+    """Record a failed write, unless a pipe or terminal closed, and discard all later writes."""
     try:
         yield
     except OSError as error:

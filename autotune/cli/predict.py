@@ -20,9 +20,9 @@ from autotune.options.keywords import ModelOptions
     "--threshold",
     type=float,
     metavar="SCORE",
-    help="Keep detections with at least this score. [default: the threshold with the best F1 if it is known, or else 0.3]",
+    help="Keep detections with at least this score. [default: the threshold with the best F1, if one was measured and saved with the model, or else 0.3]",
 )
-@flags.model
+@flags.trained_model
 def predict(
     model: Path,
     images: tuple[Path, ...],

@@ -14,7 +14,7 @@ from autotune.cli.search import run_lines
 @flags.storage
 @flags.as_json
 def report(run_dir: Path, storage: str | None, as_json: bool) -> None:
-    """Write the report of a search or a training again.
+    """Regenerate the report of a search or a training.
 
     RUN_DIR is the folder of that search or training.
     """

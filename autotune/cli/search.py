@@ -33,7 +33,7 @@ _STARTED = time.monotonic() - 0.1  # Python's own start-up counts towards the bu
 @click.option(
     "--resume",
     is_flag=True,
-    help="Continue the run in --out, or else the latest run, for the rest of its budget.",
+    help="Continue the search in --out for the rest of its budget. Without --out, continue the latest search.",
 )
 @flags.from_table(*(name for name, option in OPTIONS.items() if option.help))
 @flags.as_json
@@ -45,13 +45,13 @@ def search(
     as_json: bool,
     **options: Unpack[Options],
 ) -> ExitCode:
-    """Tune a config with short trainings, and write the best one.
+    """Tune a config with short trainings, and write the winner.
 
     PIPELINE is the config to tune. The default is ./pipeline.config, or a built-in demo if there is
     no such file.
 
-    For a setting such as --batch-size, one value fixes it, A,B lists the values to try, and LOW:HIGH
-    gives a range.
+    A flag such as --batch-size takes one value to hold the setting constant, A,B to list the values
+    to try, or LOW:HIGH for a range.
     """
     from autotune.api.search import tune
     from autotune.cli.console import ConsoleProgress

@@ -30,14 +30,14 @@ _DROPPED_SHOWN = 20
     default=2.0,
     show_default=True,
     metavar="X",
-    help="Scale images down to this many times the model's input size, from 1 to 1000.",
+    help="The size of the copies, as a multiple of the model's input size: for a 320x320 model, 2 shrinks each image until its shorter side is 640 pixels. No image is enlarged. X must be from 1 to 1000.",
 )
 @click.option(
     "--drop-bad",
     is_flag=True,
     help="Leave out the boxes and images that `autotune check` rejects, and list them.",
 )
-@flags.source
+@flags.trainer_and_files
 @flags.as_json
 def shrink(
     pipeline: Path,
@@ -49,7 +49,7 @@ def shrink(
 ) -> None:
     """Write copies of a config's records with smaller images.
 
-    A config that uses the copies is written beside them.
+    A config that uses the copies is written to the same folder.
     """
     from autotune.api import shrink as api
     from autotune.cli.console import ConsoleProgress

@@ -33,13 +33,13 @@ class _Options(TrainOptions):
     "--eval-every",
     type=int,
     metavar="STEPS",
-    help="Steps between evaluations on the validation set; 0 evaluates only at the end. [default: as often as fits in a tenth of the time]",
+    help="Steps between evaluations on the validation set; 0 evaluates only at the end. [default: chosen so that evaluation takes at most 10% of the time]",
 )
 @click.option(
     "--patience",
     type=int,
     metavar="N",
-    help="Stop after N evaluations without a new best. Evaluations before the learning rate has decayed do not count.",
+    help="Stop after N evaluations without a new best AP. Evaluations do not count during the warm-up, or while a large drop in the learning rate is still to come, because that drop often raises the AP again.",
 )
 @click.option(
     "--save-every",
@@ -54,10 +54,10 @@ class _Options(TrainOptions):
     default=1,
     show_default=True,
     metavar="N",
-    help="Steps between checks of the loss. A larger number can be faster when a step takes milliseconds.",
+    help="Steps between checks that the loss has not diverged, in TF2. A larger number can speed up a training whose steps take only milliseconds.",
 )
 @flags.memory
-@flags.source
+@flags.trainer_and_files
 @flags.as_json
 def train(pipeline: Path, model_dir: Path, as_json: bool, **options: Unpack[_Options]) -> ExitCode:
     """Train a config, and keep its best checkpoint.
@@ -76,8 +76,7 @@ def train(pipeline: Path, model_dir: Path, as_json: bool, **options: Unpack[_Opt
     from autotune.store.model_folder import training_json
 
     print_result(as_json, training_json(training), training_lines(training))
-    if interrupted:
-        return interrupted
-    if training.outcome in (Outcome.CRASHED, Outcome.INVALID):  # the evaluation failed
-        return ExitCode.FAILURE
+    # A crashed or invalid training has already raised, so these outcomes are the evaluation's.
+    if interrupted or training.outcome in (Outcome.CRASHED, Outcome.INVALID):
+        return interrupted or ExitCode.FAILURE
     return ExitCode.DONE if training.outcome == Outcome.OK else ExitCode.NO_RESULT

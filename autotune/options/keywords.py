@@ -1,4 +1,4 @@
-"""Declares the `**options` of each function in the Python API. `tune`'s are in `table.Options`."""
+"""Declares the `**options` of each function in `autotune.api`. For `tune`, see `table.Options`."""
 
 import os
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ PathLike = str | os.PathLike[str]
 
 
 class SourceOptions(TypedDict, total=False):
-    """Options that replace the files named in a pipeline.config, and say where TensorFlow runs."""
+    """Options that replace the files named in a pipeline.config, and choose the Python to use."""
 
     python: PathLike  # an interpreter that has the Object Detection API
     train_records: PathLike | Sequence[PathLike]
@@ -27,7 +27,7 @@ class MemoryOptions(TypedDict, total=False):
 
 
 class EstimateOptions(SourceOptions, total=False):
-    """Options of `estimate_memory`. `host_memory` limits the measuring, not the estimate."""
+    """Options of `estimate_memory`. `host_memory` limits its own RAM use, not the estimate."""
 
     host_memory: str
     cpu: bool
@@ -57,5 +57,5 @@ class ExportOptions(EvaluateOptions, total=False):
 class NightlyOptions(MemoryOptions, total=False):
     """Options of `nightly`. Each replaces the same key in the project's nightly.toml."""
 
-    budget: str  # the search's time, such as "2h". The training and the export take extra time
+    budget: str  # the search's time limit, such as "2h". Training and export take extra time
     python: PathLike

@@ -29,7 +29,7 @@ _RUN_NAMES = "????-??-??-*"  # Without --out, a run's folder is named after its 
 class SearchRequest:
     """Says what a search is to do. If the settings have no `pipeline`, it tunes the demo.
 
-    `command` is the command line that repeats the search. `resumed` is the run that `resume` found.
+    `command` is the command line that repeats the search. `resumed` is the run to continue.
     """
 
     settings: Settings
@@ -77,7 +77,7 @@ def request_of(
 
 
 def _run_to_resume(request: SearchRequest) -> RunFolder | None:
-    """Return the run in `--out`, or else the latest run. Only `--storage` allows None."""
+    """Return the run in `--out`, or the latest. Finding none is an error without `--storage`."""
     if request.out:
         runs = [RunFolder(request.out)]
     elif request.history:

@@ -1,4 +1,4 @@
-"""Parses and merges the options of a command, and writes them back as a command or for storage."""
+"""Parses and merges a command's options, and turns them back into a command line or JSON."""
 
 import glob
 import os
@@ -77,7 +77,7 @@ def knob_names() -> list[str]:
 
 
 def knob_name_problem(name: str) -> str | None:
-    """Return why `--knob` cannot take this name, or None. A config field's path is checked later."""
+    """Return why `--knob` cannot take this name, or None. Any dotted field path passes for now."""
     if fields.is_path(name) or name in (known := knob_names()):
         return None
     derived = any(kind.name == name for kind in knobs.kinds())
@@ -89,7 +89,7 @@ def knob_name_problem(name: str) -> str | None:
 
 
 def source_of(pipeline: Path, settings: Settings) -> Source:
-    """Return the config's path, with the `--python` and the files that the options give for it."""
+    """Bundle the config's path with `--python` and the options that replace the config's files."""
     checkpoint = "" if settings.no_checkpoint else settings.checkpoint
     files = Overrides(settings.train_records, settings.eval_records, settings.label_map, checkpoint)
     return Source(pipeline, settings.python, files)
@@ -134,7 +134,7 @@ def with_absolute_paths(
 
 
 def storable(settings: Settings) -> dict[str, Any]:
-    """Return the options as `checked` takes them, without the database's password."""
+    """Return the options in the form that `checked` parses, without the database's password."""
     stored = {name: value for name, value in settings.written.items() if name in OPTIONS}
     if by_knob := {name: value for name, value in settings.written.items() if name not in OPTIONS}:
         stored["knob"] = by_knob
@@ -144,7 +144,7 @@ def storable(settings: Settings) -> dict[str, Any]:
 
 
 def command(given: Settings, study: Path | None) -> str:
-    """Return the command line that repeats a search, in a new folder."""
+    """Return the command line that repeats a search. It has no --out, so it uses a new folder."""
     words = ["autotune", "search", *filter(None, [given.pipeline])]
     words += ["--study", str(study)] if study else []
     for name, value in storable(given).items():

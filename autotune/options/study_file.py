@@ -123,7 +123,7 @@ def _problems(key: _Key, value: Any) -> Iterator[tuple[_Key, str]]:
 
 def _path_problems(name: str, value: Any) -> Iterator[str]:
     if name == "pipeline" and isinstance(value, list):
-        yield "a study tunes one config, and this is a list. Write a study file for each, or name the config on the command line"
+        yield "a study tunes one config, and this is a list. Write a study file for each config, or name the config on the command line"
     elif problem := _parse_error(OPTIONS[name].read, value):
         yield problem
     else:

@@ -53,8 +53,8 @@ def _switch(help: str, table: str | None = None) -> Any:
 class Settings:
     """Holds the parsed options of a command. Durations are in seconds, and sizes in bytes.
 
-    `written` has the values as the user wrote them, so that they can be merged, stored and shown as
-    a command. Each `--knob` name is a top-level key there. `origins` says where each was typed, for
+    `written` has the unparsed values, for merging, saving and showing as a command. Each name given
+    to `--knob` is a key of its own in `written`. `origins` says where each value was typed, for
     error messages. `bounds` holds the options that narrow the search space.
     """
 
@@ -77,7 +77,7 @@ class Settings:
         default=Objective.ACCURACY,
     )
     only_measured: bool = _switch(
-        "Make only the changes that this run has measured. Other changes are given as advice."
+        "Make only the changes whose benefit this search has measured. Changes based on rules of thumb are reported as warnings instead."
     )
     max_latency: float | None = _option(
         values.duration,
@@ -88,7 +88,7 @@ class Settings:
     train_time: float | None = _option(
         values.duration,
         "DURATION",
-        "Make the tuned config's steps take at most this long on this machine. Start-up and evaluation take extra time.",
+        "Choose num_steps so that training the tuned config takes at most this long on this machine, not counting start-up and evaluation.",
     )
     keep_paths: bool = _switch("Keep the config's paths as written, and do not make them absolute.")
     seed: int = _option(
@@ -97,10 +97,10 @@ class Settings:
     history: str | None = _option(
         values.path,
         "DIR",
-        "Continue from the best candidates of the earlier searches in this folder, and save the winner there once it has run in the Object Detection API's training loop. [default: results/NAME for a study file]",
+        "A folder of earlier searches. This search starts from their best configs, and its winner is saved there after passing a test in the Object Detection API's own loop. [default: with --study, results/ plus the study's name]",
     )
     storage: "Address | None" = _option(
-        values.address, "URL", "Share the search with other machines, through postgresql://..."
+        values.address, "URL", "Share the search with other machines, via this PostgreSQL database."
     )
     host_memory: int | Share | None = _option(
         values.size, "SIZE", "The most RAM to use, such as 6GiB or 80%. [default: all free]", LIMITS
@@ -112,13 +112,13 @@ class Settings:
     workers: int | None = _option(
         values.whole(1, _MAX_WORKERS),
         "N",
-        "Run at most N short trainings at once. [default: as many as fit in memory and save time]",
+        "Run at most N short trainings at once. [default: as many as fit in memory, as long as each one speeds up the search]",
         LIMITS,
     )
     python: str | None = _option(
         values.text,
         "PATH",
-        "A Python interpreter that has the Object Detection API. [default: the active environment's if it has the API, or else the built-in trainer]",
+        "A Python interpreter that has the Object Detection API. [default: the active environment's if it has the API, or else autotune downloads its own copy of the API]",
     )
     train_records: tuple[str, ...] = _option(
         values.texts,
@@ -169,7 +169,7 @@ BOUND_OPTIONS = {
         "Use exactly these augmentations: names joined by commas, `none`, or `keep` for the config's.",
         SPACE,
     ),
-    "allow_augmentations": Option(values.names, "NAMES", "Try no augmentations but these.", SPACE),
+    "allow_augmentations": Option(values.names, "NAMES", "Try only these augmentations.", SPACE),
     "augmentation_sets": Option(values.named_sets),
     "keep_schedule": Option(
         values.switch,
@@ -179,7 +179,7 @@ BOUND_OPTIONS = {
     "knob": Option(
         values.assignments,
         "NAME=V|A,B|LOW:HIGH",
-        "The values to try for any other setting, or for a config field given by its path. Repeatable.",
+        "The values to try for any other tunable setting, as in anchor_scale=2,3, or for a config field given by its dotted path. Repeatable.",
     ),
 }
 
@@ -192,8 +192,8 @@ OPTIONS: dict[str, Option] = {
 class Options(SourceOptions, MemoryOptions, total=False):
     """Types the keyword arguments of `autotune.tune`, which are also the keys of a study file.
 
-    For a numeric setting such as `batch_size`, `8` fixes the value, `(8, 32)` or `"8:32"` is a range,
-    and `"8,32"` or a list of three or more gives the values to try.
+    For a numeric setting such as `batch_size`, `8` holds it constant, `(8, 32)` or `"8:32"` is a
+    range, and `"8,32"` or a list of three or more gives the values to try.
     """
 
     name: str

@@ -25,7 +25,7 @@ _Choice = TypeVar("_Choice", bound=str)
 
 
 def as_json(value: object) -> Any:
-    """Convert a Python argument to JSON's types, which the parsers read and a run stores."""
+    """Convert a Python argument to JSON's types, so that it can be parsed here and saved."""
     if hasattr(value, "tolist"):  # a number or an array from NumPy or pandas
         return value.tolist()
     if isinstance(value, Mapping):
@@ -196,7 +196,7 @@ def name_sets(value: object) -> tuple[tuple[str, ...], ...]:
 
 def named_sets(value: object) -> tuple[tuple[str, tuple[str, ...]], ...]:
     if not isinstance(value, dict):
-        raise ValueError(f"{value!r} is not a table of names, each with a list of augmentations")
+        raise ValueError(f"{value!r} is not a table that maps names to lists of augmentations")
     return tuple((str(key), names(members)) for key, members in value.items())
 
 

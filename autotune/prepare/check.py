@@ -19,7 +19,7 @@ from autotune.prepare.preflight import Source
 from autotune.runtime import building
 from autotune.runtime.trainer import Trainer
 
-_SIZE_RATIOS = (0.5, 0.75, 1.5, 2)  # Tiny boxes are also counted at these multiples of the input.
+_SIZE_RATIOS = (0.5, 0.75, 1.5, 2)  # Tiny boxes are also counted with the input size times these.
 _DEFAULT_SIDE = 512  # This stands in for the input size if the resizer has none.
 
 
@@ -48,7 +48,7 @@ class Checked:
     findings: tuple[Finding, ...]
     settings: Settings | None = None
     data: tuple[DataSummary, ...] = ()
-    built: bool = False  # Whether the build was tried, so that `findings` has any errors from it.
+    built: bool = False  # True if the model's build was attempted. Its errors are in `findings`.
 
     @property
     def ok(self) -> bool:
@@ -98,7 +98,7 @@ def _build(
     if unsupported := preflight.unsupported_by(trainer, inspection):
         return [finding.as_warning() for finding in unsupported], False
     if (plan := build_rules.plan_of(inspection)) is None:
-        return [not_built(Severity.NOTE, "there is no training image to build it on")], False
+        return [not_built(Severity.NOTE, "there is no training image to test it with")], False
     try:
         launch = trainer.launch_for(inspection.generation)
         refusals = building.refusals(plan, trainer, launch, progress)

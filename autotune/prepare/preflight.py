@@ -44,7 +44,7 @@ def inspect_source(
     max_scan_seconds: float = math.inf,
     deadline: float | None = None,
 ) -> Inspection:
-    """Run the checks that need no TensorFlow. Remote files are sampled into `scratch`."""
+    """Run the checks that need no TensorFlow. Remote files are partly copied to `scratch`."""
     library = trainer.library(scratch, deadline, progress)
     return inspect(source.pipeline, library, source.overrides, progress, max_scan_seconds)
 
@@ -82,7 +82,7 @@ def runnable(inspection: Inspection, folder: Path) -> Document:
 
 
 def _utf8_copy(label_map: str, folder: Path) -> Path:
-    """Write a label map under a free name, or reuse an identical copy. Nothing is overwritten."""
+    """Write a label map under an unused name, or reuse an identical copy. Overwrite nothing."""
     names = (folder.absolute() / f"label_map.utf8-{n}.pbtxt" for n in itertools.count())
     for copy in names:
         if not os.path.lexists(copy):

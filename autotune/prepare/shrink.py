@@ -31,7 +31,7 @@ _AUGMENTATIONS_IN_PIXELS = {
 
 @dataclass(frozen=True)
 class ShrinkRequest:
-    """Holds the options of `shrink`. The images keep `scale` times the model's input size."""
+    """Holds the options of `shrink`. Images shrink to `scale` times the model's input size."""
 
     source: Source
     out: Path
@@ -107,13 +107,13 @@ def _warnings(inspection: Inspection, request: ShrinkRequest) -> list[Finding]:
     if any(finding.stops_training for finding in findings):
         raise InputError(findings)
     if inspection.train is None:
-        message = "shrink copies records of single images, and train_input_reader has none"
+        message = "shrink needs records that each hold one image, and train_input_reader has no such records"
         raise InputError([config.error(TRAIN_READER, message)])
     if family.size_of(config)[0] is None:
         message = "this config's resizer has no size, so the images are copied as they are"
         findings.append(Finding(Severity.WARNING, message))
     for name in _AUGMENTATIONS_IN_PIXELS.intersection(family.augmentation_names(config)):
-        message = f"{name} is set in pixels of the stored image, so it acts more strongly on the smaller copies. Scale its sizes in pixels down by the same factor as the images"
+        message = f"{name} is set in pixels of the stored image, so it acts more strongly on the smaller copies. Scale its pixel settings down by the same factor as the images"
         findings.append(Finding(Severity.WARNING, message))
     return [finding.as_warning() for finding in findings]
 
@@ -183,7 +183,7 @@ class _Copier:
         return bytes(found.example.SerializeToString(deterministic=True)) if changed else record
 
     def _resize(self, location: Frame, found: Examined) -> bool:
-        """Resize the image in `found` if it is larger than needed, and return whether it was."""
+        """Resize the image in `found` if it is larger than needed. Return True if resized."""
         assert found.size  # A record whose image cannot be read is unusable.
         size = shrink.shrunk_size(found.size, self.config, self.request.scale)
         try:
