@@ -46,7 +46,7 @@ class History:
 
     steps: dict[int, Report] = field(default_factory=dict)  # the training's values, by step
     evaluations: dict[int, Report] = field(default_factory=dict)  # the APs, by step
-    runs: int = 0  # how often the training was started
+    runs: int = 0  # how many times the training was started
     cut_off: list[Path] = field(default_factory=list)  # the files that are truncated or damaged
 
 
@@ -81,7 +81,7 @@ def read_history(files: Sequence[Path], folder: Path) -> History:
         scalars = list(_scalars(path, history))
         scores = [scalar for scalar in scalars if scalar.name in _SCORES]
         if scores or path.absolute().parent not in (folder, folder / "train"):
-            scalars = scores  # An evaluation also writes losses, which are not the training's.
+            scalars = scores  # Skip the validation losses that an evaluation also writes.
         streams.append([(scalar, index == 0) for index, scalar in enumerate(scalars)])
     for scalar, is_first in heapq.merge(*streams):
         is_score = scalar.name in _SCORES

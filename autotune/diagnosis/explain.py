@@ -59,13 +59,13 @@ def explain_run(run: Run) -> Explanation:
 def _explain_scan(scan: Scan) -> Explanation:
     """Explain the log's last run, or the training before it if the last run is only an evaluation."""
     run, found = scan.run, explain_run(scan.run)
-    if training := scan.evaluated_training:
+    if training := scan.training_before_evaluation:
         earlier = explain_run(training)
         if earlier.cause is not Cause.UNKNOWN or found.cause is Cause.UNKNOWN:
             run, found = training, earlier
     if scan.runs == 1:
         return found
-    note = f"The log holds {scan.runs:,} runs. This is about the one that starts at line {run.first_line:,}."
+    note = f"The log holds {scan.runs:,} runs. This diagnosis is for the run that starts at line {run.first_line:,}."
     return replace(found, runs=scan.runs, notes=(*found.notes, note))
 
 
@@ -95,7 +95,7 @@ def _diagnose(run: Run) -> Explanation:
         at_step = f" at step {figures.step:,.0f}" if figures.step and not run.end else ""
         meaning = f"The run finished{at_step}, and shows no error."
         return verdict(Cause.UNKNOWN, Symptom(meaning, tuple(lines)), "")
-    meaning = "No known cause of failure shows."
+    meaning = "No known cause of failure was found."
     if figures.step and not run.error:
         planned = f" of {figures.planned_steps:,.0f}" if figures.planned_steps else ""
         how = "was interrupted" if run.interrupted else "ends without an error"
@@ -110,7 +110,7 @@ def _strongest_rule(run: Run) -> Rule | None:
 
     def rank(rule: Rule) -> tuple[int, int]:
         first, last = run.matches[rule].lines[0][0], run.matches[rule].lines[-1][0]
-        # The first error tends to cause the later ones, but a stall shows in the last line.
+        # Prefer the first error, which tends to cause the rest, but the last sign of a stall.
         is_stall = rule.weight is Weight.STALL and not rule.on_cpu
         return -rule.weight, -last if is_stall else first
 
@@ -132,7 +132,7 @@ def _applies(rule: Rule, run: Run) -> bool:
 
 
 def _symptom_of(rule: Rule, run: Run) -> Symptom:
-    """Return the rule's meaning, with the log lines of every rule that has the same cause."""
+    """Return the rule's meaning, with its log lines and those of other errors of the same cause."""
     lines = list(run.matches[rule].lines)
     for other, matches in run.matches.items():
         if other.cause is rule.cause and other.weight > Weight.STALL:

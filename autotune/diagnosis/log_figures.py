@@ -13,11 +13,11 @@ _CLEARLY_EXPLODED = 1e9  # The highest healthy starting loss that was measured i
 _ZERO_LEARNING_RATE = 1e-8
 _ZERO_AP, _USELESS_AP = 0.0005, 0.01  # COCO's table prints an AP below _ZERO_AP as 0.000.
 _EARLY_STEPS, _SETTLED_STEPS = 100, 1000
-# A loss is flat if, after 10 reports, it is still at least 1 and at least 95% of its early value.
+# A loss is flat if, once logged 10 times, it is still at least 1 and 95% of its early value.
 _FLAT_REPORTS, _FLAT_SHARE, _MIN_FLAT_LOSS = 10, 0.95, 1.0
 _SMOOTHING = 0.2  # the weight of each new loss in the moving average
 _HUGE_LOSS, _HUGE_REPORTS = 100.0, 6
-_HUGE_REGULARIZATION, _REGULARIZATION_SHARE = 10.0, 0.8  # The zoo's models start below 1.
+_HUGE_REGULARIZATION, _REGULARIZATION_SHARE = 10.0, 0.8  # Zoo models start below 1.
 
 _NUMBER = r"(-?(?:nan\b|inf\b|\d+(?:\.\d*)?(?:e[+-]?\d+)?))"
 _VALUE = rf"""['"]?\s*[=:]\s*(?:np\.float\d+\(|array\()?{_NUMBER}"""
@@ -45,7 +45,7 @@ FIGURES = {
 
 
 class _Zeros:
-    """Counts how many times in a row a value was logged as 0. The {} in `meaning` says how often."""
+    """Counts how many times in a row a value was logged as 0. The count fills the {} in `meaning`."""
 
     def __init__(self, min_reports: int, meaning: str) -> None:
         self._min_reports, self._meaning = min_reports, meaning
@@ -63,7 +63,7 @@ class _Zeros:
         self._zeros = self._zeros + 1 if is_zero else 0
 
     def symptoms(self, min_share: float = 0.5) -> Iterator[Symptom]:
-        """Yield a symptom if the latest zeros form a long streak, at least `min_share` of all."""
+        """Yield a symptom if the values end in a long run of zeros, at least `min_share` of them."""
         always = self._zeros == self._reports
         needed = max(2 * self._min_reports, min_share * self._reports)
         if self._zeros >= (self._min_reports if always else needed):
@@ -88,7 +88,7 @@ class Figures:
         self._regularization = self._latest_loss
         self._loss_reports = self._huge_losses = 0
         self._lowest_loss, self._early_loss, self._smoothed_loss = math.inf, 0.0, 0.0
-        self._exploded: list[Line] = []  # the first lines of an explosion that still lasts
+        self._exploded: list[Line] = []  # the first lines of an exploded loss, until it recovers
         self._explosion_is_finite = True
         self._zero_learning_rates = _Zeros(
             3,
@@ -172,7 +172,7 @@ class Figures:
             what = "exploded" if self._explosion_is_finite else "became NaN or infinite"
             return Symptom(f"The loss {what}.", (self._first_loss[1], *self._exploded))
         if regularization > max(_HUGE_REGULARIZATION, _REGULARIZATION_SHARE * loss):
-            meaning = f"The weights have blown up: the regularization loss, which measures their size, is {regularization:.4g}, and far above the other losses. The total loss may still fall as they shrink, but what the model had learnt is lost."
+            meaning = f"The weights have blown up: the regularization loss, which measures their size, is {regularization:.4g}, far above the other losses. The total loss may still fall as they shrink, but what the model had learnt is lost."
             return Symptom(meaning, (line,))
         if self._huge_losses >= _HUGE_REPORTS and self.step >= _SETTLED_STEPS:
             meaning = f"The loss is still {loss:.4g} after {self.step:,.0f} steps. Most likely the weights blew up early, and most of the loss is regularization loss."
@@ -201,7 +201,7 @@ class Figures:
             meaning = "The evaluation found no labelled box to score, so its AP is undefined. The validation records have no boxes, or only classes that the label map lacks."
             yield Symptom(meaning, (score.line,))
         elif score:
-            # A low AP says nothing early on, or about a training that has since doubled in length.
+            # Ignore a low AP that was measured early, or in the first half of the steps so far.
             min_step = _EARLY_STEPS if score.ap < _ZERO_AP else _SETTLED_STEPS
             if score.step is None or score.step >= max(min_step, self.step / 2):
                 meaning = f"The latest AP is {round(score.ap, 3):g}, so the model finds next to nothing. Unless the training has only just begun, the labels do not match the label map, the boxes are misplaced, the learning rate is far off, or the batch-norm statistics have not settled."
@@ -215,5 +215,5 @@ class Figures:
         resumed = self._first_step > 2 * _EARLY_STEPS  # A resumed run's loss may well be flat.
         is_flat = self._smoothed_loss >= max(_FLAT_SHARE * self._early_loss, _MIN_FLAT_LOSS)
         if is_flat and self.step >= _SETTLED_STEPS and not resumed:
-            meaning = f"The loss has not fallen in {self.step:,.0f} steps: it was about {self._early_loss:.3g}, and is about {self._smoothed_loss:.3g}. The learning rate is far too low or too high, or the labels teach nothing."
+            meaning = f"The loss has not fallen in {self.step:,.0f} steps: it was about {self._early_loss:.3g}, and is about {self._smoothed_loss:.3g}. The learning rate is far too low or too high, or the labels do not match the images."
             yield Symptom(meaning, lines)

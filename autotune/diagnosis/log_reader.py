@@ -14,7 +14,7 @@ _BLOCK_BYTES = 1 << 16
 _WINDOW_BYTES, _OVERLAP_BYTES = 4000, 600  # A longer line is read in overlapping windows.
 _COLOURS = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 _CONTROLS = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
-_MAX_CONTROL_SHARE = 0.04  # Compressed data has 9%.
+_MAX_CONTROL_SHARE = 0.04  # of a text's bytes. In compressed data, 9% are control characters.
 
 Batch = tuple[Iterable[int], list[bytes]]  # line numbers, and those lines in UTF-8
 
@@ -44,7 +44,7 @@ class LogReader:
 
     def texts(self) -> Iterator[str]:
         """Yield the text in pieces, with its line endings made \\n."""
-        # NULs from truncating an open log, or a character cut in two, would mislead `codec_of`.
+        # Hide from `codec_of` the NULs that truncating an open log leaves, and a split character.
         sample = re.sub(rb"\0{8,}", b"", self.head)
         codec = encoding.codec_of(sample if b"\0" in sample else sample.rpartition(b"\n")[0])
         decoder = codecs.getincrementaldecoder(codec)("replace")

@@ -40,10 +40,10 @@ class Rule:
     pattern: str  # a regular expression for one line; see `line_pattern`
     meaning: str  # the text shown to the user; {name} stands for the pattern's group `name`
     example: str  # a log that the rule must explain, which the tests check
-    fix: str  # may quote entries of _SHARED_FIXES; the default is the cause's DEFAULT_FIXES
+    fix: str  # advice, in which {key} is an entry of _SHARED_FIXES; by default, from DEFAULT_FIXES
     under: str = ""  # a pattern that some frame of the traceback must match
     within: str = ""  # a pattern that the innermost frame must match
-    after: str = ""  # a pattern that must match an earlier line on which a rule fired
+    after: str = ""  # a pattern that must match an earlier line, which some rule also matched
     on_cpu: bool = False  # The line shows a fallback to the CPU. It counts even if steps follow.
     at_any_step: bool = False  # If true, a STALL rule counts even after the first step.
     colab_only: bool = False  # Outside Colab, the line means that the user stopped the run.
@@ -80,26 +80,26 @@ _SHARED_FIXES = {
     "cuda": "These versions of TensorFlow, CUDA and cuDNN work together: 1.15 and 2.0, 10.0 and 7.4; 2.1 to 2.3, 10.1 and 7.6; 2.4, 11.0 and 8.0; 2.5 to 2.11, 11.2 and 8.1; 2.12 and 2.13, 11.8 and 8.6; 2.14, 11.8 and 8.7; 2.15, 12.2 and 8.9; 2.16 and 2.17, 12.3 and 8.9; 2.18 to 2.21, 12.5 and 9.3; 2.22, 12.5 and 9.10. On Windows, 2.10 is the last that uses a GPU.",
     "versions": "The Object Detection API runs on TensorFlow 2.10.1 with Python 3.10, protobuf 3.19 and NumPy below 2, and on TensorFlow 1.15.5 with Python 3.7. keras and tf-models-official must have TensorFlow's version.",
     "growth": "Set TF_FORCE_GPU_ALLOW_GROWTH=true, so that memory growth leaves room for cuDNN and cuBLAS. Check with nvidia-smi that nothing else holds the GPU. `autotune estimate pipeline.config` says whether the GPU is large enough.",
-    "libdevice": "Set XLA_FLAGS=--xla_gpu_cuda_data_dir=FOLDER, where FOLDER holds nvvm/libdevice: /usr/local/cuda, or a conda environment with cuda-nvcc.",
+    "libdevice": "Set XLA_FLAGS=--xla_gpu_cuda_data_dir=FOLDER, where FOLDER holds nvvm/libdevice: usually /usr/local/cuda, or a conda environment with cuda-nvcc.",
 }
 
 _CHECK = "Run `autotune check pipeline.config`, which names the {} and the fix."
 DEFAULT_FIXES = {
     Cause.HOST_OOM: "Run `autotune search pipeline.config` on that machine: it sizes the reader's buffers, the batch and the resolution to the memory. If the images are large, run `autotune shrink` first. `autotune estimate pipeline.config` says how much memory the config needs as it is.",
-    Cause.GPU_OOM: "Check with nvidia-smi that nothing else holds the GPU, then run `autotune search pipeline.config`: it finds a batch and a resolution that fit. `autotune estimate pipeline.config` says which GPU takes the config as it is.",
-    Cause.DIVERGED: "Run `autotune check pipeline.config`, since bad boxes and labels do this too. If it finds nothing, `autotune search pipeline.config` finds a stable learning rate.",
+    Cause.GPU_OOM: "Check with nvidia-smi that nothing else holds the GPU, then run `autotune search pipeline.config`: it finds a batch and a resolution that fit. `autotune estimate pipeline.config` says which GPU is large enough for the unchanged config.",
+    Cause.DIVERGED: "Run `autotune check pipeline.config`, since bad boxes and labels can also make a training diverge. If it finds nothing, `autotune search pipeline.config` finds a stable learning rate.",
     Cause.BAD_DATA: _CHECK.format("record"),
     Cause.BAD_CONFIG: _CHECK.format("line"),
     Cause.BAD_CHECKPOINT: _CHECK.format("problem"),
     Cause.ENVIRONMENT: f"{_SHARED_FIXES['versions']} {_SHARED_FIXES['built_in']}",
     Cause.NOT_LEARNING: "Run `autotune check pipeline.config`, which looks at the labels, the boxes and the schedule. If it finds nothing, `autotune search pipeline.config` finds settings that learn.",
-    Cause.UNKNOWN: "Run `autotune check pipeline.config`. If the log just stops, look for a kill with `dmesg -T | autotune explain -`.",
+    Cause.UNKNOWN: "Run `autotune check pipeline.config`. If the log just stops, check whether the kernel killed the process, with `dmesg -T | autotune explain -`.",
 }
 
 
 @functools.cache
 def rules() -> tuple[Rule, ...]:
-    """Load the rules. If several match one line, the first of the highest weight counts."""
+    """Load the rules. A line that matches several rules of equal rank goes to the first."""
     folder, loaded = resources.files("autotune.diagnosis") / "log_signs", []
     for name in ("memory", "environment", "inputs"):
         for weight, entries in tomllib.loads((folder / f"{name}.toml").read_text("utf-8")).items():

@@ -25,15 +25,15 @@ _STEPS_AFTER_A_CRASH = 20  # Other replicas log a few more steps after one has d
 _ROUND_STEPS = 500
 _ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 
-# A mark is a line that gives a log its structure. These patterns run on templates, in which every
-# digit is 0, so write \d and never a literal digit.
+# A mark labels a line that shows an event, such as a run's start or a traceback. These patterns
+# run on templates, in which every digit is 0, so write \d and never a literal digit.
 _MARKS = {
     name: line_pattern(pattern)
     for name, pattern in {
         "start": r"Using MirroredStrategy with devices|overwriting train_steps|Forced number of epochs|Running training and evaluation locally|TensorFlow binary (is optimized|was not compiled)|^nohup: |(^|[$#>!] ?)python[\d.]* .{0,200}(model_main\w*|train)\.py +--",
         "reading": r"Reading unweighted datasets|Starting Session|Create CheckpointSaverHook",
         "end": r"Loss for final step|Finished training!|Exiting evaluation at step|Job completed successfully|finished with exit code \d\s*$|^Trained to step \d",
-        # TensorFlow prints this as it exits, if it restored an optimizer that never took a step.
+        # TensorFlow prints this on exit, if it restored an optimizer that then took no step.
         "unused_optimizer": r"(in checkpoint|restored object): \(root\)\.optimizer",
         "waiting": r"Waiting for new checkpoint at",
         "evaluating": r"Found new checkpoint at|Finished eval step|Starting evaluation at|Performing evaluation on",
@@ -145,7 +145,7 @@ class Run:
 
     @property
     def user_pressed_stop(self) -> bool:
-        """Whether a ^C means that the user stopped the run. Colab also prints ^C when it kills one."""
+        """Whether a ^C came from the user. Colab also prints ^C when it kills a run for memory."""
         # An evaluation waits for new checkpoints until the user stops it.
         is_idle = self.only_evaluates and (self.figures.scored or "evaluating" not in self.marks)
         return "outside_colab" in self.marks or is_idle
@@ -168,7 +168,7 @@ class Scan:
             self._scan(numbers, lines)
 
     @property
-    def evaluated_training(self) -> Run | None:
+    def training_before_evaluation(self) -> Run | None:
         """The training before the last run, if the last run only evaluates and has no error."""
         run, training = self.run, self._training
         if not training or not run.only_evaluates or run.error:
@@ -211,8 +211,8 @@ class Scan:
         run.error = None
         for rule, matches in list(run.matches.items()):
             matches.steps_since += 1
-            patience = _STEPS_AFTER_A_CRASH if rule.weight >= Weight.SYMPTOM else 0
-            if matches.steps_since > patience and not rule.on_cpu:
+            grace_steps = _STEPS_AFTER_A_CRASH if rule.weight >= Weight.SYMPTOM else 0
+            if matches.steps_since > grace_steps and not rule.on_cpu:
                 del run.matches[rule]
 
     def _read(self, line: Line, marks: frozenset[str], candidates: tuple[Rule, ...]) -> None:
@@ -221,7 +221,7 @@ class Scan:
         if "start" in marks:  # No traceback carries over from an earlier run.
             self._ignoring = False
             self._frames.clear()
-        if self._ignoring or "ignored" in marks:  # Python prints these as it exits.
+        if self._ignoring or "ignored" in marks:  # Skip the errors that Python ignores on exit.
             self._ignoring = marks.isdisjoint(("error", "interrupt"))
             return
         is_source = number == self._frame_line + 1 and _INDENTED.match(text) and not marks
@@ -267,12 +267,12 @@ class Scan:
             self._frame_line = number
             if number == self._traceback_line + 1 and _SCRIPT.search(text):
                 symptoms = {rule.cause for rule in run.matches if rule.weight is Weight.SYMPTOM}
-                # After a crash or a kill, a traceback can only come from another process.
+                # After a crash or a kill, a new top-level traceback must be a new run's.
                 if run.script_failed or Cause.HOST_OOM in symptoms:
                     self._begin_run(number - 1)
                 self.run.script_failed = True
         if "error" in marks:
-            # A launcher's report that the script failed belongs to the script's run.
+            # A launcher's traceback only says that the script failed, so undo the run it began.
             if "CalledProcessError" in text and self.run.first_line == self._traceback_line:
                 self.run, self.runs = self._previous, max(1, self.runs - 1)
             self.run.error = line

@@ -56,10 +56,7 @@ class ModelConfig:
 
 
 def config_in(folder: Path) -> ModelConfig:
-    """Read the folder's pipeline.config, or else its only *.config file.
-
-    `explain` can do without a config, so a missing or unreadable one gives an empty ModelConfig.
-    """
+    """Read the folder's pipeline.config or only *.config file. On failure, return an empty config."""
     found = list(folder.glob("[!.]*.config"))  # This skips the hidden ._ files that macOS adds.
     path = found[0] if len(found) == 1 else folder / "pipeline.config"
     try:

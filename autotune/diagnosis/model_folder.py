@@ -19,7 +19,7 @@ from autotune.diagnosis.model_config import ModelConfig, config_in
 from autotune.diagnosis.trends import METRICS
 
 _SEE_THE_LOG = "Event files do not record errors or kills, so if the run died, give `autotune explain` its log."
-_RMSPROP_DECAY = "In TF2, `decay` in rms_prop_optimizer divides the learning rate by 1 + decay x step, which the logged learning rate does not show. Set `decay: 0`."
+_RMSPROP_DECAY = "In TF2, `decay` in rms_prop_optimizer divides the learning rate by (1 + decay x step), which the logged learning rate does not show. Set `decay: 0`."
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def explain_recorded(recorded: RecordedRun, training: Training | None = None) ->
     found = explain_run(run)
     if training and training.outcome not in (Outcome.OK, INTERRUPTED, UNFINISHED):
         cause = next((cause for cause in Cause if cause == training.outcome), Cause.UNKNOWN)
-        meaning = f"`autotune train` stopped as {training.outcome}: {(training.reason or '').rstrip('.')}."
+        meaning = f"`autotune train` stopped with the outcome {training.outcome}: {(training.reason or '').rstrip('.')}."
         fix = _SEE_THE_LOG if cause is Cause.UNKNOWN else DEFAULT_FIXES[cause]
         found = replace(found, cause=cause, meaning=meaning, fix=fix, evidence=())
     elif not run.figures.progressed:

@@ -30,7 +30,7 @@ def is_notebook(head: bytes) -> bool:
 def explain_notebook(text: str, explain: Callable[[Iterable[str]], Explanation]) -> Explanation:
     """Explain the cells that train or evaluate, or all cells if no such cell is found.
 
-    Other cells are left out, so that an error in an install or an export is not blamed.
+    Other cells are left out, so that an error in an install or an export is not taken as the cause.
     """
     try:
         cells = [
@@ -49,7 +49,7 @@ def explain_notebook(text: str, explain: Callable[[Iterable[str]], Explanation])
     logs = (cell.commands + cell.output.rstrip("\n") for cell in cells)
     found = explain(line for log in logs for line in re.split(r"\r\n?|\n", log))
     numbers = ", ".join(str(cell.number) for cell in cells)
-    note = f"Lines are counted through the command and output of {'cells' if cells[1:] else 'cell'} {numbers}."
+    note = f"The line numbers count only the commands and output of {'cells' if cells[1:] else 'cell'} {numbers}."
     return replace(found, notes=(*found.notes, note)) if found.evidence else found
 
 

@@ -13,14 +13,16 @@ from autotune.diagnosis.explanation import Line, Symptom
 
 _SLOW_STEP_SECONDS = 5.0  # On a GPU, the zoo's models take well under half of this.
 _SLOWDOWN_FACTOR, _MIN_SLOWED_SECONDS = 3.0, 1.0
-_WARM_UP_STEPS = 2  # TF1 logs every step, and the first ones include its start-up.
+_STARTUP_STEPS = 2  # TF1 logs every step, and the times of the first two include its start-up.
 _RECENT_REPORTS = 5
 _DECAYED_SHARE = 0.5  # A learning rate below this share of its peak has decayed.
-_FALLEN_SHARE, _MIN_FALL = 0.75, 0.02  # Smaller falls of AP are common on a small validation set.
-_FRESH_START_STEP = 200  # A run whose first report comes later than this has resumed.
+# An AP has fallen if it is at most 75% of the best and 0.02 below it. Less is often just noise.
+_FALLEN_SHARE, _MIN_FALL = 0.75, 0.02
+_FRESH_START_STEP = 200  # A run whose first logged step is higher resumed from a checkpoint.
 
-# A run is judged by the first of these metrics that it logs. COCO's printed table comes second,
-# because it has only three decimals and is printed before the line that gives its step.
+# The sources of AP, in order of preference. "ap" is the DetectionBoxes_Precision/mAP line.
+# "table_ap" is the same COCO AP in pycocotools' printed table, which has only three decimals and
+# comes before the line that gives its step. "pascal_ap" is the AP at IoU 0.5.
 METRICS = ("ap", "table_ap", "pascal_ap")
 
 
@@ -33,7 +35,7 @@ class Speed:
         self._line: Line = (0, b"")
 
     def add(self, seconds: float, step: float, line: Line) -> None:
-        if step == self._step or step <= _WARM_UP_STEPS:
+        if step == self._step or step <= _STARTUP_STEPS:
             return
         self._recent.append(seconds)
         self._reports, self._step, self._line = self._reports + 1, step, line
@@ -42,7 +44,7 @@ class Speed:
 
     @property
     def step_seconds(self) -> float:
-        """The median of the latest reports, so that a pause for an evaluation does not count."""
+        """The median of the latest logged step times, so that a pause to evaluate does not count."""
         return statistics.median_low(self._recent) if self._recent else 0.0
 
     @property
@@ -80,8 +82,9 @@ class LearningRates:
 
         A constant or exponential schedule is never reported, as it has no end.
         """
-        warmed_up = self._rises > 1  # An exponential schedule's burn-in ends in a single jump.
-        falls_ever_faster = self._slope < self._first_fall < 0
+        # A warm-up rises repeatedly. A single rise may just end an exponential schedule's burn-in.
+        warmed_up = self._rises > 1
+        falls_ever_faster = self._slope < self._first_fall < 0  # as in the first half of a cosine
         if (warmed_up or falls_ever_faster) and self._latest >= _DECAYED_SHARE * self._peak:
             subject = "The run ended" if finished else "If that was the last step, the run ended"
             state = f"at {self._latest / self._peak:.0%} of its peak learning rate"
@@ -109,7 +112,7 @@ class Scores:
         self._by_metric[metric].append(score)
 
     def restart_at(self, step: float) -> None:
-        """Drop the scores after a new run's first step, or all of them if that run starts afresh."""
+        """Drop the scores of steps later than `step`, where a run resumes. A fresh start drops all."""
         kept_until = step if step > _FRESH_START_STEP else -1
         for scores in self._by_metric.values():
             scores[:] = [score for score in scores if (score.step or 0) <= kept_until]
@@ -133,5 +136,5 @@ class Scores:
         best, latest = self.best, self.latest
         if best and latest and 0 <= latest.ap <= min(_FALLEN_SHARE * best.ap, best.ap - _MIN_FALL):
             at_step = f" at step {best.step:,}" if best.step is not None else ""
-            meaning = f"The AP peaked at {best.ap:.3f}{at_step} and fell to {latest.ap:.3f}, so the last checkpoint is not the best. Overfitting or too high a learning rate does this. Use the best step's checkpoint if it is still there; `autotune train` always keeps it."
+            meaning = f"The AP peaked at {best.ap:.3f}{at_step} and fell to {latest.ap:.3f}, so the last checkpoint is not the best. The usual causes are overfitting and too high a learning rate. Use the best step's checkpoint if it is still there; `autotune train` always keeps it."
             yield Symptom(meaning, (best.line, latest.line))

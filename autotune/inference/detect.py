@@ -35,10 +35,10 @@ def read_photo(path: Path) -> Image.Image:
 
 
 def prepare_input(photo: Image.Image, spec: dict[str, Any]) -> Any:
-    """Resize and normalise a photo as in training, where resizing was not antialiased."""
+    """Resize and normalise a photo as training did. Pillow's bilinear resize would antialias."""
     _, height, width, channels = spec["shape"]
     smooth = {"bicubic": Image.Resampling.BICUBIC, "area": Image.Resampling.BOX}
-    if spec["resize"] in smooth:  # Pillow comes close to these two methods of TensorFlow's.
+    if spec["resize"] in smooth:  # For these two methods, Pillow's result is close to TensorFlow's.
         photo = photo.resize((width, height), smooth[spec["resize"]])
     pixels = np.asarray(photo)
     for size in (height, width):  # Each pass resizes the first axis, then swaps it with the second.
@@ -73,7 +73,7 @@ def main() -> None:
     newest = max(exports, key=lambda path: path.stat().st_mtime, default=None)
     parser = argparse.ArgumentParser(description="Detect objects in photos with a TFLite model.")
     parser.add_argument("photos", nargs="+", type=Path, metavar="PHOTO")
-    parser.add_argument("--model", type=Path, default=newest, help="default: the newest one here")
+    parser.add_argument("--model", type=Path, default=newest, help="default: the newest export")
     parser.add_argument("--threshold", type=float, help="default: the score with the best F1")
     parser.add_argument("--threads", type=int, default=1, help="CPU threads (default: 1)")
     options = parser.parse_args()

@@ -37,7 +37,7 @@ def evaluate(request: ModelRequest, out: Path | None, progress: Progress) -> Eva
         outputs.claim([_RECORD, _PAGE, *report.PLOTS, *picture_names])
         with ModelWorker(model.trainer, model.generation, request.memory, progress) as worker:
             step = worker.load(model.load_job)
-            # The index holds a checksum of each variable, so its digest identifies the weights.
+            # The .index file holds each variable's checksum, so its digest identifies the weights.
             checkpoint_digest = file_digest(Path(f"{model.checkpoint}.index"))
             metrics, _ = worker.score(model)
             if metrics is None:
@@ -78,7 +78,7 @@ def known_threshold(folder: ModelFolder, prefix: str, step: int | None) -> float
     """Return the score threshold that `evaluate` stored for this checkpoint, or None."""
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         document = json.loads((folder.evaluation / _RECORD).read_bytes())
-        weights = document.get("checkpoint_digest")  # Earlier releases stored none.
-        if document["step"] == step and weights in (file_digest(Path(f"{prefix}.index")), None):
+        digest = document.get("checkpoint_digest")  # Earlier releases of autotune stored none.
+        if document["step"] == step and digest in (file_digest(Path(f"{prefix}.index")), None):
             return float(document["threshold"])
     return None

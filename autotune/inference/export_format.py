@@ -1,4 +1,4 @@
-"""The kinds of file that a model can be exported as, and which models each kind can hold."""
+"""The kinds of file that a model can be exported as, and which models each kind supports."""
 
 from dataclasses import dataclass
 from typing import Self

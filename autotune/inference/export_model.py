@@ -26,7 +26,7 @@ from autotune.training import next_commands
 from autotune.worker import messages
 
 _CALIBRATION_IMAGES = 200
-_AP_LOSS_TO_WARN_OF = 0.02
+_TOLERATED_AP_DROP = 0.02
 _SAMPLES = [f"{files.SAMPLES}/held-out-{number}.jpg" for number in (1, 2, 3)]
 _SHARED_FILES = [files.LABELS, files.LABEL_MAP, *_SAMPLES]  # Every export in a folder writes these.
 
@@ -76,7 +76,7 @@ def export_model(
     if kind.is_tflite and outputs.may_write(files.SCRIPT):  # Users may have adapted the script.
         script = resources.files("autotune.inference") / files.SCRIPT
         outputs.write(files.SCRIPT, script.read_bytes())
-    if warning := _ap_loss_warning(description, kind.quantize):
+    if warning := _ap_drop_warning(description, kind.quantize):
         findings.append(Finding(Severity.WARNING, warning, str(paths[0])))
         progress.finding(findings[-1])
     words: list[str | Path] = ["predict", paths[0], samples, "--out", out / "predictions"]
@@ -140,7 +140,7 @@ def _export_and_score(
 def _optional_validation_set(
     request: ModelRequest, model: TrainedModel
 ) -> tuple[Reader | None, list[Finding]]:
-    """Return the validation set and its warnings. Only --eval-records makes it required."""
+    """Return the validation set, or None, and warnings. Unusable --eval-records are an error."""
     try:
         return model.validation_set()
     except InputError as error:
@@ -153,7 +153,7 @@ def _optional_validation_set(
 def _require_same_classes(folder: Path, name: str, model: TrainedModel) -> None:
     for other in files.exports_in(folder):
         if other.name != name and files.description_of(other).classes != model.label_map.names:
-            message = "this export has other classes than the new one, and both would share one file of labels. Name another --out"
+            message = "this earlier export has different classes, and the new export would overwrite its label files. Name another --out"
             raise InputError.of(message, other)
 
 
@@ -164,9 +164,9 @@ def _labels_text(model: TrainedModel) -> str:
     return "".join(" ".join(names.get(class_id, "???").split()) + "\n" for class_id in ids)
 
 
-def _ap_loss_warning(export: files.Description, quantize: str | None) -> str | None:
+def _ap_drop_warning(export: files.Description, quantize: str | None) -> str | None:
     before, after = export.checkpoint_ap, export.ap
-    if before is None or after is None or before - after <= _AP_LOSS_TO_WARN_OF:
+    if before is None or after is None or before - after <= _TOLERATED_AP_DROP:
         return None
     fix = "Try --quantize float16" if quantize == "int8" else "Check it before you ship it"
     return f"the export lowers AP from {before:.3f} to {after:.3f}. {fix}"
@@ -179,9 +179,9 @@ def _sample(reader: Reader, count: int, path: Path) -> Path:
 
 
 def _write_samples(outputs: Outputs, validation: Reader | None, scratch: Path) -> Path | str:
-    """Write a few photos to try the export on, as a user may have only records.
+    """Write a few validation photos to try the export on, as a user may have only TFRecord files.
 
-    Return their folder, or else a placeholder for the suggested `predict` command.
+    Return the photos' folder for the suggested `predict` command, or a placeholder without photos.
     """
     for name in _SAMPLES:
         outputs.remove(name)

@@ -44,7 +44,7 @@ class Node:
         return self._read("<I", field) if field else 0
 
     def content(self, slot: int, item_bytes: int = 1) -> bytes:
-        """Return the bytes of a string or of a vector of numbers. They are empty if it is not set."""
+        """Return the bytes of a string or of a vector of numbers, or no bytes for an unset field."""
         if not (vector := self.child(slot)):
             return b""
         start = vector.position + 4

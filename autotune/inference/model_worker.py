@@ -34,7 +34,7 @@ class ModelWorker(WorkerSession):
     def load(self, job: messages.Load, name: str | None = None) -> int | None:
         """Load a model, and return its step if it is a checkpoint. `name` is shown to the user.
 
-        Each model gets a new process, so that an earlier model's state cannot hide a missing file.
+        Each model gets a new process, so that an export cannot rely on what an earlier load left.
         """
         name = name or job.path
         self.stop_worker()
@@ -42,7 +42,7 @@ class ModelWorker(WorkerSession):
         return self.run(job, f"loading {name}").events_of(messages.Loaded)[0].step
 
     def score(self, model: TrainedModel) -> tuple[Metrics | None, float]:
-        """Return the loaded model's validation metrics (None without objects) and seconds per image."""
+        """Return the validation metrics (None if no object is labelled) and the seconds per image."""
         expected = model.validation_set()[0].scanned.summary.records
 
         def show_progress(event: messages.Event) -> None:

@@ -79,7 +79,7 @@ def predict(
                             raise
                         skipped.append(SkippedPhoto(str(path), str(error)))
                         progress.finding(Finding(Severity.WARNING, f"skipped: {error}", str(path)))
-            finally:  # After an interrupt, the file still matches the pictures that were written.
+            finally:  # Even after an interrupt, detections.json must match the written pictures.
                 if results.images:
                     outputs.write(_DETECTIONS, results.coco_json())
     if not results.images:
@@ -117,7 +117,7 @@ def _detect(worker: ModelWorker, model: _Model, photo: Image.Image) -> messages.
 def _picture_names(inputs: Sequence[Path]) -> dict[Path, str]:
     """Map each photo to a unique file name for its annotated copy.
 
-    Annotated copies from an earlier run are skipped, unless `inputs` names them.
+    Annotated copies from an earlier run are not taken as photos, unless `inputs` names them.
     """
     names: dict[Path, str] = {}
     taken: set[str] = set()
@@ -166,7 +166,7 @@ def _default_threshold(
     if model.load_job.form == messages.CHECKPOINT:
         best = known_threshold(ModelFolder(request.path), model.load_job.path, step)
     if best is None:
-        message = f"The score threshold is {USUAL_THRESHOLD}, because no measured one is stored with this model. Set it with --threshold, or run `autotune evaluate` to find the best threshold."
+        message = f"The score threshold is {USUAL_THRESHOLD}, because no measured threshold is stored with this model. Set it with --threshold, or run `autotune evaluate` to find the best threshold."
         progress.say(message)
     return threshold_or_usual(best)
 

@@ -1,6 +1,6 @@
 """Replace a published export with a new one, unless the new one is worse.
 
-Both are scored on today's validation images that neither model was trained on.
+Both are scored on those images of the current validation set that neither model was trained on.
 """
 
 import shutil
@@ -56,7 +56,7 @@ def _records(files: Iterable[Path]) -> Iterator[bytes]:
 
 
 def _digests(data: bytes) -> set[str]:
-    """Return digests of a record's image and file name, to recognise it if renamed or resized."""
+    """Digest a record's image and its file name, so that a renamed or resized copy still matches."""
     record = example.Example.FromString(data)
     images = example.values(record, example.IMAGE, example.BYTES)
     names = example.values(record, example.FILENAME, example.BYTES)
@@ -78,12 +78,12 @@ def _compare(
 ) -> Publication:
     """Decide whether `new` replaces `old`, by AP on validation images with no digest in `seen`."""
     if not export_folder.description_of(old).classes.items() & model.label_map.names.items():
-        return Publication(True, "the published model has none of today's classes")
+        return Publication(True, "the published model has none of the new model's classes")
     unseen = [
         data for data in _records(model.validation_set()[0].files) if not _digests(data) & seen
     ]
     if not any(map(_has_objects, unseen)):
-        reason = "today's validation set has no image with objects that is new to both models, so they cannot be compared"
+        reason = "every validation image either has no objects or was used to train one of the two models, so the models cannot be compared"
         return Publication(False, reason)
     with scratch_folder() as scratch:
         records = scratch / "unseen.record"
@@ -106,7 +106,7 @@ def _ap(worker: ModelWorker, model: TrainedModel, export: Path) -> float:
 
 
 def _replace(folder: Path, export: Path, trained_on: set[str]) -> None:
-    """Replace the exports in `folder` with this one, but copy no photos, which may be private.
+    """Replace the exports in `folder` with `export`, less its sample photos, which may be private.
 
     The old export stays until the new one has been copied. The JSON description is removed first
     and moved in last, so even a kill leaves no export that looks complete but is not.

@@ -1,4 +1,4 @@
-"""Finish a converted TFLite detector, so that it follows its config and other software accepts it.
+"""Finish a converted TFLite detector, so that it follows its config and MediaPipe accepts it.
 
 TensorFlow's converter has no option for any of this, so the file itself is edited. The slot numbers
 are those of TFLite's `schema.fbs`.
@@ -48,7 +48,7 @@ def _nms_options(config: Document) -> dict[str, Any]:
     ssd, nms = config.get(("model", "ssd")), config.get(SSD_NMS)
     return {
         "detections_per_class": nms.max_detections_per_class,
-        # TFLite's other method keeps one class for each box, and lets classes suppress each other.
+        # TFLite's fast NMS keeps one class for each box, and lets classes suppress each other.
         "use_regular_nms": not nms.use_class_agnostic_nms,
         "nms_score_threshold": nms.score_threshold,
         "num_classes": ssd.num_classes - ssd.explicit_background_class,
@@ -71,7 +71,7 @@ def _order_outputs(model: Node, graph: Node) -> None:
 def _name_tensors(graph: Node, interface: Mapping[str, Any]) -> None:
     """Give the input and output tensors the names that `interface` lists.
 
-    Popular scripts would assume the old output order if they saw the name `StatefulPartitionedCall`.
+    Popular scripts take the default name, `StatefulPartitionedCall`, to mean another output order.
     """
     tensors = graph.children(_GRAPH_TENSORS)
     listed = graph.content(_GRAPH_INPUTS, 4) + graph.content(_GRAPH_OUTPUTS, 4)

@@ -41,7 +41,7 @@ def build(interface: Mapping[str, Any]) -> bytes:
     box = {_UNION_TYPE: _BOX_CONTENT, _UNION_VALUE: layout}
     last_axis = {_CONTENT_RANGE: {_RANGE_MIN: np.uint32(2), _RANGE_MAX: np.uint32(2)}}
     labels = [{_FILE_NAME: LABELS, _FILE_TYPE: _VALUE_LABELS}]
-    # Readers look for exactly these names.
+    # Programs that read the metadata look for exactly these names.
     outputs = [
         {_TENSOR_NAME: "location", _TENSOR_CONTENT: box | last_axis},
         {_TENSOR_NAME: "category", _TENSOR_CONTENT: feature | last_axis, _TENSOR_FILES: labels},

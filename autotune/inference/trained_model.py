@@ -74,7 +74,7 @@ class TrainedModel:
         return messages.Load(messages.CHECKPOINT, self.checkpoint, self.config_path)
 
     def reader(self, path: FieldPath, option: str) -> Reader:
-        """Return the input reader at `path`, or raise InputError and suggest the flag `option`."""
+        """Return the input reader at config field `path`. If it is empty, the error suggests `option`."""
         reader = next((reader for reader in self.inspection.readers if reader.path == path), None)
         inputs = [item for item in self.inspection.inputs if item.reader == path]
         records = [item for item in inputs if item.role is paths.Role.RECORDS]
@@ -155,7 +155,7 @@ def _checkpoint(folder: ModelFolder, name: str | None) -> str:
     if prefix is None:
         message = "this folder holds no checkpoint. Give a training's --model-dir"
         raise InputError.of(message, folder.path)
-    resuming.require_whole(prefix)
+    resuming.require_intact(prefix)
     if not checkpoint.read_checkpoint(prefix).has_weights:
         message = "this checkpoint was saved before the first step, and has no weights. Train until there is a later one"
         raise InputError.of(message, prefix)
@@ -166,7 +166,7 @@ def _config_in(folder: ModelFolder) -> Path:
     """Return the path of the config that trained the folder's checkpoints.
 
     `autotune train` saves that config as logs/as-trained.config, and as pipeline.config if that name
-    is free. Such a pipeline.config is preferred, because users correct moved paths in it.
+    is free. The second copy is preferred, because users update its paths after moving their data.
     """
     if folder.as_trained.is_file() and not folder.outputs.wrote(CONFIG):
         return folder.as_trained

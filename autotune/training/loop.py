@@ -18,14 +18,14 @@ from autotune.training.record import TrainingRecord
 from autotune.training.status import TrainingStatus
 from autotune.worker import messages
 
-# Scoring in a separate worker costs about two start-up times. Training for this many start-up times
-# between scorings keeps their cost to a tenth of the total.
+# Scoring in a separate worker costs two worker start-ups: its own, and the resumed training's.
+# Each turn trains for 18 times as long as a start-up, so that start-ups take 2/20 of the time.
 _STARTUPS_PER_TURN = 18
 _MAX_STEP_EVENTS = 20_000  # A long training keeps only this many in memory.
 
 
 class TrainingLoop:
-    """Runs one training. If scoring fails in its worker, separate workers train and score in turn."""
+    """Runs one training. If the training worker fails at scoring, separate workers take turns."""
 
     def __init__(
         self,
@@ -46,14 +46,14 @@ class TrainingLoop:
         self._stop_file = Path(job.exchange_dir, messages.STOP_FILE)
         self._detections = Path(job.exchange_dir, messages.DETECTIONS_FILE)
         self._status = TrainingStatus(progress, job.steps)
-        self._has_unsaved_steps = self._takes_turns = False  # see `_take_turns`
+        self._has_unsaved_steps = self._takes_turns = False
         self._scoring_since = 0.0  # stays 0 until the training's worker first scores
 
     def run(self, has_validation_set: bool) -> None:
         """Train and score until the job ends, fails or is interrupted."""
         earlier = self._record.training
         try:
-            # The best checkpoint loses its AP if the validation set or the scoring settings change.
+            # `record.begin` drops the best AP if the validation set or scoring settings changed.
             lacks_best_ap = has_validation_set and earlier.best_ap is None
             if lacks_best_ap and earlier.best_step and earlier.best_checkpoint:
                 self._evaluate(earlier.best_step, earlier.best_checkpoint)
@@ -116,10 +116,10 @@ class TrainingLoop:
         self._follow(self.runner.start("train", job, self.trained))
         ended_early = (self._record.training.steps or 0) < job.steps
         if ended_early and self._can_continue() and not self._stop_file.exists():
-            self.interrupted_by = signal.SIGTERM  # Only the worker received the signal.
+            self.interrupted_by = signal.SIGTERM  # The worker was signalled, but not this process.
 
     def _follow(self, running: RunningJob) -> None:
-        """Handle a job's events until it ends. On a first interrupt, the worker saves first."""
+        """Handle a job's events until it ends. On the first interrupt, let the worker save."""
         try:
             while not running.ended:
                 try:
@@ -154,15 +154,15 @@ class TrainingLoop:
             self._status.phase(f"Scoring step {event.step:,}")
         elif isinstance(event, messages.Scored):
             self._finish_scoring(event)
-            self._has_unsaved_steps = not event.failure  # A step starts before its event arrives.
+            self._has_unsaved_steps = not event.failure  # The worker trains on at once.
 
     def _resume(self, step: int) -> None:
         """Handle a worker's report that it has restored the checkpoint of this step."""
         record = self._record
         record.resume(step)
-        if self.trained.steps:  # The checkpoint is one that this run saved.
+        if self.trained.steps:  # This run saved the checkpoint in an earlier turn.
             return
-        try:  # The step of a checkpoint that training.json does not list is known only now.
+        try:  # Check again, since training.json may not have given the checkpoint's step.
             record.start.require_something_to_train(step, self._job.steps, record.folder)
         except InputError:
             record.config_path.unlink()  # The folder keeps only the configs that ran.
@@ -181,7 +181,7 @@ class TrainingLoop:
                 self._add_score(event.step, *aps, self._record.training.checkpoint)
             if self._stops_on_plateau():
                 self._stop_file.touch()
-            self._detections.unlink()  # The worker waits for this before its next step.
+            self._detections.unlink()  # The worker trains on only once this file is gone.
         self.scoring_seconds += time.monotonic() - self._scoring_since
 
     def _stops_on_plateau(self) -> bool:

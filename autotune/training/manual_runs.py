@@ -15,7 +15,7 @@ from autotune.training.record import CURVE_POINTS
 
 
 class DescribedTraining(NamedTuple):
-    """Holds a training in the form that `train` records, with `explain`'s verdict and its config."""
+    """Holds a training as training.json would, with `explain`'s verdict and the config's text."""
 
     training: Training
     verdict: list[str]

@@ -50,8 +50,8 @@ def compare_models(paths: Sequence[Path], out: Path) -> Printable:
     trainings = {str(folder.relative_to(common)): _read(folder).training for folder in folders}
     digests = sorted((training.held_out_digest or "" for training in trainings.values()), key=len)
     for name, training in trainings.items():
-        if start := training.held_out_digest:  # Earlier releases stored only a digest's first half.
-            longest = [digest for digest in digests if digest.startswith(start)][-1]
+        if prefix := training.held_out_digest:  # Older autotune stored only a digest's first half.
+            longest = [digest for digest in digests if digest.startswith(prefix)][-1]
             trainings[name] = replace(training, held_out_digest=longest)
     return Printable(*training_comparison.write_comparison(trainings, Outputs(out)))
 

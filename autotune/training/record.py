@@ -47,7 +47,7 @@ class TrainingRecord:
         self.training = _inherited(folder.training(), self.start.checkpoint)
         self.start.require_something_to_train(self.training.checkpoint_step, planned_steps, folder)
         self.config_path = folder.add_config(self.config.text)
-        self.owns_checkpoint = False  # The folder's config is this run's only once this is true.
+        self.owns_checkpoint = False  # True once this run starts afresh or saves a checkpoint.
         self._losses: list[float] = []
 
     def update(self, **changes: Any) -> None:
@@ -106,7 +106,7 @@ class TrainingRecord:
         self.save(checkpoint=prefix, checkpoint_step=step)
 
     def finish(self, warn: Callable[[Finding], None]) -> None:
-        """Save the record and write the report, unless the run ended early and saved nothing."""
+        """Save the record and the report, unless a resumed run ended early without a checkpoint."""
         if self.owns_checkpoint or self.training.outcome == Outcome.OK:
             self.save()
             # Plotting is slow to import, and the first line of progress would wait for it.
@@ -115,7 +115,7 @@ class TrainingRecord:
             self.save(report=write_report(self.folder, self.training, warn))
 
     def add_loss(self, step: int, loss: float, host_bytes: int) -> None:
-        """Add a step's loss to the curve, whose CURVE_POINTS or so points are means over steps."""
+        """Add a step's loss to the curve, which has about CURVE_POINTS points, each a mean loss."""
         self._losses.append(loss)
         curve, last_step = self.training.curve, self.planned_steps
         is_due = not curve or step >= min(curve[-1].step + last_step / CURVE_POINTS, last_step)
@@ -144,7 +144,7 @@ class TrainingRecord:
             self.folder.replace_best(copy, before.best_checkpoint)
 
     def scores_on_plateau(self) -> int:
-        """Count the scores since the best, skipping any in warm-up or before a large decay."""
+        """Count the scores since the best, except in warm-up or before a large learning rate drop."""
         return sum(
             score.step > (self.training.best_step or 0)
             and self.learning_rates.has_settled(score.step, self.planned_steps)
@@ -167,7 +167,7 @@ def _inherited(earlier: Training | None, latest: str | None) -> Training:
 def validation_digest(inspection: Inspection) -> str | None:
     """Hash the validation files. training.json stores the hash, so its format must not change.
 
-    Earlier releases stored only the hash's first half, which covers each file's size and first MiB.
+    Older autotune stored only the hash's first half, which covers each file's size and first MiB.
     """
     if not inspection.evaluation:
         return None

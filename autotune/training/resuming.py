@@ -29,7 +29,7 @@ _RECORDS_REPLACED = "the training records have changed"
 
 @dataclass(frozen=True)
 class Start:
-    """Says which checkpoint a run starts from, and how it differs from that checkpoint's run."""
+    """Names the checkpoint that a run resumes, and what has changed since it was saved."""
 
     train_digest: str | None  # of this run's training records
     checkpoint: str | None = None  # None if the run starts from step 0
@@ -41,7 +41,7 @@ class Start:
     def require_something_to_train(self, step: int | None, steps: int, folder: ModelFolder) -> None:
         """Raise InputError if no step is left to train, but this run's settings or data differ."""
         if step and step >= steps and self.training_changes:
-            message = f"the checkpoint here is at step {step:,}, so this run would train nothing, and it differs from the run that trained the checkpoint ({_listed(self.training_changes)}). Name a new --model-dir, or raise --steps to continue from it"
+            message = f"the checkpoint here is at step {step:,}, so this run would train nothing, and its changes would have no effect ({_listed(self.training_changes)}). Name a new --model-dir, or raise --steps to continue from the checkpoint"
             raise InputError.of(message, folder.path)
 
 
@@ -89,7 +89,7 @@ def train_digest(inspection: Inspection) -> str | None:
 
 
 def scoring_digest(config: Document) -> str:
-    """Digest the settings that change a checkpoint's score. Keep the stored digest stable."""
+    """Digest the settings that affect AP. The digest is stored, so its format must not change."""
     fields = filter(None, (family.model_field(config, name) for name in _POST_PROCESSING))
     blocks = b"".join(config.get(field).SerializeToString(deterministic=True) for field in fields)
     return digest_files([], b"%d:" % config.message.eval_config.use_moving_averages + blocks)
@@ -100,7 +100,7 @@ def read_config(path: Path, schema: Schema) -> Document:
     return Document(text, schema.pipeline, str(path))
 
 
-def require_whole(prefix: str) -> None:
+def require_intact(prefix: str) -> None:
     """Raise InputError if one of a checkpoint's files is missing, cut off or damaged."""
     saved = checkpoint.read_checkpoint(prefix)
     if not saved.has_data:
@@ -112,10 +112,10 @@ def require_whole(prefix: str) -> None:
 def _checkpoint_to_resume(folder: ModelFolder, config: Document) -> str | None:
     tuned_from = config.get(paths.CHECKPOINT)
     if tuned_from and Path(tuned_from).parent.resolve() == folder.path.resolve():
-        message = "--model-dir is the folder of fine_tune_checkpoint, which the Object Detection API refuses. Name another"
+        message = "--model-dir is the folder of fine_tune_checkpoint, which the Object Detection API refuses. Name another --model-dir"
         raise InputError.of(message, folder.path)
     if latest := folder.latest():
-        require_whole(latest)
+        require_intact(latest)
     elif best := checkpoint.latest_in(folder.best):
         message = f"the folder has no checkpoint to resume, but holds an earlier training's best, {best}. Name another --model-dir, or delete best/"
         raise InputError.of(message, folder.path)
@@ -144,7 +144,7 @@ def _changes_model(change: Difference) -> bool:
 
 
 def _changes_training(change: Difference, has_digests: bool) -> bool:
-    """Return whether a change affects the weights. With digests to compare, input_path is ignored."""
+    """Return whether a change affects the weights. Record digests, if known, replace input_path."""
     if change.path[:1] not in (("train_config",), TRAIN_READER) or change.path == NUM_STEPS:
         return False
     if has_digests and change.path[-1] == paths.INPUT_PATH[-1]:

@@ -1,4 +1,4 @@
-"""Shows a training's progress: continuously on the live line, and now and then as a log line."""
+"""Shows a training's progress: on a status line that is redrawn, and now and then as a log line."""
 
 import time
 
@@ -21,7 +21,7 @@ class TrainingStatus:
         self._last_step = last_step
         self._phase = ""
         self._phase_started = self._logged_at = self._shown_at = time.monotonic()
-        self._logged_step = -1  # This makes the first step due.
+        self._logged_step = -1  # This causes the first step to be logged.
         self._step: messages.Step | None = None
         self._learning_rate = 0.0
         self._timed_steps, self._timed_seconds = 0, 0.0
@@ -46,7 +46,7 @@ class TrainingStatus:
         self._step, self._learning_rate = event, learning_rate
 
     def refresh(self, training: Training, host_bytes: int) -> None:
-        """Update the live line, and log a line every 100 steps or 30 seconds."""
+        """Update the status line, and log a line every 100 steps or 30 seconds."""
         now = time.monotonic()
         step = self._step if self._phase == _TRAINING else None
         due = now - self._logged_at >= _LINE_EVERY_SECONDS

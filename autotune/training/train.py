@@ -37,7 +37,7 @@ class TrainRequest:
     steps: int | None = None
     memory: limits.Request = field(default_factory=limits.Request)
     watch_every: int = 1  # the steps between checks of the loss
-    eval_every: int | None = None  # steps. 0: score only at the end. None: as often as time allows
+    eval_every: int | None = None  # in steps; 0: only at the end; None: up to 10% of the time
     patience: int | None = None  # The training stops after this many scores without a new best.
     save_every_seconds: float = SAVE_EVERY_SECONDS
 
@@ -54,7 +54,7 @@ def train(request: TrainRequest, progress: Progress) -> tuple[Training, int | No
         )
         launch, memory = session.prepare_workers(trainer, inspection.generation, memory)
         findings = [*memory.findings, *preflight.findings_for_training(inspection, trainer)]
-        # Unlike model_main_tf2.py, this command saves the last step.
+        # Drop the warning that the last steps go unsaved. It applies only to model_main_tf2.py.
         findings = [found for found in findings if found.kind is not FindingKind.UNSAVED_STEPS]
         steps = _planned_steps(request, inspection)
         folder = ModelFolder(request.model_dir)
@@ -139,7 +139,7 @@ def _record_result(
     words: list[str | Path] = ["export-model", path, "--out", path / "export"]
     if inspection.evaluation:
         words = ["evaluate", path]
-    if not record.owns_checkpoint:  # The folder's config may name other files, or be missing.
+    if not record.owns_checkpoint:  # The folder's config is an earlier run's, or is missing.
         words += ["--pipeline", record.config_path]
     next_command = next_commands.command(words, request.source.python, request.memory)
     record.update(
