@@ -1,4 +1,4 @@
-"""A candidate is one point of the search space: a value for each setting that can be tuned."""
+"""A candidate is one point of the search space: a value for each knob (tunable part of a config)."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Buffers:
 
 @dataclass(frozen=True)
 class QueuedBuffers(Buffers):
-    """TF1's extra settings. `legacy/train.py` queues decoded images at full size, as floats."""
+    """Adds the queues of TF1's `legacy/train.py`, which hold images as floats, before resizing."""
 
     num_parallel_map_calls: int
     batch_queue_capacity: int
@@ -46,6 +46,7 @@ class Size(NamedTuple):
         return (self.height or 1) * (self.width or 1)  # 1 if the size is unset
 
     def __str__(self) -> str:
+        # With no size set, each image keeps the size at which it is stored in the TFRecords.
         return f"{self.height}x{self.width}" if self.height else "stored size"
 
 
@@ -76,7 +77,7 @@ class Shape(NamedTuple):
 
 
 class Candidate(Mapping[str, Any]):
-    """An immutable map from each knob's name to its value, which must be hashable and fit in JSON."""
+    """An immutable map from each knob's name to its value, which must be hashable and JSON-safe."""
 
     # These knobs can also be read as attributes.
     batch_size: int
@@ -126,11 +127,11 @@ class Candidate(Mapping[str, Any]):
 
     @property
     def others(self) -> dict[str, Any]:
-        """The names and values of the knobs that have no attribute in this class."""
+        """The knobs other than those listed as attributes above, such as `anchor_scale`."""
         return {n: value for n, value in self.items() if n not in Candidate.__annotations__}
 
     def settings(self) -> dict[str, str]:
-        """Return every value as text, with each input buffer as a setting of its own."""
+        """Return each knob's value as text, with the `buffers` knob split into its config fields."""
         values = self._values | vars(self.buffers)
         return {name: in_words(value) for name, value in values.items() if name != "buffers"}
 
@@ -148,13 +149,14 @@ class Candidate(Mapping[str, Any]):
         if self.decay:
             parts.append(f"decay {self.decay:g}")
         parts.append("+".join(self.augmentations) or "no augmentation")
-        # Knobs that are off are left out, except config fields that the user named by their path.
+        # Leave out knobs that are 0, False or None. A name with a dot is a config field that the
+        # user asked to tune, such as `model.ssd.loss.localization_weight`, so it is always shown.
         parts += (f"{n} {in_words(v)}" for n, v in self.others.items() if v or "." in n)
         return ", ".join(parts)
 
 
 def in_words(value: object) -> str:
-    """Format a knob's value for a report."""
+    """Format a knob's or a config field's value for a report or a message."""
     if type(value) is tuple:
         return ", ".join(map(in_words, value)) or "none"
     if isinstance(value, float):

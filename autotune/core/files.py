@@ -66,7 +66,7 @@ def remove_leftovers(folder: Path) -> None:
     """Remove the temporary files and folders in `folder` whose owner is no longer running."""
     with contextlib.suppress(OSError):  # The folder may not exist yet.
         for match in filter(None, map(_TEMPORARY_NAME.fullmatch, os.listdir(folder))):
-            # OSError means that it is still in use, or belongs to another user.
+            # OSError means that the path is still in use, or belongs to another user.
             with contextlib.suppress(OSError), _owning(folder / match[1], timeout=0):
                 pass
 

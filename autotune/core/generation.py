@@ -16,14 +16,14 @@ class ScriptOverhead:
 
     starts: float  # the time until the script's first step
     evaluation_starts: float  # the time that the Object Detection API's evaluation takes
-    more_bytes: int  # a fixed amount of host memory
-    more_bytes_per_operation: int  # for each operation that the batch adds to the step's graph
-    more_share_of_model: float  # times the model's bytes; mostly freed tensors that malloc keeps
+    constant_bytes: int  # the extra host memory that does not depend on the model or the batch
+    bytes_per_operation: int  # for each operation that the batch adds to the step's graph
+    share_of_model: float  # times the model's bytes; mostly freed tensors that malloc keeps
 
     def bytes(self, batch_operations: float, model_bytes: float) -> float:
         """Return how much more host memory the script holds than a probe."""
-        graphs = self.more_bytes_per_operation * batch_operations
-        return self.more_bytes + graphs + self.more_share_of_model * model_bytes
+        graphs = self.bytes_per_operation * batch_operations
+        return self.constant_bytes + graphs + self.share_of_model * model_bytes
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class Generation:
     """How the Object Detection API trains under one major version of TensorFlow."""
 
     name: str
-    script: str  # the training script, whose loop a confirmation runs
+    script: str  # the Object Detection API's training script
     overhead: ScriptOverhead
     buffers: type[Buffers]  # the input pipeline's settings that this version obeys
     object_checkpoints: bool  # checkpoints are keyed by object, not by variable name
     # RMSProp's `decay` lowers the learning rate, in place of discounting old gradients.
     decay_lowers_rate: bool
-    average_warms_up: bool  # the weights' moving average starts with a low decay, whatever is set
+    average_warms_up: bool  # the weights' moving average ramps up to `moving_average_decay`
     saves_at_end: bool  # the script saves a checkpoint after its last step
     runs_without_num_steps: bool
     uses_every_gpu: bool

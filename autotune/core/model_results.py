@@ -20,7 +20,7 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class SizeScore:
-    """The AP of COCO's small, medium or large objects, by box area in the stored image."""
+    """The AP of COCO's small, medium or large objects, by box area before any resizing."""
 
     name: str
     objects: int

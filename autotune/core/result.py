@@ -28,9 +28,9 @@ class Objective(StrEnum):
 class Basis(StrEnum):
     """Says what a change to the user's config is based on."""
 
-    MEASURED = "measured"  # A probe's score, speed or memory use called for it.
+    MEASURED = "measured"  # A probe's score, speed or memory use called for the change.
     RULE = "rule"  # The config contradicted itself, its data or the user's options.
-    PRIOR = "prior"  # It helped in trainings on other data, and no probe contradicts that.
+    PRIOR = "prior"  # The change helped in trainings on other data, and no probe contradicts that.
 
 
 class HistoryOutcome(StrEnum):
@@ -50,7 +50,7 @@ class PreviousBest:
     objective: Objective
     since: str  # the date on which it first won
     priors: tuple[str, ...] = ()  # the settings whose basis is `Basis.PRIOR`
-    # The settings of the user's config when this was saved, to notice later edits to that config.
+    # The user's settings when this record was saved, so that a later run can see what they edited.
     users_settings: Mapping[str, str] | None = None
 
 
@@ -114,7 +114,7 @@ class Gain:
     low: float
     high: float
     seeds: tuple[int, int] = (1, 1)  # how many seeds the winner and the baseline were trained with
-    fraction: float | None = None  # of the allowed training time, at the later of the two scores
+    fraction: float | None = None  # the larger `Score.fraction` of the two scores
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Result:
     started_at: str | None = None  # ISO 8601, in UTC
     fingerprint: Fingerprint | None = None
     succession: Succession | None = None
-    stable_config: str | None = None  # the path of a nightly study's config, if this run wrote it
+    stable_config: str | None = None  # where this run wrote a nightly study's config, if it did
     not_chosen: tuple[NotChosen, ...] = ()
     model: Model | None = None
     next_command: str | None = None

@@ -3,7 +3,8 @@
 A probe is a trial in a reusable worker, which trains a candidate from one rung to the next. A
 rung is a point at which candidates are scored and compared, given as a fraction of the time that
 the final training may take (the time allowance). A confirmation is a trial of the emitted config in
-the Object Detection API's own training loop. Anything that was not measured is None.
+the Object Detection API's own training loop. A rule corrects a known mistake in a config (see
+check/contradictions.py). Anything that was not measured is None.
 """
 
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class Outcome(StrEnum):
 class Stage(StrEnum):
     """Why a trial was run."""
 
-    FIT = "fit"  # to measure memory use and speed
+    FIT = "fit"  # to test whether a candidate fits in memory, and to measure its speed
     BASELINE = "baseline"  # to train the user's config as it is written
     PREVIOUS_BEST = "reigning"  # to train a nightly study's previous best
     RATE = "rate"  # to try another learning rate
@@ -60,7 +61,7 @@ class TrainingLength:
     """The length of the training in an emitted config. With 0 steps, num_steps stays unset."""
 
     steps: int
-    allowed_steps: int  # the steps that fit the time allowance. Rungs are fractions of this
+    allowed_steps: int  # how many steps the time allowance buys. Rungs are fractions of this
     stretch: float = 1.0  # the factor on the step counts of the user's learning-rate schedule
     as_written: bool = False  # whether the user's schedule is kept, with no rule applied
 
@@ -158,8 +159,8 @@ class Trial:
     first_step: int | None = None  # None if it is not part of its candidate's training
     length: TrainingLength | None = None  # of its candidate's whole training
     from_run: str | None = None  # the earlier run of a nightly study that it was carried over from
-    # How its validation images were chosen, or None for the first ones in stored order. Two scores
-    # can be compared only if this is equal.
+    # How its validation images were chosen, or None for the first images in the records. Two
+    # trials' scores can be compared only if they agree in this field.
     validation_sample: str | None = None
 
     @property

@@ -31,8 +31,8 @@ class LatencyEstimate:
     def is_too_slow(self, candidate: Candidate) -> bool:
         """Say whether the latency is over the limit.
 
-        A resolution that was not timed takes at least as long as a smaller one, and at least a
-        larger one's time scaled down by the number of pixels.
+        For a resolution that was not timed, use a lower bound. It is no faster than a smaller
+        resolution, and it takes no less time per pixel than a larger resolution.
         """
         if not self._limit_seconds:
             return False

@@ -35,7 +35,7 @@ def leak_bytes_per_step(curve: Sequence[tuple[int, int]]) -> float:
 def projected(measured: Measurement, limits: MemoryLimits, planned_steps: int) -> Measurement:
     """Return the measurement, with an OOM outcome if a peak leaves too little GPU or host headroom.
 
-    If host memory leaks, the peak is the one projected for `planned_steps`. The result then has
+    If host memory leaks, the host peak is extrapolated to `planned_steps`. The result then has
     `projected_bytes` and a `reason`, even if it still fits. A failed run is returned unchanged.
     """
     peak = measured.peak_host_bytes or 0

@@ -21,8 +21,8 @@ _MEASURED = (Outcome.OK, Outcome.DIVERGED)  # trials with these outcomes have a 
 class MemoryEstimate(MemoryModel):
     """Predicts memory from a search's trials, and says what is worth measuring next.
 
-    `fitted` has each shape that was measured to fit, with its buffers. Trials from `earlier` runs
-    improve the predictions, but a shape counts as fitted only once this run has measured it.
+    A memory test is a trial of `Stage.FIT`. `fitted` has each shape that passed one in this run,
+    with its buffers. Trials from `earlier` runs only improve the predictions.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class MemoryEstimate(MemoryModel):
         return extrapolate_peak(by_tensor, fixed_bytes, tensor(shape)) if peaks else None
 
     def load(self, shape: Shape, buffers: Buffers) -> float:
-        """Return a training's predicted peak as a fraction of the limit less its headroom."""
+        """Return a training's predicted peak as a fraction of (the limit minus its headroom)."""
         host_load = self.library_bytes(shape, buffers) / self._limits.usable_host_bytes
         return max(host_load, self._limits.gpu_load(self.gpu_bytes(shape)))
 
@@ -122,8 +122,8 @@ class MemoryEstimate(MemoryModel):
     def _max_load(self, shape: Shape, buffers: Buffers) -> float:
         """Return the highest `load` at which a shape counts as fitting.
 
-        The starting shape may be slightly over with its smallest buffers, since the prediction may
-        err high and the confirmation will measure the real peak.
+        With its smallest buffers, the starting shape may have a load slightly over 1, since the
+        prediction may be too high and the confirmation will measure the real peak.
         """
         last_chance = shape == self._space.start.shape and buffers == self.levels(shape)[-1]
         return _PREDICTION_ERROR if last_chance else 1
@@ -137,7 +137,7 @@ class MemoryEstimate(MemoryModel):
         return next((option for option in options if not self.known_too_large(shape, option)), None)
 
     def lacks_memory(self, shape: Shape) -> bool:
-        """Return False only if the shape's last memory test failed for a non-memory reason."""
+        """Say whether only memory could rule the shape out: its last test had no other failure."""
         outcomes = [trial.measured.outcome for trial in self._attempts.get(shape, [])[-1:]]
         return all(outcome in _MEASURED or outcome.out_of_memory for outcome in outcomes)
 

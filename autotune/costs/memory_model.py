@@ -3,9 +3,9 @@
     probe    = process + reader buffers
     training = probe + what the Object Detection API's training script adds
 
-The two commands differ only in how they extrapolate the process to a new shape. The search knows
-the peaks of whole processes, at shapes near the one that it asks about. `estimate` runs only small
-shapes, but knows how much of each peak was tensors.
+The two commands differ only in how they extrapolate `process` to a new shape (batch size and input
+size). The search has measured whole processes, at shapes near the new one. `estimate` runs only
+small shapes, but knows how much of each peak was tensors.
 """
 
 import math
@@ -58,7 +58,7 @@ class MemoryModel(ABC):
         return self.process_bytes(shape) + self.reader.bytes(buffers, shape)
 
     def script_bytes(self, batch_size: int, model_bytes: float) -> float:
-        """Return what the training script adds to a probe, with `model_bytes` on the host."""
+        """Return what the training script adds to a probe whose tensors take `model_bytes` of RAM."""
         return self._script.bytes(batch_size * self.operations_per_image, model_bytes)
 
     def library_bytes(self, shape: Shape, buffers: Buffers) -> float:

@@ -59,11 +59,11 @@ class ReaderModel:
             float_pixels = self._pixels_of(threads + copied + buffers.batch_queue_capacity)
             # A batch is padded to its largest image. Two more are in use outside the queue.
             batches = buffers.prefetch_queue_capacity + 2
-            large = min(batches, self._most_large_images(batches * shape.batch_size))
+            large = min(batches, self._peak_large_images(batches * shape.batch_size))
             float_pixels += shape.batch_size * self._pixels_of(batches, large)
             resized = 0
         else:
-            copies = min(self._most_large_images(decoding), self.cores) * _COPIES_WHILE_AUGMENTING
+            copies = min(self._peak_large_images(decoding), self.cores) * _COPIES_WHILE_AUGMENTING
             float_pixels = copies * data.by_pixels.highest
             waiting = decoding + max(buffers.num_prefetch_batches, 1) * shape.batch_size
             per_pixel = _FLOAT_BYTES_PER_PIXEL + self.mask_slots * _MASK_BYTES_PER_PIXEL
@@ -72,12 +72,12 @@ class ReaderModel:
         return int(shuffled + open_files * per_file + decoded + unresized + resized)
 
     def _pixels_of(self, images: int, large: int | None = None) -> float:
-        """Return the most pixels that this many stored images are likely to have together."""
-        large = large or self._most_large_images(images)
+        """Return a likely maximum for the total pixels of this many images, before resizing."""
+        large = large or self._peak_large_images(images)
         return max(images * self.data.mean_pixels, large * self.data.by_pixels.highest)
 
     def levels(self, initial: Buffers, shape: Shape) -> list[Buffers]:
-        """Return the user's buffers, then ever smaller ones, giving up the least useful first."""
+        """Return the user's buffers, then ever smaller ones. The most harmful cuts come last."""
         # Each setting's upper bound at each of four levels, or None where it does not change.
         # A shuffle buffer that holds every record shuffles as well as any larger one.
         min_shuffle = max(_MIN_SHUFFLE, 2 * shape.batch_size)
@@ -111,10 +111,10 @@ class ReaderModel:
         return buffers.shuffle_buffer_size < min(self._records, _ADEQUATE_SHUFFLE)
 
     def worst_records(self) -> list[Frame]:
-        """Return the largest images twice, then the records with the most bytes or boxes."""
+        """List the largest images' records twice over, then those with the most bytes or boxes."""
         data = self.data
-        others = {*data.by_bytes.frames, *data.by_boxes.frames} - {*data.by_pixels.frames}
-        return [*data.by_pixels.frames * 2, *sorted(others, key=lambda frame: -frame.size)]
+        heavy = {*data.by_bytes.frames, *data.by_boxes.frames} - {*data.by_pixels.frames}
+        return [*data.by_pixels.frames * 2, *sorted(heavy, key=lambda frame: -frame.size)]
 
     def worst_spacing(self, buffers: Buffers, shape: Shape) -> int:
         """Return how many ordinary images lie between large ones in a training's worst stretch."""
@@ -122,10 +122,10 @@ class ReaderModel:
         if isinstance(buffers, QueuedBuffers):
             in_flight += buffers.batch_queue_capacity
             in_flight += buffers.prefetch_queue_capacity * shape.batch_size
-        return in_flight // self._most_large_images(in_flight) - 1
+        return in_flight // self._peak_large_images(in_flight) - 1
 
-    def _most_large_images(self, in_flight: int) -> int:
-        """Return the most large images that a training is likely to meet in `in_flight` images."""
+    def _peak_large_images(self, in_flight: int) -> int:
+        """Return how many of `in_flight` consecutive images are large, in the worst case."""
         chance = min(in_flight / self.planned_images, 0.5)
         return _binomial_quantile(in_flight, self.data.large_image_share, chance)
 
@@ -143,12 +143,12 @@ def reader_of(space: Space, cores: int) -> ReaderModel:
 def _binomial_quantile(draws: int, share: float, chance: float) -> int:
     """Return the count that Binomial(draws, share) exceeds with at most this chance."""
     # scipy.stats has this quantile, but is slow to import.
-    most = bisect.bisect_left(range(draws), True, key=lambda k: bdtrc(k, draws, share) <= chance)
-    return max(1, most)
+    count = bisect.bisect_left(range(draws), True, key=lambda k: bdtrc(k, draws, share) <= chance)
+    return max(1, count)
 
 
 def _decoded_images(buffers: Buffers, shape: Shape) -> int:
-    """Return how many decoded images the reader holds at their stored size."""
+    """Return how many images the reader holds that are decoded but not yet resized."""
     if isinstance(buffers, QueuedBuffers):
         return max(buffers.num_parallel_map_calls, 1) + max(buffers.num_prefetch_batches, 1)
     return buffers.num_parallel_batches * shape.batch_size

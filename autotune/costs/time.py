@@ -12,7 +12,8 @@ _BATCH_NORM_IMAGES = 64  # to estimate batch-norm statistics before each score
 _UNKNOWN_START_SECONDS = 15.0
 # From 128 to 256 pixels, a small SSD's time per image grew as its area to a power of 0.57 to 0.7.
 _AREA_POWER = 0.7
-_WORTH_SHARING = 0.9  # sharing hides start-ups and scoring, so a small loss of speed still pays
+# Parallel workers overlap their start-ups and scoring, so they pay off at this share of solo speed.
+_WORTH_SHARING = 0.9
 # With the same CPU kernels, the real training loop has run at 50% to 100% of a probe's speed.
 _SLOWEST_LOOP_RATIO = 0.5
 
@@ -20,8 +21,8 @@ _SLOWEST_LOOP_RATIO = 0.5
 class TimeEstimate:
     """Predicts seconds for a worker that has the machine to itself.
 
-    A worker that shares it with `slots` - 1 others takes about `slowdown` times as long. That is
-    good enough for planning, but it is not a measurement and reports must not show it as one.
+    When `slots` workers share the machine, each takes about `slowdown` times as long. `slowdown`
+    is good enough for planning, but reports must not show it as a measurement.
     """
 
     def __init__(self, trials: Iterable[Trial], slots: int = 1) -> None:
@@ -55,7 +56,7 @@ class TimeEstimate:
         }
 
     def _loop_ratios(self, trials: Iterable[Trial]) -> Iterator[float]:
-        """Yield the real training loop's speed over a probe's, for each run that only timed it."""
+        """Yield the real training loop's speed divided by a probe's, for each timing of that loop."""
         for trial in trials:
             loop_speed = trial.measured.images_per_second
             probe_speed = self.comparable_speed(trial.candidate.shape)
@@ -68,7 +69,7 @@ class TimeEstimate:
         return _speed_of(shape, self._speeds)
 
     def comparable_speed(self, shape: Shape) -> float | None:
-        """Return a shape's speed, without guessing how much sharing the machine slows a worker."""
+        """Return a shape's speed, mixing solo and shared trials only if `slowdown` was measured."""
         return _speed_of(shape, self._comparable_speeds)
 
     def training(self, shape: Shape, images: float) -> float:
@@ -88,7 +89,7 @@ class TimeEstimate:
     def cold_start(self, shape: Shape) -> float:
         """Return a new worker's start-up time. Part of it is tracing, which grows with the batch.
 
-        It is the median of all starts so far, so one that other work slowed down counts little.
+        The median is used, so that a start-up which other work slowed down counts little.
         """
         if not self._cold_starts:
             return _UNKNOWN_START_SECONDS

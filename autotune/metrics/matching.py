@@ -25,7 +25,7 @@ class ImageObjects:
     """One image's true objects, and its detections by falling score. Class ids count from 1.
 
     If the task has masks or keypoints, `mask_or_keypoint_overlaps` has a row for each detection and
-    a column for each true object, and `is_annotated` says which have a mask or a keypoint.
+    a column for each true object. `is_annotated` marks the true objects with a mask or a keypoint.
     """
 
     truth: Rows
@@ -44,7 +44,7 @@ class ImageObjects:
         return np.equal.outer(self.found[:, CLASS], self.truth[:, CLASS])
 
     def box_ious(self, is_crowd: Flags) -> Rows:
-        """Return each detection's IoU with each true box, or its share inside a crowd's box."""
+        """Return each detection's IoU with each true box. For a crowd, the union is the detection."""
         ious = mask.iou(_xywh(self.found), _xywh(self.truth), is_crowd.astype(np.uint8))
         return np.reshape(ious, (len(self.found), len(self.truth)))
 

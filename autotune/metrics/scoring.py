@@ -1,7 +1,7 @@
 """Computes COCO average precision (AP). Every AP that autotune itself computes comes from here.
 
-A test checks that the results equal those of pycocotools. That library's accumulation is not
-used because the bootstrap needs a weight for each image, and computes AP a hundred times.
+A test checks that the results equal those of pycocotools. `COCOeval.accumulate` itself is not used,
+because the bootstrap needs a weight for each image and has to compute AP a hundred times.
 """
 
 import math
@@ -125,7 +125,7 @@ def match_classes(
 def _match_image(
     image: ImageObjects, area_range: tuple[float, float], by_masks_or_keypoints: bool
 ) -> tuple[Rows, Rows, Flags, Flags]:
-    """Return the scored true objects and detections, and the detections' hits and misses."""
+    """Return the true objects and detections that AP counts, and the detections' hits and misses."""
 
     def is_outside(rows: Rows) -> Flags:
         areas = image.areas(rows)

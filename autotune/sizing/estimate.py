@@ -22,7 +22,7 @@ from autotune.sizing.probes import Probes
 from autotune.space.problem import Problem
 from autotune.space.space import Space
 
-# Above this many stored pixels per input pixel, advise `shrink`, which by default leaves 4.
+# Advise `shrink` if images have over this many times the model's input pixels. Its default leaves 4.
 _OVERSIZED = 8
 
 
@@ -99,7 +99,7 @@ def _needs(probes: Probes, wanted: Shape, validation: Reader | None) -> Needs:
 def _evaluation(
     probes: Probes, validation: Reader | None, shape: Shape, training_host: int, training_gpu: int
 ) -> Evaluation | None:
-    """Return an evaluation's memory at `shape`, alone and added to the training's (in bytes)."""
+    """Return an evaluation's memory at `shape`, alone and with the training's bytes added."""
     if validation is None:
         message = "the evaluation was not measured, because there is no usable validation set"
         probes.report(Severity.NOTE, message)

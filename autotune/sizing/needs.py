@@ -12,7 +12,7 @@ from autotune.sizing.gpus import GpuAdvice
 # Each pair is a factor on the tensors' peak, and a GPU's compute capability. The low and high factors
 # allow for GPU kernels that use memory differently from the CPU's, and have not been measured.
 _LOW, _LIKELY, _HIGH = (0.85, 6), (GPU_FRAGMENTATION, 7), (1.4, 9)
-_LEAST_SAVING = 0.03  # as a fraction of the host memory
+_MIN_SAVING = 0.03  # as a fraction of the host memory
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,6 @@ def savings(model: MemoryModel, shape: Shape, buffers: Buffers, least_batch: int
     )
     changed = (f"{k}: {v}" for k, v in vars(smaller).items() if v != getattr(buffers, k))
     options[", ".join(changed)] = model.library_bytes(shape, smaller)
-    cutoff = int(model.library_bytes(shape, buffers)) * (1 - _LEAST_SAVING)
+    cutoff = int(model.library_bytes(shape, buffers)) * (1 - _MIN_SAVING)
     useful = (Saving(change, int(size)) for change, size in options.items() if int(size) < cutoff)
     return sorted(useful, key=lambda saving: saving.host_bytes)

@@ -38,7 +38,7 @@ class Probes:
     """Runs the measurements of `autotune estimate`, and collects their footprints and findings.
 
     Probes use the smallest reader buffers, because the reader's memory can be calculated. They pad
-    their images, so that the size of a batch does not depend on which records it draws.
+    their images, so that a batch's height and width do not depend on which records it holds.
     """
 
     config: Document

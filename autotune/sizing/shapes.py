@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from autotune.core.candidate import Shape, Size
 from autotune.pipeline.sizes import SizeRule
 
-_LEAST_SIDE = 128  # below this, most of a step's memory is weights and the kernels' workspace
+_MIN_SIDE = 128  # below this, most of a step's memory is weights and the kernels' workspace
 _SIXTEENTHS = (1, 2, 3, 4, 6, 8, 10, 12, 14)  # the sizes to try, in sixteenths of the wanted sides
-_LEAST_GROWTH = 1.5  # the factor by which the pixel count grows from one measured size to the next
-_MOST_SIZES = 3
+_MIN_GROWTH = 1.5  # the factor by which the pixel count grows from one measured size to the next
+_MAX_SIZES = 3
 _LARGER_BATCHES = (8, 6, 4)
 
 _ShapeTest = Callable[[Shape], bool]
@@ -31,18 +31,18 @@ def measure_growing_shapes(
     `measure` runs a shape and returns whether it fit in memory. `has_room` predicts whether a shape
     will fit, from the shapes measured so far.
     """
-    first = next((size for size in sizes if (size.height or 0) >= _LEAST_SIDE), sizes[-1])
+    first = next((size for size in sizes if (size.height or 0) >= _MIN_SIDE), sizes[-1])
     # If the first shape does not fit, try batch 1, and then batch 1 at the smallest size.
     starts = Shape(2 if can_batch else 1, *first), Shape(1, *first), Shape(1, *sizes[0])
     if (shape := next(filter(measure, dict.fromkeys(starts)), None)) is None:
         return
 
     first = shape.size
-    for sizes_measured in range(1, _MOST_SIZES):
+    for sizes_measured in range(1, _MAX_SIZES):
         larger = [
             Shape(shape.batch_size, *size)
             for size in sizes
-            if size.pixels >= _LEAST_GROWTH * shape.pixels or size == sizes[-1] != shape.size
+            if size.pixels >= _MIN_GROWTH * shape.pixels or size == sizes[-1] != shape.size
         ]
         options = list(filter(has_room, larger))
         if not options and sizes_measured == 1:

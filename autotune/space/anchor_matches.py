@@ -1,8 +1,8 @@
 """Finds the anchor scale at which the most anchors match each training box.
 
-A detector learns only from matched anchors, so more of them speed up a short training. Small boxes
-need small anchors to match at all. Large boxes gain from large anchors, as those are then taken
-from a finer feature map, where they lie closer together.
+A detector learns only from matched anchors, so more matches speed up a short training. Small boxes
+need small anchors to match at all. Large boxes gain from a large scale: anchors of their size then
+come from a finer feature map, where anchors lie closer together.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ _MIN_FIRST_FACTOR = 0.5
 # A box with no match is given its nearest anchor, which counts as this many matches. The value is a
 # rough estimate, from the AP that the pears and signs data sets lost with other anchor scales.
 _FORCED_MATCH = 0.1
-_MIN_GAIN = 1.2  # A new scale must give this many times the matches. This is a judgement.
+_MIN_GAIN = 1.2  # A new scale must give this many times the matches. The value was not measured.
 
 
 def best_factor(problem: Problem, size: Size) -> float:

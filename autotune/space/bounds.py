@@ -60,7 +60,7 @@ class Bound:
             if None in typed:
                 raise self.error(f"{in_words(self.given[typed.index(None)])} is not {expected}")
         elif kind not in (int, float):
-            raise self.error(f"it is {expected}, and has no range. List its values")
+            raise self.error(f"it takes {expected}, so it has no range. List the values to try")
         elif not (typed := _points_in(self.given, configured, whole=kind is int)):
             raise self.error(f"nothing in this range is {expected}")
         return tuple(dict.fromkeys(typed))
@@ -78,7 +78,7 @@ def _converted(kind: type | tuple[str, ...], value: bool | float | str) -> Any:
 
 
 def _points_in(span: Range, configured: float, whole: bool) -> list[Any]:
-    """Return the range's ends and one point between them, starting nearest to `configured`."""
+    """Return the range's ends and one point between them. The nearest to `configured` is first."""
     start = span.clamp(configured)
     open_ends = (start / _OPEN_END_FACTOR, start * _OPEN_END_FACTOR)
     low = span.low if math.isfinite(span.low) else min(open_ends)

@@ -56,7 +56,7 @@ class Emitter:
     space: Space
 
     def config(self, base: Document, candidate: Candidate, length: TrainingLength) -> Document:
-        """Return the config for a candidate. `base` is the user's config, with any file paths."""
+        """Return the config for a candidate. `base` is the user's config, whose paths may differ."""
         return _emit(self.space, base, candidate, length)[0]
 
     def warmup_steps(self, candidate: Candidate, length: TrainingLength) -> int:
@@ -141,8 +141,8 @@ class Emitter:
             reasons[warmup] = why, basis
         settings = {path: str(path[-1]) for path in reasons}
 
-        # The rules ran on an already scaled schedule, but their reasons must quote the user's
-        # figures. So they run again on the user's schedule, at the old length and at the new one.
+        # The rules ran on an already scaled schedule, but each reason must quote the user's own
+        # figures. So run the rules again on the user's schedule, at the new and the old num_steps.
         as_given = source.set(BATCH_SIZE, self.space.user.batch_size)
         problems = {
             found.place: found.problem

@@ -1,4 +1,4 @@
-"""Defines the knob for a config field that the user names by its path."""
+"""Defines the knob for any config field, such as `model.ssd.loss.localization_weight`."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -18,11 +18,11 @@ _BACKBONE_WIDTHS = ("depth_multiplier", "min_depth")  # a checkpoint loads at on
 
 
 class FieldKnob(Knob):
-    """Tunes one field, whose path is the knob's name. It must not belong to another knob."""
+    """Tunes a field that no built-in knob sets. The knob's name is the field's dotted path."""
 
     order, is_tried = 95, True
 
-    def __init__(self, problem: Problem, bound: Bound, others: Iterable[Knob]) -> None:
+    def __init__(self, problem: Problem, bound: Bound, built_in: Iterable[Knob]) -> None:
         try:
             path, self._kind = fields.find(problem.config, bound.name)
         except fields.NoSuchField as error:
@@ -32,7 +32,7 @@ class FieldKnob(Knob):
             self.rebuilds = Rebuilds.INPUT
         super().__init__(problem)
         self.bound = bound
-        if refusal := self._refusal(path, others):
+        if refusal := self._refusal(path, built_in):
             raise bound.error(refusal)
 
     def read(self, config: Document, generation: Generation) -> Any:  # type: ignore[override]
@@ -46,7 +46,7 @@ class FieldKnob(Knob):
         assert self.bound is not None
         return self.bound.values(self._kind, self.configured)
 
-    def _refusal(self, path: FieldPath, others: Iterable[Knob]) -> str | None:
+    def _refusal(self, path: FieldPath, built_in: Iterable[Knob]) -> str | None:
         """Return the reason why this field cannot be tuned, if there is one."""
         if str(path[0]).startswith("eval_"):
             return "this field changes how AP is measured, so trials could not be compared. Set it in the config"
@@ -60,14 +60,13 @@ class FieldKnob(Knob):
             and config.get(paths.CHECKPOINT)
             and self.domain != (self.configured,)
         ):
-            return f"your checkpoint would not load into a backbone of another width. Leave it out, or give {option_name('no_checkpoint')}"
+            return f"your checkpoint would not load into a backbone of another width. Leave this field out, or give {option_name('no_checkpoint')}"
         if fields.find(config, self.name)[0] != path:
-            return (
-                f"this config has {path[3]} twice, and only the first can be tuned. Name the first"
-            )
+            return f"this config has {path[3]} twice, and only the first can be tuned. Give the first one's path"
         if path[:2] == OPTIMIZER and "learning_rate" in path:
             return f"this field belongs to the learning-rate schedule. Give {option_name('learning_rate')} or {option_name('train_steps')}, or set it in the config"
-        # Writing the current value changes nothing, so write another to see if a knob reads it.
+        # A field belongs to a built-in knob if writing the field changes that knob's value. The
+        # user may have given only the config's own value, so also write a different one.
         other = () if isinstance(self._kind, tuple) else (self._kind(not self.configured),)
         try:
             edits = [self.write(config, value) for value in (*self.domain, *other)]
@@ -75,7 +74,7 @@ class FieldKnob(Knob):
             if error.findings[0].file != config.file:
                 raise
             return f"a value does not fit this field: {error.findings[0].message}"
-        for knob in others:
+        for knob in built_in:
             changes_knob = any(knob.read(edit, generation) != knob.configured for edit in edits)
             if changes_knob or path in knob.also_writes(config):
                 fix = "Name that knob instead" if knob.value_type else "Set it in the config"

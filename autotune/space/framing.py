@@ -1,4 +1,4 @@
-"""Works out how the config's resizer turns stored images of any shape into a batch."""
+"""Works out how the config's resizer turns the records' images, of any shape, into a batch."""
 
 import re
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ class Framing:
     """Describes the resizing and padding of images before they are batched."""
 
     batches_as_written: bool = True  # whether the user's resizer and data allow a batch above 1
-    any_shape_batches: bool = True  # if true, an augmentation may change an image's shape
+    any_shape_batches: bool = True  # False if an augmentation that reshapes would break batching
     keeps_ratio: bool = False  # whether it is a keep_aspect_ratio_resizer, which can pad
     always_padded: bool = False  # whether the user's config sets pad_to_max_dimension
-    stored_size: tuple[int, int] = (1, 1)  # the largest stored image's height and width
+    stored_size: tuple[int, int] = (1, 1)  # the height and width of the records' largest image
 
     @property
     def can_batch(self) -> bool:

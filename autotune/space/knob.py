@@ -35,7 +35,8 @@ class Knob(abc.ABC):
     rebuilds: Rebuilds = Rebuilds.MODEL
     # Knobs with a lower number are written to the config first, and tried first.
     order: ClassVar[int] = 50
-    # Whether the search tries the values in `domain`. If not, only other code sets the value.
+    # Whether the search tries the values in `domain`. False for a knob that is set some other way,
+    # as padding is by the batch size, and the learning rate is by a sweep of its own.
     is_tried: ClassVar[bool] = False
     # If this is false, the knob is searched only when `asked` is true.
     on_by_default: ClassVar[bool] = True
@@ -67,7 +68,7 @@ class Knob(abc.ABC):
 
     @property
     def asked(self) -> bool:
-        """Say whether the user named this knob, or the data suggest that it matters."""
+        """Say whether the user named this knob. A subclass may add that the data call for it."""
         return self.named
 
     @property
@@ -90,7 +91,7 @@ class Knob(abc.ABC):
         return not self.is_tried or value in self.domain
 
     def competes(self, value: Any) -> bool:
-        """Say whether the search may choose this value freely, not only when memory is short."""
+        """Return False for a value that the search should use only when memory is short."""
         return True
 
     def moved(self, candidate: Candidate, value: Any) -> Candidate:
@@ -103,11 +104,11 @@ class Knob(abc.ABC):
         return self.moved(candidate, value), WITHIN_BOUNDS
 
     def by_rule(self, candidate: Candidate) -> Move | None:
-        """Return a corrected candidate and the reason, if the user's value breaks a rule."""
+        """Return a corrected candidate and the reason, if the user's value is a known mistake."""
         return None
 
     def neighbours(self, value: Any) -> Iterator[Sequence[Any]]:
-        """Yield lists of alternatives to `value`. A list is skipped once one of them is tried."""
+        """Yield lists of values to try next. A list is skipped once any of its values is tried."""
         return ([other] for other in self.domain if other != value)
 
     def label(self, value: Any) -> int | str:

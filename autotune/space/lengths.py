@@ -30,9 +30,10 @@ def of_steps(problem: Problem, steps: int, allowed_steps: int = 0) -> TrainingLe
 
 
 def keeping_images(problem: Problem, batch_size: int, batch_fits: bool = True) -> TrainingLength:
-    """Return --train-steps, or else a length that sees as many images as the user's config.
+    """Return the length of --train-steps, or else one that sees as many images as the user's config.
 
-    If the user's batch size does not fit, they never trained with it, so their step count is kept.
+    If the user's batch size does not fit in memory, that many images were never trained on, so the
+    user's step count is kept instead.
     """
     users_steps = problem.config.get(NUM_STEPS)
     stretch = problem.config.get(BATCH_SIZE) / batch_size if batch_fits else 1.0
@@ -55,7 +56,7 @@ def _rounded_down(steps: float) -> int:
 
 @dataclass(frozen=True)
 class Lengths:
-    """Plans lengths from measured speeds. `start` is the user's config, once it fits in memory."""
+    """Plans lengths from measured speeds. `start` is the user's config, made to fit in memory."""
 
     problem: Problem
     start: Candidate
@@ -74,8 +75,8 @@ class Lengths:
         """
         start = self.start.shape
         factors = shape.batch_size / start.batch_size, shape.pixels / start.pixels
-        least, most = (math.prod(pick(factor, 1) for factor in factors) for pick in (min, max))
-        return min(max(self._step_seconds(shape) / self._step_seconds(start), least), most)
+        low, high = (math.prod(pick(factor, 1) for factor in factors) for pick in (min, max))
+        return min(max(self._step_seconds(shape) / self._step_seconds(start), low), high)
 
     def _steps_in_allowance(self, shape: Shape) -> float:
         if seconds := self.problem.length.seconds:
@@ -84,13 +85,13 @@ class Lengths:
         return ALLOWANCE * given.allowed_steps / self._relative_cost(shape)
 
     def of(self, candidate: Candidate) -> TrainingLength:
-        """Return a candidate's length. Unlike others, `start` is not lengthened to `ALLOWANCE`."""
+        """Return a candidate's length. Only one that differs from `start` may use up `ALLOWANCE`."""
         problem, affordable_steps = self.problem, self._steps_in_allowance(candidate.shape)
         if problem.length.seconds:
             return of_steps(problem, _rounded_down(affordable_steps), max(1, int(affordable_steps)))
         kept = keeping_images(problem, candidate.batch_size, self.users_batch_fits)
-        is_fixed = problem.length.steps or problem.only_measured or problem.bounds.keep_schedule
-        if is_fixed or not kept.steps or problem.objective is not Objective.ACCURACY:
+        is_pinned = problem.length.steps or problem.only_measured or problem.bounds.keep_schedule
+        if is_pinned or not kept.steps or problem.objective is not Objective.ACCURACY:
             return kept
         enough = contradictions.enough_steps(candidate.batch_size, problem.context.records)
         allowed = int(round(min(affordable_steps, max(kept.steps, enough or 0)), 6))
@@ -99,7 +100,7 @@ class Lengths:
         return of_steps(problem, _rounded_down(allowed), allowed)
 
     def as_written(self, user: Candidate) -> TrainingLength:
-        """Return the length of the user's config as it would really train."""
+        """Return the length of the user's config, with no rule applied to its steps or schedule."""
         length = self.of(user)
         steps = self.problem.config.get(NUM_STEPS) if self.problem.length == Length() else None
         return TrainingLength(
@@ -107,5 +108,5 @@ class Lengths:
         )
 
     def is_affordable(self, candidate: Candidate) -> bool:
-        """Return whether a candidate's training fits in --train-time, or else in `ALLOWANCE`."""
+        """Return whether a candidate trains within --train-time if given, or within `ALLOWANCE`."""
         return self.of(candidate).last_step <= self._steps_in_allowance(candidate.shape) + 1e-6

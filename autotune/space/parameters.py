@@ -1,7 +1,7 @@
 """Translates candidates into Optuna's parameters, and trial results into Optuna's trial states.
 
-The learning rate is given to Optuna as a step size (see step_size.py). That has the same meaning
-at every epsilon and batch size, so a trial at one of them informs the sampler about the others.
+The learning rate is given to Optuna as a step size (see step_size.py). A step size means the same
+at every epsilon and batch size, so the sampler can learn from trials that differ in either.
 """
 
 from typing import Any
@@ -49,11 +49,11 @@ class Parameters:
             "step_size": space.problem.step_size(candidate.optimizer).at_any_batch(candidate),
             **({} if candidate.epsilon is None else {"epsilon": candidate.epsilon}),
         }
-        decay_is_fixed = (
-            candidate.decay == space.fixed.decay or candidate.optimizer is not space.fixed.optimizer
-        )
+        # Decay is not a parameter, so Optuna would confuse trials that differ only in decay.
+        fixed = space.fixed
+        decay_agrees = candidate.decay == fixed.decay or candidate.optimizer is not fixed.optimizer
         is_inside = all(self._is_inside(name, value) for name, value in params.items())
-        return params if decay_is_fixed and is_inside else {}
+        return params if decay_agrees and is_inside else {}
 
     def _is_inside(self, name: str, value: Any) -> bool:
         if isinstance(span := self.distributions[name], FloatDistribution):
@@ -66,8 +66,8 @@ def ending(
 ) -> tuple[TrialState, float | None, dict[str, float]]:
     """Return Optuna's state, value and constraints for a trial.
 
-    TPE ignores failed trials. So that it learns from running out of memory and from divergence,
-    those count as pruned trials that violate a constraint.
+    TPE ignores failed trials. So a trial that ran out of memory or diverged is reported as pruned,
+    with a violated constraint, and TPE learns to avoid its parameters.
     """
     outcome, excess = measured.outcome, limits.load(measured) - 1
     constraints = {

@@ -1,4 +1,4 @@
-"""The whole configs that did best in recorded trainings on other data.
+"""The portfolio: a short list of configs that did best in recorded trainings on other data.
 
 `python -m studies.benchmarks.trainings.fit` computes portfolio.json from the recorded table.
 """
@@ -41,7 +41,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Member:
-    """One config of the portfolio. Its learning rate is for the batch size that was recorded."""
+    """One config of the portfolio. Its learning rate suits the batch of its recorded training."""
 
     settings: Settings
     optimizer: Optimizer
@@ -51,11 +51,11 @@ class Member:
 
 @dataclass(frozen=True)
 class Portfolio:
-    """The values that were fitted on the recorded trainings, whose data sets are `data_sets`."""
+    """The contents of portfolio.json, which were chosen from recorded trainings on `data_sets`."""
 
     data_sets: tuple[str, ...]
     members: tuple[Member, ...]
-    exploration_share: float  # of the time that is left after the last gain, see `end_of_exploring`
+    exploration_share: float  # how long new candidates are tried; see `halving.end_of_exploring`
     reduction_factor: int  # One in this many candidates is promoted to the next rung.
 
     def candidates(self, space: Space, start: Candidate) -> Iterator[Candidate]:
@@ -99,10 +99,6 @@ def _native_side(problem: Problem, start: Candidate) -> float:
     return max(side, _RECORDED_SIDE) if applies_to(problem) else side
 
 
-def _suited_anchors(space: Space, candidate: Candidate) -> float | None:
-    return cast(AnchorScale, space.knobs["anchor_scale"]).suited_to(candidate.resolution)
-
-
 def _nearest(numbers: Iterable[float], wanted: float) -> float:
     return min(numbers, key=lambda number: abs(math.log(number / wanted)))
 
@@ -119,12 +115,12 @@ def _size(space: Space, start: Candidate, multiple: float) -> Size:
 
 
 def _with_settings(space: Space, start: Candidate, settings: Settings) -> Candidate:
-    batch, anchors = space.knobs["batch_size"], space.knobs["anchor_scale"]
+    batch, anchors = space.knobs["batch_size"], cast(AnchorScale, space.knobs["anchor_scale"])
     candidate = space.knobs["resolution"].moved(start, _size(space, start, settings.resolution))
     batches = list(filter(batch.competes, batch.domain)) or batch.domain
     candidate = batch.moved(candidate, _nearest(batches, settings.batch_size * start.batch_size))
-    if settings.anchors_suit_boxes and (scale := _suited_anchors(space, candidate)):
-        candidate = anchors.moved(candidate, _nearest(anchors.domain, scale))
+    if settings.anchors_suit_boxes and (scale := anchors.suited_to(candidate.resolution)):
+        candidate = anchors.moved(candidate, _nearest(filter(None, anchors.domain), scale))
     uncropped = tuple(name for name in start.augmentations if "crop" not in name)
     switches = {
         "scale_jitter": (settings.jitters, jitter.USUAL_STRENGTH),
@@ -138,7 +134,7 @@ def _with_settings(space: Space, start: Candidate, settings: Settings) -> Candid
 
 
 def _with_optimizer(space: Space, candidate: Candidate, member: Member) -> Candidate:
-    """Give the candidate the member's step size, at its own batch size, momentum and epsilon."""
+    """Give the candidate the member's optimizer, with a learning rate of the same step size."""
     knob, problem = space.knobs["optimizer"], space.problem
     if member.optimizer not in knob.domain:
         return candidate

@@ -69,10 +69,9 @@ class Problem:
         return self.with_rate(candidate, min(candidate.learning_rate, low), candidate.epsilon)
 
     def after_divergence(self, candidate: Candidate) -> Candidate:
-        """Lower a learning rate that diverged. It may be hundreds of times above the usual one."""
-        usual = self.step_size(candidate.optimizer).good_rate(
-            candidate.epsilon, candidate.batch_size
-        )
+        """Cut a learning rate that diverged to a third, or to `good_rate` if it was far too high."""
+        step_size = self.step_size(candidate.optimizer)
+        usual = step_size.good_rate(candidate.epsilon, candidate.batch_size)
         rate = min(usual, significant(candidate.learning_rate / 3))
         return self.with_rate(candidate, rate, candidate.epsilon)
 

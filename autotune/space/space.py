@@ -14,9 +14,9 @@ class Space:
     """Holds the knobs, and the candidates that a search begins with.
 
     `user` is the user's config, `within_bounds` is that config changed to obey the bounds, and
-    `fixed` also has `Knob.by_rule`'s fixes. `moves` lead from `user` to `start`, the first
-    candidate. That equals `fixed`, except under --only-measured, where a fix must first win a
-    trial.
+    `fixed` also has the corrections of `Knob.by_rule`. `moves` are the changes from `user` to
+    `start`, the first candidate. `start` is `fixed`, or `within_bounds` under --only-measured,
+    where a correction must first win a trial.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -44,7 +44,7 @@ class Space:
                     candidate = move[0]
 
     def completed(self, stored: Candidate) -> Candidate:
-        """Return a stored candidate, with the config's values for any knobs that it lacks.
+        """Return a candidate from an earlier run, with the config's value for each knob it lacks.
 
         A field that an earlier run tuned is kept even if this run does not tune it, because the
         candidate was trained with that value.

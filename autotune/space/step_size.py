@@ -1,7 +1,7 @@
 """Converts between a learning rate and a step size, the size of a typical weight update.
 
-The update also depends on the optimizer, its momentum and its epsilon. Step sizes can be compared
-across those, where learning rates cannot.
+The update also depends on the optimizer, its momentum and its epsilon. So two configs that differ
+in any of the three can be compared by step size, but not by learning rate.
 """
 
 import math
@@ -12,12 +12,12 @@ from autotune.core.units import significant
 
 SMALL_EPSILON = 1e-6  # an RMSProp epsilon that is too small to damp a typical update
 
-# This typical gradient was fitted on BCCD. With it, the best RMSProp learning rates of the recorded
+# A typical gradient's size, fitted on BCCD. With it, the best RMSProp learning rates of the recorded
 # trainings from scratch (0.0004 at epsilon 1e-6, 0.004 at 0.01 and 0.04 at 1, with batch 8 and
 # momentum 0.9) give steps within a factor of two of each other.
 _GRADIENT = 0.005
 # At batch 4, these step sizes give Adam a learning rate of 0.001, which the recorded trainings
-# support, and momentum one of 0.02, which is a guess.
+# support. They give the momentum optimizer a learning rate of 0.02, which is a guess.
 _GOOD_STEPS = {Optimizer.RMSPROP: 0.7, Optimizer.ADAM: 0.283, Optimizer.MOMENTUM: 0.283}
 _REFERENCE_BATCH = 8
 
@@ -31,7 +31,7 @@ class StepSize:
 
     def _rate_per_step(self, epsilon: float | None) -> float:
         """Return the learning rate that gives a step size of 1."""
-        if self.optimizer is Optimizer.ADAM:  # its momentum is normalised
+        if self.optimizer is Optimizer.ADAM:  # Adam's momentum does not enlarge its updates.
             return _GRADIENT + (epsilon or 0)
         damping = max(1 - self.momentum, 0.001)
         if epsilon is None:

@@ -15,7 +15,7 @@ LEFT, RIGHT, TINY = (0.1, 0.0, 0.9, 0.4), (0.1, 0.5, 0.9, 0.9), (0.0, 0.9, 0.05,
 
 @pytest.fixture
 def detections(tmp_path):
-    """Image 0 is all right. In 1 a dog is surest as a cat, and a tiny cat is missed. 2 is a crowd."""
+    """Image 0 is correct. Image 1 has a dog taken for a cat, and a missed cat. Image 2 is a crowd."""
     truth = [(0, 0, 0, *LEFT), (0, 1, 0, *RIGHT), (1, 1, 0, *LEFT), (1, 0, 0, *TINY)]
     found = [(0, 0, 0.9, *LEFT), (0, 1, 0.8, *RIGHT), (0, 1, 0.2, *LEFT), (0, 0, 0.1, *RIGHT)]
     found += [(1, 0, 0.7, *LEFT), (1, 1, 0.6004, *LEFT), (1, 7, 0.99, *RIGHT)]

@@ -24,7 +24,7 @@ def model_of(footprints):
 
 
 def climbed(wanted, room, per_image=0, can_batch=True):
-    """Return the footprints of a made-up model. As on a CPU, scratch inflates the smallest."""
+    """Return a made-up model's footprints. As on a CPU, kernels' workspace inflates small ones."""
     footprints = []
 
     def has_room(shape):

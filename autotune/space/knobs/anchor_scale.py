@@ -15,7 +15,7 @@ from autotune.space.knobs.resolution import Resolution
 
 
 class AnchorScale(Knob):
-    """Tunes the config's smallest anchor scale. Its other scales change in proportion."""
+    """Tunes the config's smallest anchor scale. The other anchor scales change in proportion."""
 
     name, order, is_tried, value_type = "anchor_scale", 15, True, float
     on_by_default = False  # It is searched only if `asked`.
@@ -78,7 +78,7 @@ class AnchorScale(Knob):
 
     @cached_property
     def _best_factor(self) -> Callable[[Size], float]:
-        """Return a cached `best_factor`, as every decision needs it for every candidate."""
+        """Return a cached `best_factor`, which the search needs for every candidate, many times."""
         return cache(partial(anchor_matches.best_factor, self.problem))
 
     def _scaled(self, factor: float) -> float:

@@ -15,8 +15,8 @@ from autotune.space.knob import WITHIN_BOUNDS, Knob, Move, Rebuilds
 
 Names = tuple[str, ...]
 
-# Each key is a group of augmentations to try adding. It is skipped if the config already has one
-# whose name contains any of the words. Flips are never added, as left and right may matter.
+# Each key is a group of augmentations to try adding, unless an augmentation in the config has one of
+# the value's words in its name. Flips are never added, as left and right may matter.
 _ADDITIONS = {
     ("random_adjust_brightness", "random_adjust_contrast"): (
         *("brightness", "contrast", "color"),
@@ -134,9 +134,9 @@ class Augmentations(Knob):
         return self.moved(candidate, self.domain[0]), WITHIN_BOUNDS
 
     def neighbours(self, value: Names) -> Iterator[list[Names]]:
-        """Yield `value` with each change that a set in the domain makes to the starting set.
+        """Apply each domain set's difference from the starting set to `value`, and yield the result.
 
-        Changes that raised the AP thus add up. Sets that the user listed are tried as they are.
+        Changes that raised the AP are thus combined. Sets that the user listed are tried unchanged.
         """
         first = self.domain[0]
         for names in self.domain:

@@ -15,7 +15,7 @@ from autotune.space.bounds import Range
 from autotune.space.knob import WITHIN_BOUNDS, Knob, Move
 
 _LARGEST = 256  # Larger batches are tried only if the config or the user asks for them.
-_MIN_RATIO = 1.5  # the next batch size to try differs from the current one by at least this
+_MIN_RATIO = 1.5  # the next batch size to try differs from the current one by at least this factor
 
 
 class BatchSize(Knob):
@@ -38,7 +38,7 @@ class BatchSize(Knob):
         if not self.problem.framing.can_batch:
             if self.bound and 1 not in bounds:
                 raise self.bound.error(
-                    "it must be 1, because this resizer gives images of many sizes, which cannot be batched. Leave it out, or use a fixed_shape_resizer"
+                    "it must be 1, because this resizer gives images of many sizes, which cannot be batched. Leave the batch size out, or use a fixed_shape_resizer"
                 )
             bounds = Range(1, 1)
         shares = [size / replicas for size in bounds.named]

@@ -16,7 +16,7 @@ def _path(name: str) -> FieldPath:
 class ReaderBuffers(Knob):
     """Shrinks the buffers when memory is short. They do not change what the model learns."""
 
-    # A running worker could change them, but only a new worker shows how much memory they use.
+    # A running worker could resize the buffers, but only a new worker shows their memory use.
     name, order, rebuilds = "buffers", 99, Rebuilds.MODEL
 
     @staticmethod

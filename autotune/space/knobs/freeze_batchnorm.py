@@ -14,8 +14,8 @@ _TINY_BATCH = 4  # per GPU. Batch norm's error climbs below a batch of 8 (Wu and
 
 def _is_supported(config: Document) -> bool:
     """Say whether the model obeys `ssd.freeze_batchnorm`. Faster R-CNN and EfficientDet do not."""
-    has_it = family.family_of(config) == "ssd" and family.model_field(config, _PATH[-1])
-    return bool(has_it) and "efficientnet" not in family.extractor_type(config)
+    has_field = family.family_of(config) == "ssd" and family.model_field(config, _PATH[-1])
+    return bool(has_field) and "efficientnet" not in family.extractor_type(config)
 
 
 class FreezeBatchNorm(Knob):

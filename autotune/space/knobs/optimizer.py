@@ -14,14 +14,14 @@ from autotune.pipeline.knobs import optimizer_value
 from autotune.space.knob import WITHIN_BOUNDS, Knob, Move, Rebuilds
 from autotune.space.step_size import SMALL_EPSILON
 
-_RMSPROP_DISCOUNT = 0.9
-_ORDER = (Optimizer.ADAM, Optimizer.RMSPROP, Optimizer.MOMENTUM)  # the order to try them in
+_RMSPROP_DISCOUNT = 0.9  # the usual `decay` in TF1, where it discounts old gradients
+_OPTIMIZERS = (Optimizer.ADAM, Optimizer.RMSPROP, Optimizer.MOMENTUM)  # in the order to try them
 
 
 class OptimizerKind(Knob):
     """Tunes which optimizer is used. Each starts from a learning rate that suits it."""
 
-    name, order, is_tried, value_type = "optimizer", 10, True, _ORDER
+    name, order, is_tried, value_type = "optimizer", 10, True, _OPTIMIZERS
 
     @staticmethod
     def read(config: Document, generation: Generation) -> Optimizer | None:
@@ -41,7 +41,10 @@ class OptimizerKind(Knob):
 
     @cached_property
     def _requested(self) -> Sequence[Optimizer]:
-        """Return the optimizers that the user listed, or else those whose fields the user tunes."""
+        """Return the optimizers that the user listed, or else any in the path of a tuned field.
+
+        For example, tuning `momentum_optimizer.momentum_optimizer_value` asks for that optimizer.
+        """
         if self.bound and isinstance(self.bound.given, tuple):
             return self.bound.given
         parts = self.problem.bounds.path_parts
@@ -54,8 +57,8 @@ class OptimizerKind(Knob):
     @cached_property
     def domain(self) -> tuple[Optimizer, ...]:
         """Return the allowed optimizers, with the config's own first."""
-        in_order = dict.fromkeys((self.configured, *_ORDER))
-        allowed = tuple(kind for kind in in_order if kind in (self._requested or _ORDER))
+        in_order = dict.fromkeys((self.configured, *_OPTIMIZERS))
+        allowed = tuple(kind for kind in in_order if kind in (self._requested or _OPTIMIZERS))
         # Bounds on the learning rate or epsilon are meant for the config's own optimizer.
         bounded = not self.named and any(map(self.problem.bounds.get, ("learning_rate", "epsilon")))
         return allowed if self.seeks_accuracy and not bounded else allowed[:1]
@@ -67,11 +70,10 @@ class OptimizerKind(Knob):
         if value is Optimizer.RMSPROP:
             epsilon = SMALL_EPSILON
             decay = 0.0 if problem.generation.decay_lowers_rate else _RMSPROP_DISCOUNT
-        elif value is Optimizer.ADAM:  # it has no epsilon in old Object Detection APIs
-            adam = type(
-                problem.config.get((*schedule.OPTIMIZER, schedule.OPTIMIZER_FIELDS[value]))
-            )()
-            epsilon = significant(adam.epsilon) if hasattr(adam, "epsilon") else None
+        elif value is Optimizer.ADAM:  # Old Object Detection APIs give Adam no epsilon field.
+            path = (*schedule.OPTIMIZER, schedule.OPTIMIZER_FIELDS[value])
+            defaults = type(problem.config.get(path))()
+            epsilon = significant(defaults.epsilon) if hasattr(defaults, "epsilon") else None
         epsilon = epsilon and problem.bounds.range("epsilon").clamp(epsilon)
         rate = problem.step_size(value).good_rate(epsilon, candidate.batch_size)
         return problem.with_rate(candidate.but(optimizer=value, decay=decay), rate, epsilon)
@@ -79,7 +81,7 @@ class OptimizerKind(Knob):
     def start(self, candidate: Candidate) -> Move:
         if (epsilon := self.problem.bounds.get("epsilon")) and self.domain == (Optimizer.MOMENTUM,):
             raise epsilon.error(
-                f"the momentum optimizer has no epsilon. Leave it out, or set {option_name(self.name)} to rmsprop"
+                f"the momentum optimizer has no epsilon. Leave epsilon out, or set {option_name(self.name)} to rmsprop"
             )
         return self.moved(candidate, self.domain[0]), WITHIN_BOUNDS
 
@@ -95,28 +97,23 @@ class Decay(Knob):
 
     @staticmethod
     def write(config: Document, value: float) -> Document:
-        has_decay = schedule.optimizer_of(config) is Optimizer.RMSPROP
-        return (
-            config.set((*schedule.optimizer_path(config), "decay"), value) if has_decay else config
-        )
+        if schedule.optimizer_of(config) is not Optimizer.RMSPROP:
+            return config
+        return config.set((*schedule.optimizer_path(config), "decay"), value)
 
     def start(self, candidate: Candidate) -> Move:
-        """Replace a decay of 0 in TF1, where the graph fixes it and so probes cannot vary it."""
+        """In TF1, change a decay of 0 to 0.9 without a trial, as decay is built into the graph."""
         is_tf1 = not self.problem.generation.decay_lowers_rate
         if is_tf1 and candidate.optimizer is Optimizer.RMSPROP:
             candidate = candidate.but(decay=candidate.decay or _RMSPROP_DISCOUNT)
-        return (
-            candidate,
-            "in TF1 this is the discount factor of RMSProp's moving average, and 0 would turn the average off",
-        )
+        reason = "in TF1 this is the discount factor of RMSProp's moving average, and 0 would turn the average off"
+        return candidate, reason
 
     def by_rule(self, candidate: Candidate) -> Move | None:
         if not self.problem.generation.decay_lowers_rate:
             return None
-        return (
-            candidate.but(decay=0.0),
-            "in TF2 RMSProp's decay silently decays the learning rate, as rate / (1 + decay x step); at 0 your schedule holds as written",
-        )
+        reason = "in TF2 RMSProp's decay silently decays the learning rate, as rate / (1 + decay x step); at 0 your schedule holds as written"
+        return candidate.but(decay=0.0), reason
 
 
 class Epsilon(Knob):
@@ -137,7 +134,7 @@ class Epsilon(Knob):
         return value is None or value in self.problem.bounds.range(self.name)
 
     def start(self, candidate: Candidate) -> Move:
-        return candidate, WITHIN_BOUNDS  # `BatchSize.start` applies the bounds
+        return candidate, WITHIN_BOUNDS  # `BatchSize.start` later clamps epsilon to its bounds.
 
 
 class LearningRate(Knob):
@@ -157,7 +154,8 @@ class LearningRate(Knob):
         return value in self.problem.bounds.range(self.name)
 
     def start(self, candidate: Candidate) -> Move:
-        return candidate, WITHIN_BOUNDS  # `BatchSize.start` scales it, then applies the bounds
+        # `BatchSize.start` later scales the learning rate to the batch size, and only then clamps it.
+        return candidate, WITHIN_BOUNDS
 
     def by_rule(self, candidate: Candidate) -> Move | None:
         found = contradictions.rate_of_a_larger_batch(self.problem.config, self.problem.context)

@@ -70,7 +70,7 @@ class Resolution(Knob):
                 if any(fails_to_build(config, side) for side in size):
                     raise bound.error(f"this model cannot be built at {size}. Use {rule}")
             return exact
-        # Enlarging an image past its stored size adds cost and no detail.
+        # Enlarging an image past its size in the records adds cost and no detail.
         max_pixels = max(self.problem.data.mean_pixels, height * width)
         sizes = {scaled(rule.nearest(height * ratio)) for ratio in _HEIGHT_FACTORS}
         sizes = {size for size in sizes if size.pixels <= max_pixels} | {self.configured}

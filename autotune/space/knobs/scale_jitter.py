@@ -40,7 +40,7 @@ class ScaleJitter(Knob):
                 "the strength must be from 0 to 1. 0.4 gives scales of 0.6 to 1.4"
             )
         if any(values) and not self.configured and (obstacle := self._obstacle()):
-            raise self.bound.error(f"{obstacle}. Leave it out")
+            raise self.bound.error(f"{obstacle}. Leave {self.name} out")
         must_stay = augmentations.bound or (augmentations.listed_sets and 0 not in values)
         if must_stay and any(bool(value) != bool(self.configured) for value in values):
             raise self.bound.error(
@@ -49,7 +49,7 @@ class ScaleJitter(Knob):
         return values
 
     def _may_replace_crops(self) -> bool:
-        """Say whether jitter may replace the config's crops. A crop with a tuned field stays."""
+        """Say whether jitter may replace the config's crops: not if the user tunes a crop's field."""
         crops = {name for name in family.augmentation_names(self.problem.config) if "crop" in name}
         is_tuned = crops & self.problem.bounds.path_parts
         return bool(crops) and not is_tuned and not self._obstacle()
