@@ -1,1 +1,1 @@
-"""Finds a trainer, starts and stops worker processes, and holds them to the memory limits."""
+"""Finds a trainer (a Python with the Object Detection API), and runs its workers under memory limits."""

@@ -27,9 +27,8 @@ def refusals(
     cached = cache.cache_folder() / "builds" / f"{_key(plan, trainer, launch)}.json"
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):  # ignore a bad cache
         return [_refusal(entry) for entry in json.loads(cached.read_bytes())]
-    progress.say(
-        "Building the model with the trainer, once for these settings. --quick skips this."
-    )
+    message = "Building the model with the trainer. The result is cached, and --quick skips this."
+    progress.say(message)
     progress.stage("Building the model")
     with scratch_folder() as folder:
         for name, content in plan.files.items():
@@ -42,7 +41,7 @@ def refusals(
         events = trainers.ask(launch, job, time.monotonic() + _BUILD_SECONDS)
     entries = [vars(event) for event in events]
     found = [_refusal(entry) for entry in entries]
-    if not any(refusal.of_the_trainer for refusal in found):  # an install may fix such an error
+    if not any(refusal.of_the_trainer for refusal in found):  # Those can clear up: do not cache.
         cache.save(cached, entries, progress)
     return found
 

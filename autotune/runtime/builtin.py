@@ -1,6 +1,6 @@
 """Installs the Object Detection API, once, into the user's cache. This is the built-in trainer.
 
-It goes into a folder of its own without its dependencies, and only workers have it on their path.
+It is installed without dependencies in a separate folder, which only workers have on PYTHONPATH.
 """
 
 import hashlib

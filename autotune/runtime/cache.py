@@ -1,4 +1,4 @@
-"""The cache folder, which holds the built-in trainer and the answers that are slow to get."""
+"""The cache folder, which holds the built-in trainer, trainers' schemas and model build errors."""
 
 import json
 import os

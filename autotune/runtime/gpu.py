@@ -74,7 +74,7 @@ def visible_gpus() -> list[Gpu]:
 
 
 def order_may_differ() -> bool:
-    """Whether CUDA, which puts the fastest model first, may number the GPUs differently from NVML."""
+    """Whether CUDA, which puts the fastest GPU first, may number the GPUs differently from NVML."""
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
     by_number = any(name.strip().isdigit() for name in chosen.split(","))
     if not by_number or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":

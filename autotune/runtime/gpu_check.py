@@ -29,7 +29,7 @@ _CAUSES = {
     r"does not match DSO version|_DRIVER_MISMATCH": "the NVIDIA driver's kernel module and libraries have different versions. Reboot, or reinstall the driver",
     r"driver version is insufficient": "the NVIDIA driver is too old for this TensorFlow. Update the driver",
     r"Cannot dlopen some GPU libraries|Could not load dynamic library '\S*cu": f"CUDA or cuDNN libraries are missing. {_INSTALL_CUDA}",
-    r"failed call to cuInit": "the NVIDIA driver did not start CUDA. Check the driver, and in a container that it was started with GPU access",
+    r"failed call to cuInit": "the NVIDIA driver did not start CUDA. Check the driver. If this is a container, start it with GPU access",
     r"The minimum required Cuda capability": "the GPU is too old for this TensorFlow. Use an older TensorFlow with --python",
     r"The minimum required count": "TensorFlow ignores a GPU with few cores. Lower TF_MIN_GPU_MULTIPROCESSOR_COUNT, or leave that GPU out of CUDA_VISIBLE_DEVICES",
     r"CUDA_ERROR_(INVALID_PTX|NO_BINARY_FOR_GPU|UNSUPPORTED_PTX)|no kernel image": f"this TensorFlow has no kernels for the GPU's compute capability. {_NEWER_BUILD}",
@@ -74,9 +74,7 @@ def cause_in(log: Sequence[str]) -> str:
         if line := next(filter(re.compile(pattern).search, log), None):
             return f'{cause}. Its log says "{_without_prefix(line)}"'
     about_gpus = [line for line in log if re.search("(?i)cuda|gpu", line)]
-    last = (
-        f' Its last line about GPUs is "{_without_prefix(about_gpus[-1])}".' if about_gpus else ""
-    )
+    last = f' Its last GPU line is "{_without_prefix(about_gpus[-1])}".' if about_gpus else ""
     return f"its log shows no known cause.{last} {_INSTALL_CUDA}"
 
 

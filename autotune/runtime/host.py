@@ -1,6 +1,6 @@
 """Reads the host's memory and CPU limits, and how much memory a process holds.
 
-All code that is specific to Linux is here. On other systems it falls back to psutil.
+All code that is specific to Linux is here. On other systems, this module falls back to psutil.
 """
 
 import contextlib
@@ -104,7 +104,7 @@ def usable_cores(proc: Path = _PROC) -> int:
     cores = [len(usable_cpus())]
     for folder, version in _cgroup_folders(proc, "cpu"):
         words = " ".join(_text(folder / name) for name in _QUOTA_FILES[version]).split()
-        if len(words) == 2 and all(map(str.isdigit, words)):  # no quota is "max", or -1
+        if len(words) == 2 and all(map(str.isdigit, words)):  # "max" or -1 means no quota
             cores.append(math.ceil(int(words[0]) / int(words[1])))
     return min(cores)
 

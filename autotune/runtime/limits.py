@@ -15,11 +15,11 @@ from autotune.worker import messages
 
 # The machine must keep this much free, so that a worker is stopped before the OOM killer acts.
 MACHINE_RESERVE_BYTES = 192 * MIB
-_DRIVER_GROWTH_BYTES = 128 * MIB  # room for autotune's own process to grow
+_OWN_GROWTH_BYTES = 128 * MIB  # room for autotune's own process to grow
 _MIN_POOL_BYTES = 64 * MIB
-# cuDNN borrows up to 8 GiB of free memory as scratch, but also works without it. Its autotuning
-# borrows for every new shape, so peaks would show what is free and not what is needed.
-# Every worker limits the scratch to this share of TensorFlow's GPU memory pool.
+# For each new shape, cuDNN's autotuning takes up to 8 GiB of free memory as optional scratch space.
+# A measured peak would then show how much memory is free, and not how much the model needs. So every
+# worker limits the scratch space to this share of TensorFlow's GPU memory pool.
 _SCRATCH_SHARE = 1 / 32
 
 
@@ -61,7 +61,7 @@ class Limits(MemoryLimits):
     def on_one_gpu(self) -> "Limits":
         if len(self.gpus) < 2:
             return self
-        note = "legacy/train.py trains on one GPU unless told otherwise, so only the first is used"
+        note = "TF1's legacy/train.py trains on one GPU by default, so only the first GPU is used"
         return replace(self, gpus=self.gpus[:1]).with_finding(Severity.NOTE, note)
 
     def for_work(self) -> "Limits":
@@ -88,7 +88,7 @@ class Limits(MemoryLimits):
 def resolve(request: Request, memory: host.HostMemory | None = None) -> Limits:
     """Return the limits for this request. Without an option, a limit is the memory that is free."""
     memory = memory or host.HostMemory()
-    available = max(memory.available_bytes() - MACHINE_RESERVE_BYTES - _DRIVER_GROWTH_BYTES, 1)
+    available = max(memory.available_bytes() - MACHINE_RESERVE_BYTES - _OWN_GROWTH_BYTES, 1)
     findings: list[Finding] = []
     gpus = () if request.cpu else tuple(gpu.visible_gpus())
     gpu_bytes, reserve = None, 0
@@ -139,7 +139,7 @@ def _gpu_findings(gpus: tuple[Gpu, ...]) -> Iterator[Finding]:
         message = f"these GPUs are different models, so CUDA may number them differently from nvidia-smi. autotune follows nvidia-smi, whose first GPU is the {first.name}. Train with CUDA_VISIBLE_DEVICES={uuids}"
         yield Finding(Severity.WARNING, message)
     if first.shares_host_memory:
-        message = f"the {first.name} shares the host's memory, so it gets half of the free memory (or --gpu-memory), and the host gets the rest. The Object Detection API's script would take nearly all of the memory, so run that script with TF_FORCE_GPU_ALLOW_GROWTH=true"
+        message = f"the {first.name} shares the host's memory, so the GPU gets half of the free memory (or --gpu-memory), and the host gets the rest. The Object Detection API's training script would take nearly all of the memory, so run that script with TF_FORCE_GPU_ALLOW_GROWTH=true"
         yield Finding(Severity.NOTE, message)
 
 

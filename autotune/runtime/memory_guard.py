@@ -9,17 +9,17 @@ from autotune.runtime.limits import MACHINE_RESERVE_BYTES
 from autotune.runtime.pool import Pool
 from autotune.runtime.worker_process import Worker
 
-# Memory was seen to grow by 0.5 GiB/s, and page faults allow a few times that.
+# A generous bound: memory was seen to grow by 0.5 GiB/s, and page faults allow a few times that.
 _FASTEST_BYTES_PER_SECOND = 16 * GIB
 _MIN_INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS = 0.01, 0.1
 _MACHINE_INTERVAL_SECONDS = 0.05  # between readings of the other workers and of the machine
 
 
 class MemoryGuard:
-    """Watches one job from a thread of its own, so the limits hold while the driver is busy.
+    """Watches one job from a thread of its own, so the limits hold while the main thread is busy.
 
-    After a kill, `violation` says why. If the busy workers break the limit only in
-    total, this guard kills its worker only if `expendable` is true.
+    After a kill, `violation` says why. If this worker is under the limit, but all busy workers
+    together are over it, the guard kills this worker only if `expendable` is true.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class MemoryGuard:
             return f"stopped at {format_size(self.peak_bytes)}, {over_limit}"
         if time.monotonic() >= self._next_machine_reading:
             self._next_machine_reading = time.monotonic() + _MACHINE_INTERVAL_SECONDS
-            self._others_bytes = self._pool.bytes_beside(self._worker.pid)
+            self._others_bytes = self._pool.bytes_of_others(self._worker.pid)
             self._available_bytes = self._machine.available_bytes()
             if self._available_bytes < MACHINE_RESERVE_BYTES and not self._evict_idle():
                 return f"stopped at {format_size(held.bytes)}, which is under the limit, because other programs left the machine no free memory"
@@ -82,5 +82,5 @@ class MemoryGuard:
 
     def _evict_idle(self) -> bool:
         evicted = self._pool.evict_idle()
-        self._others_bytes = self._pool.bytes_beside(self._worker.pid)
+        self._others_bytes = self._pool.bytes_of_others(self._worker.pid)
         return evicted

@@ -30,15 +30,16 @@ _EXHAUSTED = re.compile(
 )
 _LOG_INTERVAL_SECONDS = 1.0
 _KILLED = (-9, 137)  # SIGKILL, as Python and as a wrapping shell report it
-# From scratch, the loss of Faster R-CNN ResNet101 swung between 1.2 and 2e8 in its first ten steps.
+# A model that trains from scratch with frozen batch norm has huge losses that are not a divergence.
+# The loss of such a Faster R-CNN ResNet101 swung between 1.2 and 2e8 in its first ten steps.
 _UNNORMALISED_FACTOR = 1e12
 
 
 class ExhaustionWatch:
     """Reads a worker's log to notice that a step has run out of memory, before the step raises.
 
-    TensorFlow lets each pending operation wait 10 s for memory before the step fails. FPNLite at
-    batch 20 had still not raised after 200 s.
+    TensorFlow lets each pending operation wait 10 s for memory before the step fails. A step of SSD
+    FPNLite at batch size 20 had still not raised after 200 s.
     """
 
     def __init__(self, log_path: Path) -> None:
@@ -70,7 +71,7 @@ def explosion_factor(config: Document, usual: float = EXPLOSION_FACTOR) -> float
 def of_exception(
     failed: messages.Failed, has_gpu: bool, log: Sequence[str] = ()
 ) -> tuple[Outcome, str]:
-    """Return a failed job's outcome and reason. A bad install in `log` can override its `cause`."""
+    """Return a failed job's outcome and reason. A GPU error is a crash if `log` shows a bad install."""
     outcome = _OUTCOMES.get(failed.cause or Cause.UNKNOWN, Outcome.CRASHED)
     lines = [line for line in f"{failed.error_type}: {failed.message}".splitlines() if line.strip()]
     explanation = explain(lines)
@@ -82,7 +83,7 @@ def of_exception(
         line = f"{failed.error_type}: {failed.allocation_line}"[:300]
     if outcome is Outcome.GPU_OOM and not has_gpu:
         return Outcome.HOST_OOM, f"an allocation failed: {line}"
-    # "No algorithm" can also mean that the cuDNN version does not match TensorFlow's.
+    # cuDNN's "No algorithm" error means a full GPU, or a cuDNN that does not match TensorFlow.
     may_be_bad_install = (
         outcome is Outcome.GPU_OOM and failed.error_type != "ResourceExhaustedError"
     )

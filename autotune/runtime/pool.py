@@ -13,7 +13,7 @@ from autotune.runtime.slots import Slot
 from autotune.runtime.worker_process import Launch, Worker
 
 _MAX_IDLE_WORKERS = 4
-_MIN_BYTES_FOR_A_SPARE = 4 * GIB  # of usable host memory. The spare worker holds about 0.7 GiB
+_MIN_BYTES_FOR_A_SPARE = 4 * GIB  # usable host memory; the spare worker takes about 0.7 GiB
 _SPARE = object()  # the spare worker's key
 
 
@@ -21,9 +21,9 @@ class Pool(AbstractContextManager["Pool"]):
     """Holds workers by key. A worker is busy from `take` to `release`, and idle (warm) after it.
 
     Tracing a model keeps only one core busy, so meanwhile a spare worker may import TensorFlow for
-    the next model. A spare is not forked, so its memory use matches that of the user's training.
+    the next model. The spare is a new process, not a fork, so it uses memory as a real training does.
 
-    Memory guards evict idle workers from their own threads. They hold `lock` while they do.
+    Each `MemoryGuard` runs in its own thread, and holds `lock` while it evicts an idle worker.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Pool(AbstractContextManager["Pool"]):
         return [key for key in list(self._workers) if self.is_warm(key)]
 
     def take(self, key: Hashable, for_probes: bool = False, slot: Slot | None = None) -> Worker:
-        """Return the live worker for `key`, or start a worker. A probe may get the spare."""
+        """Return the live worker for `key`. Failing that, start one or give a probe the spare."""
         with self.lock:
             if not self.is_warm(key):
                 self._make_room(key, slot)
@@ -69,7 +69,7 @@ class Pool(AbstractContextManager["Pool"]):
     def release(self, key: Hashable) -> None:
         self._busy.discard(key)
 
-    def bytes_beside(self, pid: int) -> int:
+    def bytes_of_others(self, pid: int) -> int:
         """Return the host memory of all workers except `pid`, whether busy or idle."""
         pids = {worker.pid for worker in self._workers.values()} - {pid}
         return sum(host.held_by(other).bytes for other in pids)

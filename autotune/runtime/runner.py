@@ -28,7 +28,7 @@ class Recording:
 
     batch_size: int
     steps: list[messages.Step] = field(default_factory=list)
-    # The events that count towards the speed, each with the number of steps that it covers.
+    # The Step events that count towards the speed, each with the number of steps that it covers.
     steady: list[tuple[int, messages.Step]] = field(default_factory=list)
     memory: list[tuple[int, int]] = field(default_factory=list)  # step and host bytes
     startup_seconds: float | None = None
@@ -59,7 +59,7 @@ class Recording:
         seconds = sum(step.seconds for _, step in self.steady)
         steps = sum(count for count, _ in self.steady)
         waits = [step.input_seconds for _, step in self.steady if step.input_seconds is not None]
-        # A short trial uses prefetched batches, but a whole training cannot outrun its reader.
+        # Prefetched batches hide a slow reader in a short trial, but not in a whole training.
         sustained = max(seconds, steps * (self.input_seconds or 0))
         waited = sum(waits) + sustained - seconds
         cold_start = None
@@ -183,7 +183,7 @@ class RunningJob:
         """Return the job's outcome and its reason, or None if the job is still running."""
         worker, recording, guard = self._worker, self._recording, self._guard
         guard.check()
-        if self._training or guard.violation:  # The peak leaves out scoring, unless that was fatal.
+        if self._training or guard.violation:  # Scoring counts only if it broke a memory limit.
             recording.peak_host_bytes = max(recording.peak_host_bytes, guard.peak_bytes)
         if guard.violation:
             return Outcome.HOST_OOM, guard.violation
@@ -233,6 +233,6 @@ class RunningJob:
         elif isinstance(event, messages.Trained):
             self._training, recording.input_seconds = False, event.input_seconds
             recording.trained_at = time.monotonic()
-            if event.peak_gpu_bytes is not None:  # NVML would report TensorFlow's whole pool
+            if event.peak_gpu_bytes is not None:  # bytes in use, not TensorFlow's whole pool
                 used = event.peak_gpu_bytes + GPU_CONTEXT_BYTES
                 recording.peak_gpu_bytes = max(recording.peak_gpu_bytes or 0, used)

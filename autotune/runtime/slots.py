@@ -7,8 +7,8 @@ from autotune.runtime.gpu import Gpu
 from autotune.runtime.limits import Limits
 from autotune.runtime.worker_process import Launch
 
-# More slots help less: each worker must start up, and its candidate is chosen before the running
-# probes have results.
+# Each further slot helps less: its worker must start up, and its candidate is chosen without the
+# results of the probes that are still running.
 _DEFAULT_MAX_SLOTS = 4
 _THREAD_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
 
@@ -29,7 +29,7 @@ class Slot:
 
 
 def slots_of(limits: Limits, workers: int | None = None) -> tuple[Slot, ...]:
-    """Return a slot per GPU, or equal shares of the cores without GPUs; () if only 1 slot fits."""
+    """Split the cores equally, into a slot per GPU if there are any. Return () for a single slot."""
     cores, cpus = host.usable_cores(), host.usable_cpus()
     wanted = workers or len(limits.gpus) or _DEFAULT_MAX_SLOTS
     count = min(wanted, len(limits.gpus) or cores, cores)

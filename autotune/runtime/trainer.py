@@ -1,4 +1,4 @@
-"""Finds a trainer, which is a Python that can import `object_detection`, and reads its schema."""
+"""Finds a trainer, which is a Python that can import `object_detection`, and its config schema."""
 
 import base64
 import contextlib
@@ -33,7 +33,7 @@ _CACHE_FORMAT = 4
 _IMPORT_SECONDS = 600.0
 _FETCH_SECONDS = 120.0
 _FETCH_BYTES = 64 * MIB
-# `-c` adds the working directory to sys.path. A worker's path lacks it, so this takes it out again.
+# `-c` puts the working directory on sys.path. A worker cannot import from there, so remove it.
 _HAS_LIBRARY = (
     "import sys, importlib.util; sys.path[:] = filter(None, sys.path);"
     "sys.exit(importlib.util.find_spec('object_detection.builders') is None)"
@@ -209,7 +209,7 @@ def ask(
 def answer_of(
     worker: Worker, job: messages.Job, deadline: float, answer_seconds: float = math.inf
 ) -> list[Any]:
-    """Run one job and return its events. The first event is due `answer_seconds` after Ready."""
+    """Run one job and return its events. Time out if none comes within `answer_seconds` of Ready."""
     worker.send(job)
     events: list[Any] = []
     answer_due = math.inf

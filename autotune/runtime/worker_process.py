@@ -40,7 +40,7 @@ class Launch:
 
 
 def _environment(launch: Launch) -> dict[str, str]:
-    variables = {**os.environ, "MPLBACKEND": "agg"}  # the trainer may lack a notebook's backend
+    variables = {**os.environ, "MPLBACKEND": "agg"}  # A notebook's backend may not be installed.
     # Without AVX-512, oneDNN runs a batch of one on its reference convolution, which is 50 to 170
     # times slower, and every kind of worker scores single images.
     if host.is_x86_without_avx512():
@@ -67,7 +67,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
                 stdout=subprocess.PIPE,
                 stderr=log,
                 env=_environment(launch),
-                start_new_session=True,  # so that only the driver receives Ctrl-C
+                start_new_session=True,  # so that Ctrl-C reaches only autotune's own process
             )
         self.pid = self._process.pid  # after Ready, the pid of the process that runs TensorFlow
         host.offer_to_oom_killer(self.pid)
@@ -90,7 +90,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         self._news.set()
 
     def _children(self) -> list[psutil.Process]:
-        """Return the process's descendants, which include the real Python under a wrapper."""
+        """Return the process's descendants. If --python is a wrapper script, one is the real Python."""
         with contextlib.suppress(psutil.Error):
             return list(psutil.Process(self._process.pid).children(recursive=True))
         return []

@@ -1,1 +1,1 @@
-"""Read and write what autotune keeps on disk: studies, run folders, histories and model folders."""
+"""Read and write what autotune keeps: Optuna studies, and run, history, model and export folders."""

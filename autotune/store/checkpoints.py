@@ -13,7 +13,7 @@ _ALWAYS_KEPT = 2  # This many checkpoints are kept even if they exceed MAX_BYTES
 
 
 class Checkpoints:
-    """A folder that has a subfolder for each paused training. No subfolder is ever seen half written."""
+    """A folder with a subfolder for each paused training. Each is added and deleted atomically."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -32,7 +32,10 @@ class Checkpoints:
         shutil.copytree(self.path / name, target)
 
     def keep_only(self, best_first: Sequence[str]) -> None:
-        """Keep the named checkpoints, in order, until MAX_BYTES is full. Delete all the others."""
+        """Keep as many from the start of `best_first` as fit in MAX_BYTES, but at least two.
+
+        Every other checkpoint is deleted, even if `best_first` names it.
+        """
         present, kept, total_bytes = self.names(), set[str](), 0
         for name in filter(present.__contains__, best_first):
             total_bytes += sum(file.stat().st_size for file in (self.path / name).rglob("*"))

@@ -1,4 +1,4 @@
-"""Connect to the database that holds a study, and explain its errors without showing a password.
+"""Connect to an Optuna study's database, and explain its errors without showing a password.
 
 A run's own SQLite file is never written in place, because its folder may be on a slow or
 synchronised drive, such as Google Drive on Colab. The connection works on a copy on local disk, and
@@ -37,7 +37,7 @@ _BUSY_SECONDS = 60
 class Address:
     """The URL of a database. `shared` is true for `--storage`, which several processes may use.
 
-    `str(address)` leaves out the password. That URL works if libpq can find the password itself.
+    `str(address)` leaves out the password. libpq must then find it in PGPASSWORD or ~/.pgpass.
     """
 
     url: sqlalchemy.URL = field(repr=False)
@@ -124,9 +124,8 @@ def connected(address: Address) -> Iterator[Database]:
 
 def _postgres_url(url: sqlalchemy.URL) -> sqlalchemy.URL:
     if not importlib.util.find_spec("psycopg"):
-        raise InputError.of(
-            "--storage postgresql:// needs the `postgres` extra. Install autotune with it: pip install '.[postgres]'"
-        )
+        message = "--storage postgresql:// needs the `postgres` extra. Install autotune with it: pip install '.[postgres]'"
+        raise InputError.of(message)
     return url.set(drivername="postgresql+psycopg")
 
 
@@ -147,7 +146,7 @@ class _WorkingCopy:
 
 
 def _back_up(source: Path, target: Path) -> None:
-    """Copy through SQLite, which waits for a writer and rolls back the write of one that died."""
+    """Copy through SQLite, which waits for a live writer and undoes a dead writer's partial write."""
     with (
         contextlib.closing(sqlite3.connect(source, timeout=_BUSY_SECONDS)) as reader,
         contextlib.closing(sqlite3.connect(target)) as writer,
@@ -160,9 +159,8 @@ def _explained(error: BaseException, address: Address) -> Exception:
         error = error.__cause__
     cause = address.without_secrets(str(error)).strip().partition("\n")[0]
     if address.file is None:
-        return StorageError(
-            f"the storage {address} cannot be used: {cause}. What was stored is safe. When the server is back, continue with --resume"
-        )
+        message = f"the storage {address} cannot be used: {cause}. What was stored is safe. When the server is back, continue with --resume"
+        return StorageError(message)
     # SQLite reports some failures to grow a file as an I/O error.
     folder = address.file.parent if address.shared else Path(tempfile.gettempdir())
     if "is full" in cause or (folder.is_dir() and shutil.disk_usage(folder).free < MIB):

@@ -14,7 +14,7 @@ FORMAT = 1
 SAVED_MODEL, FROZEN_GRAPH = "saved_model", "frozen_inference_graph.pb"
 LABELS, LABEL_MAP = "labels.txt", "label_map.pbtxt"
 SAMPLES, SCRIPT = "samples", "detect.py"
-SHIPPED_BESIDE = (FROZEN_GRAPH, LABELS, LABEL_MAP, SCRIPT)
+SHIPPED_BESIDE = (FROZEN_GRAPH, LABELS, LABEL_MAP, SCRIPT)  # published with a model, if present
 TFLITE_NAMES = {  # by quantization
     None: "model.tflite",
     "float16": "model-float16.tflite",
@@ -53,5 +53,5 @@ def description_of(export: Path) -> Description:
     path = export.with_suffix(".json")
     with contextlib.suppress(FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
         return formats.converter().structure(formats.read_json(path, FORMAT), Description)
-    message = f"its description, {path.name}, is missing or damaged. Keep the two together, or run `autotune export-model` again"
+    message = f"its description, {path.name}, is missing or damaged. Keep that file beside the model, or run `autotune export-model` again"
     raise InputError.of(message, export)

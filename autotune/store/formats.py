@@ -59,7 +59,7 @@ def converter(completed: Callable[[Candidate], Candidate] = lambda same: same) -
 def refuse_if_newer(stored_format: object, supported: int, place: object) -> None:
     """Raise InputError unless the stored format is one that this version of autotune can read."""
     if not isinstance(stored_format, int):
-        message = f"its format is {stored_format!r}. That must be a bare whole number, such as {supported}"
+        message = f"its `format` is {stored_format!r}, but must be a bare whole number, such as {supported}"
         raise InputError.of(message, place)
     if stored_format > supported:
         message = f"this is in format {stored_format}, and this autotune reads up to {supported}. Upgrade autotune"
@@ -112,7 +112,7 @@ _RESULT_READER.register_structure_hook(Trial, lambda document, _: trial_of(docum
 
 
 def trial_of(document: dict[str, Any]) -> Trial:
-    """Read a trial. Its candidate and its measurement each take their own keys from the flat JSON."""
+    """Read a trial from flat JSON, which has its candidate's and measurement's keys at the top level."""
     nested = {**document, "candidate": document, "measured": document}
     return _TRIAL_READER.structure(nested, Trial)
 

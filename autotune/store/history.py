@@ -1,4 +1,4 @@
-"""A nightly study's history: a folder with its runs, and the best config that they have found.
+"""A history: the folder that holds a series of nightly runs, and the best config that they found.
 
 Runs may overlap, so each change takes a lock and then reads the folder's current state.
 """
@@ -18,7 +18,7 @@ from autotune.core.finding import Finding, Severity
 from autotune.core.result import PreviousBest, Result, Status
 from autotune.store import formats
 from autotune.store.outputs import Outputs, digest
-from autotune.store.run_folder import RunFolder, damage_of
+from autotune.store.run_folder import RunFolder, reporting_damage
 
 FORMAT = 1
 
@@ -33,11 +33,11 @@ class _Index:
     runs: list[str] = field(default_factory=list)  # in the order in which they started
     champion: PreviousBest | None = None  # the winner that the stable config was written from
     published_by: str | None = None  # the run that wrote the stable config
-    published_digest: str | None = None  # of the stable config, to notice the user's edits
+    published_digest: str | None = None  # the stable config's hash, to notice the user's edits
 
 
 class History:
-    """A history folder. `config` is the "stable config": the latest confirmed winner's config."""
+    """A history folder. Its `config`, the "stable config", is the latest confirmed winner's."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -48,7 +48,7 @@ class History:
     def exists(self) -> bool:
         return self._index.is_file()
 
-    def refuse_if_foreign(self) -> None:
+    def refuse_if_users_files(self) -> None:
         """Raise InputError if using this path as a history would overwrite a file of the user's."""
         if self.path.is_file() or (self.config.exists() and not self.exists):
             raise InputError.of(
@@ -59,7 +59,7 @@ class History:
     def _read(self) -> _Index:
         if not self.exists:
             return _Index()
-        with damage_of(self._index, "Move the folder away to start a new history"):
+        with reporting_damage(self._index, "Move the folder away to start a new history"):
             return formats.converter().structure(formats.read_json(self._index, FORMAT), _Index)
 
     @contextlib.contextmanager
@@ -80,7 +80,7 @@ class History:
         index = self._read()
         if (best := index.champion) is None or best.users_settings is not None:
             return best
-        # An older history lacks the user's settings, so undo the run's changes to its winner.
+        # An older history lacks the user's settings. Recover them by undoing the search's changes.
         settings = {n: v for n, v in best.candidate.settings().items() if n not in best.reasons}
         with contextlib.suppress(AutotuneError):  # The run may have been deleted.
             changes = RunFolder(self.path / str(index.published_by)).published().changes
@@ -98,7 +98,7 @@ class History:
     ) -> tuple[list[tuple[RunFolder, Result]], list[str]]:
         """Return the latest runs that have ended, oldest first, and a message for each unreadable one.
 
-        Processes that shared a study each have a folder, but count as one run. With
+        Processes that shared an Optuna study each have a folder, but count as one run. With
         `require_latest`, it is an error if the newest run cannot be read.
         """
         found: dict[object, tuple[RunFolder, Result]] = {}
@@ -137,7 +137,7 @@ class History:
         """Write the stable config. Return whether it was written, and anything to tell the user.
 
         `compared_with` is the previous best that this run competed against. The config is left alone
-        if an overlapping run wrote it, and that run started later or found another winner.
+        if a run that started later wrote it, or if this run was not compared with the winner in it.
         """
         with self._changing() as index:
             name, current = self._name(run), index.champion and index.champion.candidate
@@ -155,7 +155,7 @@ class History:
         return True, warning
 
     def _published_digest(self, index: _Index) -> str:
-        """Return the stable config's digest. For an older history, hash its run's copy."""
+        """Return the unedited stable config's digest. If none is stored, hash the run's config."""
         if index.published_digest:
             return index.published_digest
         original = RunFolder(self.path / str(index.published_by)).config

@@ -1,4 +1,4 @@
-"""Named locks between drivers, the processes that share a study. A driver's locks die with it."""
+"""Named locks between drivers, the processes that share an Optuna study. Locks die with a driver."""
 
 import contextlib
 import hashlib

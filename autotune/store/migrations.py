@@ -1,4 +1,4 @@
-"""Read a search's state from an older storage format. It is rewritten only if the run resumes."""
+"""Read a search's state from older storage formats. The database changes only if the run resumes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ STORAGE_FORMAT = 3
 def migrated_state(attributes: Mapping[str, Any]) -> dict[str, Any] | None:
     """Return the search's state from an Optuna study's user attributes, or None if it has none.
 
-    From formats 1 and 2, only a nightly study's previous best is kept. The search rebuilds the rest
+    From formats 1 and 2, only the winner of earlier nightly runs is kept. The search rebuilds the rest
     of its state from the stored trials that measured memory, and starts every training again.
     """
     state = attributes.get("state") or attributes.get("standing") or None

@@ -1,4 +1,4 @@
-"""Reads and writes a model folder: its checkpoints, and the files that `train` adds to them."""
+"""Reads and writes a model folder: its checkpoints, and the files that `train` puts beside them."""
 
 import dataclasses
 import glob
@@ -40,7 +40,7 @@ class ModelFolder:
 
     @property
     def outputs(self) -> Outputs:
-        """A writer that never overwrites the user's files. Not cached, as `report` also writes here."""
+        """A writer that spares the user's files. It is made anew to see what other writers have added."""
         return Outputs(self.path)
 
     def claim(self) -> AbstractContextManager[object]:
@@ -56,7 +56,7 @@ class ModelFolder:
             raise InputError.of(message, self.path) from error
 
     def latest(self) -> str | None:
-        """Return the newest checkpoint's prefix, or None for the empty one that TF2 saves at step 0."""
+        """Return the newest checkpoint's prefix, if any. TF2's empty checkpoint of step 0 gives None."""
         prefix = checkpoint.latest_in(self.path)
         saved = checkpoint.read_checkpoint(prefix) if prefix else None
         return None if saved and saved.intact and not saved.has_weights else prefix
@@ -73,7 +73,7 @@ class ModelFolder:
             raise InputError.of(message, self.record) from error
 
     def with_own_paths(self, training: Training) -> Training:
-        """Return the record with its checkpoints and its report located in this folder."""
+        """Return `training` with the paths of its checkpoints and report changed to this folder."""
 
         def under(folder: Path, path: str | None) -> str | None:
             return path and str(folder / Path(path).name)

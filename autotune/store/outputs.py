@@ -51,7 +51,7 @@ class Outputs:
         return bool(self._digests[name]) and (self.folder / name).is_file()
 
     def may_write(self, name: str) -> bool:
-        """Return whether nothing has this name, or only files that are as autotune wrote them."""
+        """Return whether `name` is free, or holds only files that are still as autotune wrote them."""
         path = self.folder / name
         if os.path.isdir(path) and not path.is_symlink():
             return all(self.may_write(f"{name}/{child.name}") for child in path.iterdir())
@@ -60,7 +60,7 @@ class Outputs:
         return self.wrote(name) and file_digest(path) in self._digests[name]
 
     def claim(self, names: Iterable[str]) -> None:
-        """Make the folder and delete stale temporary files. Raise InputError if a name is the user's."""
+        """Make the folder and delete stale temporary files. Raise InputError if the user owns a name."""
         paths = {name: self.folder / name for name in names}
         for folder in {self.folder, *(path.parent for path in paths.values())}:
             remove_leftovers(folder)
@@ -105,9 +105,7 @@ class Outputs:
         path = self.folder / name
         numbered = (path.with_stem(f"{path.stem}.edited-{n}") for n in itertools.count(1))
         kept = path.rename(next(free for free in numbered if not free.exists()))
-        message = (
-            f"this had been edited since autotune wrote it. The edited file is now {kept.name}"
-        )
+        message = f"this file was edited after autotune wrote it. Your version is now {kept.name}"
         return Finding(Severity.WARNING, message, str(path))
 
     def _require_writable(self, names: Iterable[str]) -> None:

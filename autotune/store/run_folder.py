@@ -1,4 +1,4 @@
-"""A run's folder: the names of its files, the lock on it, and where its study is stored."""
+"""A run's folder: the names of its files, the lock on it, and where its Optuna study is stored."""
 
 import contextlib
 import fcntl
@@ -27,7 +27,7 @@ class RunFolder:
     """The folder of one search.
 
     The Optuna study is in the SQLite file `storage`. A search that shares a database (`--storage`)
-    keeps that database's address in `pointer`, and copies the study to `storage` when it stops.
+    keeps the database's address in the file `pointer`, and copies the study to `storage` on exit.
     """
 
     def __init__(self, path: Path) -> None:
@@ -123,10 +123,10 @@ class RunFolder:
     def study_at(self, with_password: Address | None = None) -> tuple[Address, str]:
         """Return the run's database and study name.
 
-        A shared database's address is stored without its password, so `with_password` replaces it.
+        A shared database's stored address has no password, so `with_password` is used if given.
         """
         if self.pointer.is_file():
-            with damage_of(self.pointer):
+            with reporting_damage(self.pointer):
                 pointer = formats.read_json(self.pointer, formats.FORMAT)
                 return with_password or Address.parse(pointer["storage"]), pointer["study"]
         if not self.storage.is_file():
@@ -145,14 +145,14 @@ class RunFolder:
             yield TrialStore(database, name)
 
     def stored(self, with_password: Address | None = None) -> Stored:
-        with self.opened(with_password) as store, damage_of(self.storage):
+        with self.opened(with_password) as store, reporting_damage(self.storage):
             return store.stored()
 
     def published(self) -> Result:
         """Return the result from result.json, or from the database if a crash left no such file."""
         if not self.result.is_file():
             return self.stored().result
-        with damage_of(self.result, f"Rebuild it with `autotune report {self.path}`"):
+        with reporting_damage(self.result, f"Rebuild it with `autotune report {self.path}`"):
             return formats.result_of(formats.read_json(self.result, formats.FORMAT))
 
     def keep_copy(self, store: TrialStore) -> None:
@@ -166,10 +166,10 @@ class RunFolder:
 
 
 @contextlib.contextmanager
-def damage_of(path: Path, fix: str = "Restore it from a backup") -> Iterator[None]:
+def reporting_damage(path: Path, advice: str = "Restore it from a backup") -> Iterator[None]:
     """Turn an error in parsing one of autotune's own files into an InputError that names the file."""
     try:
         yield
     except (ValueError, LookupError, TypeError) as error:
-        message = f"this file is damaged ({type(error).__name__}: {error}). {fix}"
+        message = f"this file is damaged ({type(error).__name__}: {error}). {advice}"
         raise InputError.of(message, path) from error

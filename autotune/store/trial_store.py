@@ -31,14 +31,14 @@ class Key(StrEnum):
 
     FORMAT = "format"
     SOURCE_CONFIG = "source_config"
-    EMITTED_CONFIG = "emitted_config"  # the winner's config. Only older runs have it outside RESULT
-    EMITTED_DIGESTS = "emitted_digests"  # of each emitted config, to recognise an edited file
+    EMITTED_CONFIG = "emitted_config"  # the winner's config; a key of RESULT, except in older runs
+    EMITTED_DIGESTS = "emitted_digests"  # hashes of earlier winners' configs, to notice user edits
     RESULT = "result"  # kept up to date during the search, and stored without its trials
     SPEC = "terms"  # the first driver's settings, which later drivers must match
     STATE = "state"  # the search policy's `SearchState`
     PICTURES = "pictures"  # for the report
     SPENT_SECONDS = "spent_seconds"
-    DRIVERS = "drivers"  # how many have ever joined
+    DRIVERS = "drivers"  # how many drivers have ever joined
 
 
 class StoredPicture(NamedTuple):
@@ -90,7 +90,7 @@ class TrialStore:
         return f"{self.name}/driver {driver}"
 
     def join(self) -> None:
-        """Take the next driver number, and the lock that shows other drivers that it is alive."""
+        """Take the next driver number, and the lock that tells other drivers that this one is alive."""
         with self.locked():
             self.driver = self.get(Key.DRIVERS) or 0
             self._locks.try_take(self._driver_lock(self.driver))
@@ -112,7 +112,7 @@ class TrialStore:
 
     @contextlib.contextmanager
     def keeping_time(self, elapsed_seconds: Callable[[], float]) -> Iterator[None]:
-        """Keep storing the time spent, so a driver that resumes or joins knows the budget left."""
+        """Store the time spent every few seconds, so that a later driver knows the budget left."""
         stopped = threading.Event()
 
         def store_spent_time() -> None:
@@ -150,7 +150,7 @@ class TrialStore:
         params: dict[str, Any],
         distributions: Mapping[str, BaseDistribution],
     ) -> int:
-        """Store a running trial and return its id. If this driver dies, `if_abandoned` is its outcome."""
+        """Store a running trial and return its id. It ends as `if_abandoned` if this driver dies."""
         attributes = {"driver": self.driver, "suggestion": suggestion, "config": config_text}
         if if_abandoned:
             attributes["if_abandoned"] = formats.trial_json(if_abandoned)
@@ -191,7 +191,7 @@ class TrialStore:
         self.trials.append(trial)
 
     def _ended(self) -> dict[int, dict[str, Any]]:
-        """Return the attributes of each trial that has ended, by its number."""
+        """Return the user attributes of each ended trial, by autotune's trial number (not Optuna's)."""
         attributes = (trial.user_attrs for trial in self.study.get_trials(deepcopy=False))
         return {stored["trial"]["number"]: stored for stored in attributes if "trial" in stored}
 
@@ -219,7 +219,7 @@ class TrialStore:
     # The result
 
     def put_result(self, result: Result, emitted_config: str | None) -> None:
-        """Store the result and its config in one write, so that a crash cannot separate them."""
+        """Store the result and the winner's config in one write, so that a crash cannot separate them."""
         document = formats.result_json(replace(result, trials=()))
         if earlier := _emitted_config(self.study.user_attrs):
             digests = {*(self.get(Key.EMITTED_DIGESTS) or ()), digest(earlier.encode())}

@@ -1,1 +1,5 @@
-"""Start, run and resume a search, and connect it to a nightly study's history."""
+"""Start, run and resume a search.
+
+In this package a "study" is the Optuna study that stores one search. A "study file" is a TOML file
+of options, and a "history" is the folder that collects a series of nightly runs.
+"""

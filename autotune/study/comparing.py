@@ -12,7 +12,7 @@ from autotune.report.comparison_files import write_comparison
 from autotune.store.history import History
 from autotune.store.run_folder import RunFolder
 
-_MAX_RUNS_OF_A_HISTORY = 30  # A history is the folder that collects a nightly study's runs.
+_MAX_RUNS_OF_A_HISTORY = 30  # A history is the folder that collects a series of nightly runs.
 
 
 def compare(paths: Sequence[Path], out: Path | None) -> comparison.Comparison:
@@ -29,7 +29,7 @@ def compare(paths: Sequence[Path], out: Path | None) -> comparison.Comparison:
         else:
             runs.append((RunFolder(path), RunFolder(path).published()))
     if len(runs) < (1 if paths and History(paths[0]).exists else 2):
-        message = "compare needs two run folders, or a study's history with a run that has ended"
+        message = "compare needs two run folders, or a history folder with a run that has ended"
         raise InputError.of(message, paths[0] if paths else None)
     common = os.path.commonpath([folder.path.parent for folder, _ in runs])
     named = [(str(folder.path.relative_to(common)), result) for folder, result in runs]

@@ -61,7 +61,7 @@ class Inputs:
 
 
 class Driver:
-    """Runs the search loop for one study, and writes the result into one run folder."""
+    """Runs the search loop for one Optuna study, and writes the result into one run folder."""
 
     def __init__(
         self,
@@ -82,9 +82,9 @@ class Driver:
         self._base = inputs.inspection.config if keep_paths else self._trial_inputs.to_confirm
         if runs := request.history:
             runs.add_run(folder)
-            fits = history.recall(runs, folder, study, inputs.fingerprint, progress)
+            fits = history.take_over(runs, folder, study, inputs.fingerprint, progress)
             fits = tuple(replace(t, candidate=inputs.space.completed(t.candidate)) for t in fits)
-            self._setup = replace(self._setup, earlier_fits=fits)
+            self._setup = replace(self._setup, earlier_fits=fits)  # trials that measured memory
             if best := runs.previous_best:
                 best = replace(best, candidate=inputs.space.completed(best.candidate))
                 self._state = SearchState(previous_best=best)
@@ -133,7 +133,7 @@ class Driver:
     def _store_result(self, snapshot: Snapshot, over: bool) -> None:
         """Store the result so far, and publish a confirmed winner to the history, if there is one.
 
-        Until the search is `over`, the result has the status "interrupted", in case it is killed.
+        Until the search is `over`, the stored status is "interrupted", in case the driver is killed.
         """
         inputs, spec, view = self._inputs, self._study.spec, View(self._setup, snapshot)
         summary, config, findings = self._summary(view, over), None, self._findings
@@ -181,22 +181,19 @@ class Driver:
         summary = self._summary(view, is_over)
         if winner := summary.winner:
             config = view.emitter.config(trial_inputs.to_confirm, winner.candidate, winner.length)
-            in_full = (
-                self._setup.evaluates
-                and trial_inputs.scored_images == trial_inputs.validation_records
-            )
+            scores_all = trial_inputs.scored_images == trial_inputs.validation_records
+            in_full = self._setup.evaluates and scores_all
             winners_model.write(self._folder, summary.result, winner, config, inspection, in_full)
         if is_over and not self._request.history:
-            self._folder.checkpoints.keep_only(
-                [winner.checkpoint] if winner and winner.checkpoint else []
-            )
+            needed = [winner.checkpoint] if winner and winner.checkpoint else []
+            self._folder.checkpoints.keep_only(needed)
 
     def _write_files(self, elapsed_seconds: float) -> Result:
-        """Write the config and the reports from the stored study, and return the result in them."""
+        """Write the config and the reports from the Optuna study, and return the final result."""
         folder = self._folder
         with folder.opened(self._request.settings.storage) as store:
             stored = store.stored()
-            if store.finished:  # `store` is then this folder's copy, which no other driver reads.
+            if store.finished:  # `store` is then this folder's study.db, and is no longer shared.
                 command = self._train_command() if stored.result.winner else None
                 elapsed = round(elapsed_seconds, 1)
                 result = replace(stored.result, elapsed_seconds=elapsed, train_command=command)

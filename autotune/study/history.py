@@ -23,17 +23,17 @@ from autotune.store.trial_store import Key
 from autotune.study.open_study import FILE_COUNTS, OpenStudy
 
 _RECENT_RUNS = 7  # The memory measurements of this many earlier runs are reused.
-_MAX_CARRIED_TRAININGS = 60  # Those with the most scores are kept.
+_MAX_CARRIED_TRAININGS = 60  # The trainings that were scored most often are kept.
 # These options decide how long a candidate's training is.
 _length_options = attrgetter("objective", "length", "only_measured", "bounds.keep_schedule")
 
 
-def recall(
+def take_over(
     history: History, folder: RunFolder, study: OpenStudy, now: Fingerprint, progress: Progress
 ) -> tuple[Trial, ...]:
-    """Move the last run's paused trainings into a new study, and delete all earlier checkpoints.
+    """If `study` is new, move the last run's paused trainings into it and delete older checkpoints.
 
-    Return the trials that measured memory use in recent runs with the fingerprint `now`.
+    Return the trials that measured memory use in recent runs whose fingerprint equals `now`.
     """
     for run in history.runs:
         if run.path != folder.path and run.is_running and not run.shares_a_study_with(folder):
@@ -56,7 +56,7 @@ def recall(
 
 
 def _carry_over(run: RunFolder, folder: RunFolder, study: OpenStudy, progress: Progress) -> int:
-    """Copy each training's last trial from `run`, move its checkpoint, and return how many."""
+    """Copy each training's last trial from `run`, and move its checkpoint. Return how many trials."""
     try:
         with run.opened() as earlier:
             stored, spec = earlier.stored(), earlier.get(Key.SPEC)

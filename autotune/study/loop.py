@@ -1,6 +1,6 @@
 """The search loop: ask the policy for a trial, run it on the backend, and store the outcome.
 
-Every driver (one `autotune search` process) of a study runs this same loop, with no coordinator.
+Every driver (`autotune search` process) of an Optuna study runs this loop, with no coordinator.
 """
 
 from collections.abc import Callable
@@ -96,7 +96,7 @@ class Loop:
         )
 
     def _decide(self) -> Decision:
-        """Ask the policy, and store its state, which depends on timing and cannot be recomputed."""
+        """Ask the policy, and store its state, as that depends on timing and cannot be recomputed."""
         known_trials, snapshot = len(self._trials), self.snapshot()
         decision = policy.decide(self._setup, snapshot)
         state, over = decision.state, decision.activity is None

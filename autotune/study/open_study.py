@@ -1,4 +1,4 @@
-"""Create an Optuna study, or join one whose inputs match. Each process in it is called a driver."""
+"""Create an Optuna study, or join one whose inputs match. Each process that joins is a "driver"."""
 
 import contextlib
 import dataclasses
@@ -28,9 +28,9 @@ _SEARCH = {
     "max_latency": "--max-latency",
 }
 _LIMITS = ("host_memory", "gpu_memory")
-_CLOCK_SLACK_SECONDS = 5.0  # A joining driver's budget may be this much short of the time left.
+_CLOCK_SLACK_SECONDS = 5.0  # A joining driver's budget may be this far below the time left.
 _CORES = re.compile(r"\d+ cores?")
-# The validation reader that --eval-records adds takes these fields from the training reader.
+# Since format 3, the validation reader that --eval-records adds copies these from the training one.
 _NOT_COPIED_BY_FORMAT_2 = (
     "max_number_of_boxes",
     "input_type",
@@ -38,14 +38,14 @@ _NOT_COPIED_BY_FORMAT_2 = (
     "expand_labels_hierarchy",
 )
 _DIGESTS = {"data": "other data", "model": "another config or checkpoint"}
-# The spec's key for each input reader's number of files. The fingerprint digests the files as one
-# list, so it does not change when a shard moves from training to validation. Older specs lack this.
+# The key in `OpenStudy.spec` (absent in older runs) for each input reader's number of files. Only
+# these counts show that a shard moved from training to validation: the fingerprint hashes one list.
 FILE_COUNTS = "file_counts"
 
 
 @dataclasses.dataclass(frozen=True)
 class OpenStudy:
-    """A study that this driver has joined. `spec` is what its first driver asked for."""
+    """An Optuna study that this driver has joined. `spec` has its first driver's options."""
 
     store: TrialStore
     spec: dict[str, Any]
@@ -86,7 +86,7 @@ def open_study(
 
 
 def _shared_name(database: Database, request: SearchRequest) -> str:
-    """Return the name of the request's latest study if it can be joined, or else of a new study."""
+    """Return the latest Optuna study called NAME-N if it can be joined, or else a new name."""
     stem = request.settings.name or STUDY_NAME
     matches = (re.fullmatch(rf"{re.escape(stem)}-(\d+)", name) for name in database.study_names)
     if last := max((int(match[1]) for match in matches if match), default=0):
@@ -95,7 +95,7 @@ def _shared_name(database: Database, request: SearchRequest) -> str:
         if is_wanted and latest.get(Key.SPEC) and not latest.finished:
             return latest.name
     if request.resume:
-        message = f"this storage has no unfinished study `{stem}` to resume. Leave --resume out"
+        message = f"this storage has no unfinished search `{stem}` to resume. Leave --resume out"
         raise InputError.of(message)
     return f"{stem}-{last + 1}"
 
@@ -105,7 +105,7 @@ def _file_counts(inspection: Inspection) -> list[int]:
 
 
 def _migrate(stored: dict[str, str], form: int, now: Fingerprint, inspection: Inspection) -> None:
-    """Update a stored fingerprint where it differs only in how an earlier format computed it."""
+    """Update the parts of a fingerprint that storage format `form` computed in another way."""
     if form == 1 and _CORES.sub("", stored["machine"]) == _CORES.sub("", now.machine):
         stored["machine"] = now.machine  # Format 1 ignored the cgroup's quota when counting cores.
     if form <= 2:
@@ -125,9 +125,9 @@ def _join(
     _migrate(spec["fingerprint"], store.get(Key.FORMAT), fingerprint, inspection)
     mismatches = list(_mismatches(study, request, fingerprint))
     if spec.get(FILE_COUNTS) not in (None, _file_counts(inspection)):
-        mismatches.append("it has other numbers of training and validation files")
+        mismatches.append("it has different numbers of training and validation files")
     if mismatches:
-        message = f"this command cannot continue the study `{store.name}`: {'; '.join(mismatches)}. Use what the study began with, or start a new search"
+        message = f"this command cannot continue the search `{store.name}`: {'; '.join(mismatches)}. Use the inputs and options that the search began with, or start a new search"
         raise InputError.of(message)
     if not study.has_other_drivers:  # A resumed run may be given more time or other limits.
         given = request.settings.written
@@ -154,7 +154,7 @@ def extended_budget(store: TrialStore, request: SearchRequest) -> float | None:
 def _mismatches(study: OpenStudy, new: SearchRequest, fingerprint: Fingerprint) -> Iterator[str]:
     original, stored = study.request, Fingerprint(**study.spec["fingerprint"])
     for part in fingerprint.differences(stored):
-        both = f"{getattr(fingerprint, part)}, where the study has {getattr(stored, part)}"
+        both = f"{getattr(fingerprint, part)}, where the search began with {getattr(stored, part)}"
         both = both.replace("schema", "Object Detection API protos")
         yield f"it has {_DIGESTS.get(part, f'another {part} ({both})')}"
     for name in _SEARCH:
@@ -165,4 +165,4 @@ def _mismatches(study: OpenStudy, new: SearchRequest, fingerprint: Fingerprint) 
             yield f"it has other memory limits than `{original.command}`"
         left = original.settings.budget - (study.spent_seconds or 0)
         if new.settings.budget + _CLOCK_SLACK_SECONDS < left:
-            yield f"its --budget is shorter than the {format_duration(left)} that the study has left"
+            yield f"its --budget is shorter than the {format_duration(left)} that the search has left"

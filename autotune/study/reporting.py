@@ -49,9 +49,9 @@ def _relative(path: Path) -> str:
 
 
 def export(folder: RunFolder, number: int, storage: Address | None) -> tuple[Trial, str]:
-    """Return a trial, and the pipeline.config that the search would have written had it won."""
+    """Return a trial, and the pipeline.config that the search would write if that trial had won."""
     stored = folder.stored(storage)
     if number not in stored.configs:
-        numbers = f"0 to {len(stored.configs) - 1}" if stored.configs else "none"
+        numbers = f"trials 0 to {len(stored.configs) - 1}" if stored.configs else "no trials"
         raise InputError.of(f"this run has no trial {number}. It has {numbers}", folder.path)
     return stored.result.trials[number], stored.configs[number]

@@ -1,4 +1,4 @@
-"""The `search` command: check the inputs, open the run's folder and study, and run the driver."""
+"""The `search` command: check the inputs, open the run's folder and Optuna study, and search."""
 
 import contextlib
 import functools
@@ -59,9 +59,9 @@ def _search(
     if request.out and not resumed:
         RunFolder(request.out).refuse_if_used(for_demo=pipeline is None)
     if history:
-        history.refuse_if_foreign()
+        history.refuse_if_users_files()
         if pipeline is None and not resumed:
-            message = f"there is no pipeline.config in {Path.cwd()}, and the demo is never tuned in a study's history. Name your config, as an argument or as `pipeline` in the study file"
+            message = f"there is no pipeline.config in {Path.cwd()}, and the built-in demo cannot be tuned in a history of nightly runs. Name your config, as an argument or as `pipeline` in the study file"
             raise InputError.of(message)
     limits = resolve(memory_of(request.settings))
 
@@ -104,9 +104,8 @@ def _if_finished(folder: RunFolder, request: SearchRequest, progress: Progress) 
         if not store.finished or extended_budget(store, request):
             return None
         more = format_duration(2 * request.settings.budget).replace(" ", "")
-        progress.say(
-            f"This run has finished, so there is nothing to resume. To give it more time, add --budget {more}."
-        )
+        message = f"This run has finished, so there is nothing to resume. To give it more time, add --budget {more}."
+        progress.say(message)
         folder.keep_copy(store)
         remove_leftovers(folder.path)
         return SearchRun(write_report(folder, store.stored(), progress), folder, None)
@@ -152,9 +151,9 @@ def _check(
 
 
 def probe_speedups(problem: Problem, trainer: Trainer, limits: Limits) -> Mapping[str, str]:
-    """Return the variables that make probes train faster, on the CPUs where that was measured.
+    """Return environment variables that speed up probes, on the CPUs where a gain was measured.
 
-    There are none if an option limits or optimizes speed, as the user's own training is slower.
+    If an option limits or optimizes speed, return none: probes must then run at the user's speed.
     """
     seconds = problem.max_latency_seconds or problem.length.seconds
     asks_about_speed = seconds or problem.objective is Objective.THROUGHPUT
@@ -165,25 +164,24 @@ def probe_speedups(problem: Problem, trainer: Trainer, limits: Limits) -> Mappin
 
 
 def _start_clock(study: OpenStudy, started: float, progress: Progress) -> float:
-    """Announce the deadline, and return the monotonic start of the budget, not counting pauses."""
+    """Announce the deadline. Return the budget's monotonic start, set back by any time spent."""
     spent, seconds = study.spent_seconds, study.request.settings.budget
     origin = (time.monotonic() if study.has_other_drivers else started) - (spent or 0)
     if spent is not None:
         doing = "Joining" if study.has_other_drivers else "Resuming"
         left = format_duration(max(0, origin + seconds - time.monotonic()))
-        progress.say(f"{doing} the study `{study.store.name}`, with {left} left.")
+        progress.say(f"{doing} the search `{study.store.name}`, with {left} left.")
     progress.deadline(origin + seconds)
     return origin
 
 
 def _raise_if_untrainable(result: Result, inputs: Inputs, pipeline: Path) -> None:
-    """Raise an error if every trial was refused or crashed, as no other candidate can fix that."""
+    """Raise an error if all trials were invalid or all crashed, as no other candidate would work."""
     outcomes = {trial.measured.outcome for trial in result.trials}
     reason = result.trials[-1].measured.reason if result.trials else None
     if outcomes == {Outcome.INVALID}:
-        raise InputError.of(
-            f"the Object Detection API cannot train this config: {reason}", pipeline
-        )
+        message = f"the Object Detection API cannot train this config: {reason}"
+        raise InputError.of(message, pipeline)
     if outcomes == {Outcome.CRASHED}:
         hint = ". This TF1 config may need TensorFlow 1.15: name that environment with --python"
         tf1_on_built_in = inputs.inspection.generation is TF1 and inputs.trainer.built_in

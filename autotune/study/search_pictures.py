@@ -1,4 +1,4 @@
-"""Draw what the winner's model and the user's config's model detected on two validation images."""
+"""Draw the detections of the winner and of the user's config on two validation images."""
 
 import base64
 from collections.abc import Mapping

@@ -21,14 +21,14 @@ from autotune.space.space import Space
 
 # Stored with each score. Change it whenever `excerpts.sample` would choose other records.
 _SAMPLE_NAME = "stratified"
-_SCORED_IMAGES = (100, 2000)  # the fewest and the most validation images for one score
-_TRAINED_PER_SCORED_IMAGE = 128  # so that scoring takes a small share of a training's time
+_MIN_SCORED, _MAX_SCORED = 100, 2000  # validation images for one score
+_TRAINED_PER_SCORED_IMAGE = 128  # images trained on per image scored, which keeps scoring cheap
 
 
 def prepare_trials(
     inspection: Inspection, space: Space, limits: MemoryLimits, run_folder: Path, scratch: Path
 ) -> tuple[TrialInputs, Setup, list[Finding]]:
-    """Write record files to `scratch`. Return the backend's input, the policy's, and notes to show.
+    """Write record files to `scratch`. Return the inputs of the backend and the policy, and notes.
 
     A trial is scored on the first images of its validation file, so that file is ordered to make
     every prefix a stratified sample. A set small enough to be scored in full is used as it is.
@@ -36,22 +36,22 @@ def prepare_trials(
     train, evaluation = inspection.train, inspection.evaluation
     assert train is not None
     to_confirm = to_probe = preflight.runnable(inspection, run_folder)
-    validation, (fewest, most) = scratch / "validation.record", _SCORED_IMAGES
-    sample_name, notes = None, []
+    validation, sample_name, notes = scratch / "validation.record", None, []
     if evaluation is None:
         trained, scorable = excerpts.hold_out(train.files, scratch / "train.record", validation)
         to_probe = _on_split(to_confirm, scratch / "train.record", validation)
         total, sample_name = scorable, _SAMPLE_NAME
         notes.append(
-            f"with no usable evaluation input, the search holds out {counted(total, 'training record')} for validation and probes on {trained:,} others. The emitted config trains on all"
+            f"with no usable evaluation input, the search holds out {counted(total, 'training record')} for validation and trains its candidates on {trained:,} others. The tuned config trains on all the records"
         )
     else:
         total = scorable = evaluation.scanned.summary.total_records
         if evaluation.scanned.summary.is_sample:
             notes.append(
-                "remote validation records cannot be sampled, so probes score the first ones. Copy them to this machine if they are not in random order"
+                "remote validation records cannot be sampled, so probes score the first ones. Copy the files to this machine if the records are not in random order"
             )
-        elif len(frames := excerpts.sample(evaluation.files, fewest + 1)[:most]) > fewest:
+        elif len(frames := excerpts.sample(evaluation.files, _MIN_SCORED + 1)) > _MIN_SCORED:
+            frames = frames[:_MAX_SCORED]
             excerpts.copy_frames(frames, validation)
             to_probe = overrides.with_eval_records(to_confirm, (glob.escape(str(validation)),))
             scorable, sample_name = len(frames), _SAMPLE_NAME
@@ -60,11 +60,10 @@ def prepare_trials(
     excerpts.copy_frames(reader.worst_records(), worst)
     batch_size = space.user.batch_size
     trained_images = batch_size * keeping_images(space.problem, batch_size).allowed_steps
-    scored = min(scorable, max(fewest, min(trained_images // _TRAINED_PER_SCORED_IMAGE, most)))
+    wanted = max(_MIN_SCORED, trained_images // _TRAINED_PER_SCORED_IMAGE)
+    scored, holds_out = min(wanted, _MAX_SCORED, scorable), evaluation is None
     return (
-        TrialInputs(
-            to_confirm, to_probe, reader, worst, total, scored, scratch, evaluation is None
-        ),
+        TrialInputs(to_confirm, to_probe, reader, worst, total, scored, scratch, holds_out),
         Setup(space, reader, limits, scored, bool(evaluation), validation_sample=sample_name),
         [Finding(Severity.NOTE, note) for note in notes],
     )

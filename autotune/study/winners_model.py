@@ -100,7 +100,7 @@ def _training(
     best_step = int(best.rpartition("-")[2]) if best else None
     best_score = next((score for score in scores if score.step == best_step), None)
     last_score = next((score for score in scores if score.step == step and not best), None)
-    if last_score and latest:  # `train` deletes old checkpoints, so the best one is a copy.
+    if last_score and latest:  # `train` deletes old checkpoints, so best/ needs its own copy.
         best, best_step, best_score = model.copy_as_best(latest, step), step, last_score
         model.replace_best(best, None)
     trained = (trial.measured for trial in winner.trials if trial.measured.checkpoint)

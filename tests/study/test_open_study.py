@@ -20,7 +20,7 @@ from autotune.store.history import History
 from autotune.store.run_folder import STUDY_NAME, RunFolder
 from autotune.store.trial_store import Key
 from autotune.study.fingerprint import fingerprint_of
-from autotune.study.history import recall
+from autotune.study.history import take_over
 from autotune.study.open_study import open_study
 
 RUN = Path(__file__).parents[1] / "store/run-1"
@@ -80,7 +80,7 @@ def test_a_night_is_not_scored_on_a_shard_that_it_trained_on(
         study.store.put_result(replace(result, fingerprint=fingerprint), "")
     history.add_run(folder)
     with opened("second", train, validation) as (folder, study, fingerprint):
-        recall(history, folder, study, fingerprint, Progress())
+        take_over(history, folder, study, fingerprint, Progress())
         assert len(study.store.trials) == carried
 
 
