@@ -19,7 +19,7 @@ _MAX_INDEX_BYTES = 64 * MIB
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 _DETECTOR = re.compile(r"model/_feature_extractor|(FirstStage)?FeatureExtractor/")
-# These variable names occur in only one model family: a class attribute in TF2, or a scope in TF1.
+# A variable name that starts like this (a TF2 attribute or a TF1 scope) shows the model's family.
 _FAMILIES = {
     "faster_rcnn": re.compile(r"model/_feature_extractor_for_|FirstStageFeatureExtractor/"),
     "center_net": re.compile(r"model/_prediction_head_dict/"),
@@ -50,7 +50,7 @@ class Checkpoint:
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by variable name
     data_bytes: Mapping[Path, int] = field(default_factory=dict)  # each data file's full size
     object_based: bool = False  # written by TF2
-    single_file: bool = False  # TF1's V1 format, in which the variables are not read here
+    single_file: bool = False  # in TF1's V1 format, which is not parsed, so `shapes` is empty
 
     @property
     def missing_files(self) -> list[Path]:
@@ -68,7 +68,7 @@ class Checkpoint:
 
     @property
     def has_weights(self) -> bool:
-        """Whether it holds weights. TF2 saves at step 0, before a new model has created any."""
+        """Whether any weights are saved. TF2 saves at step 0, before a new model has any."""
         weights = (name for name, shape in self.shapes.items() if shape)
         return self.single_file or any(not name.startswith("optimizer/") for name in weights)
 
@@ -110,9 +110,9 @@ def read_index(index: Path, prefix: str) -> Checkpoint:
     """Describe a checkpoint from its index file. `prefix` says where its data files are."""
     try:
         with index.open("rb") as file:
-            stored = dict(table.items(file.read(_MAX_INDEX_BYTES)))
-        shards = Header.FromString(stored.pop(b"")).num_shards
-        entries = {key: Entry.FromString(value) for key, value in stored.items()}
+            rows = dict(table.items(file.read(_MAX_INDEX_BYTES)))
+        shards = Header.FromString(rows.pop(b"")).num_shards
+        entries = {key: Entry.FromString(value) for key, value in rows.items()}
     except (OSError, table.Corrupt, DecodeError, KeyError):
         return Checkpoint(intact=False)
     ends: dict[int, int] = {}  # where the last variable of each shard ends
@@ -135,8 +135,8 @@ def prefix_of(path: str) -> str:
 def latest_in(folder: Path) -> str | None:
     """Return the prefix of a folder's newest checkpoint, or None if it has none.
 
-    The prefix that the file `checkpoint` names is preferred, because TensorFlow lists a checkpoint
-    there only once it is complete.
+    TensorFlow lists a checkpoint in the text file called `checkpoint` only once it is completely
+    written, so the prefix given there is preferred.
     """
     prefixes = [prefix_of(str(index)) for index in folder.glob("[!.]*.index")]  # not macOS's ._*
     with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Digests the contents of data files, so that the result does not depend on where they are."""
+"""Hashes data files by their contents alone, so that moving the files does not change the hash."""
 
 import hashlib
 from collections.abc import Iterable

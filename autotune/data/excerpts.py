@@ -31,7 +31,7 @@ def sample(files: Sequence[Path], at_least: int = 0) -> list[Frame]:
 
     The list starts with one record for each class. After that, the classes appear in proportion to
     their frequency. The same files always give the same order. Unreadable records are left out.
-    Reading stops after `MAX_READ_BYTES`, or after `at_least` records if that comes later.
+    Reading stops after `MAX_READ_BYTES`, but not before `at_least` records have been read.
     """
     return _stratified(_read_classes(_random_part(files, at_least)))
 
@@ -39,7 +39,7 @@ def sample(files: Sequence[Path], at_least: int = 0) -> list[Frame]:
 def _stratified(classes_by_frame: dict[Frame, list[str]]) -> list[Frame]:
     frequency = Counter(name for names in classes_by_frame.values() for name in names)
 
-    # A record with several classes counts towards its rarest. Records with no objects form a group.
+    # Each record is grouped under its rarest class. Records with no objects form their own group.
     groups: dict[str, list[Frame]] = {}
     for frame, names in classes_by_frame.items():
         groups.setdefault(min(names, key=frequency.__getitem__, default=""), []).append(frame)
@@ -112,13 +112,13 @@ def hold_out(files: Sequence[Path], train_path: Path, validation_path: Path) -> 
     wanted = min(round(len(copies) * _VALIDATION_SHARE), _MAX_VALIDATION_RECORDS)
     images_left = Counter(name for first, *_ in copies.values() for name in classes[first])
     trained, validated = list[Frame](), list[Frame]()
-    for first, *others in copies.values():
+    for first, *duplicates in copies.values():
         if len(validated) < wanted and all(images_left[name] > 1 for name in classes[first]):
             images_left.subtract(classes[first])
             validated.append(first)
         else:
-            trained += first, *others
+            trained += first, *duplicates
     copy_frames(validated, validation_path)
-    # The training records keep their stored order, which is how the real training reads them.
+    # The training records keep their original order, as a training on `files` would read them.
     copy_frames(sorted(trained, key=lambda frame: (frame.file, frame.index)), train_path)
     return len(trained), len(validated)

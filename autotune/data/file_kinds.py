@@ -91,5 +91,5 @@ def kind_of_file(path: Path) -> FileKind | None:
 
 
 def mistaken_for(kind: FileKind, wanted: str, fix: str) -> str:
-    """Say that a file is not what was `wanted`. A failed download has its own fix."""
+    """Return "this is KIND, not WANTED. FIX", or special advice for a failed download."""
     return _FAILED_DOWNLOADS.get(kind) or f"this is {kind.value}, not {wanted}. {fix}"

@@ -12,7 +12,7 @@ import zlib
 
 from PIL import Image
 
-# TensorFlow refuses a JPEG of 2^29 values or more.
+# TensorFlow refuses a JPEG if its height x width x 3 channels is 2^29 or more.
 MAX_PIXELS = (1 << 29) // 3
 
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")

@@ -80,7 +80,7 @@ def _item_problems(items: Any) -> Iterator[tuple[Severity, int, str]]:
             message = f"class {name!r} has id {item.id}. Number the classes from 1, as id 0 is reserved for the background"
             yield Severity.ERROR, index, message
         elif item.name and ids.get(item.name, item.id) != item.id:
-            message = f"{item.name!r} is listed twice, and only this id counts. Keep one"
+            message = f"{item.name!r} is listed twice with different ids, and only the last id is used. Remove one of the two items"
             yield Severity.WARNING, index, message
         elif names.get(item.id, name) != name:
             message = f"{name!r} shares id {item.id} with {names[item.id]!r}, so they train as one class. If they are different classes, give each its own id"

@@ -25,8 +25,8 @@ class Unreadable(Exception):
 def find(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
     """Return each photo once, together with its name relative to the folder that was given.
 
-    A file that is given directly counts as a photo whatever its suffix. So does a broken link or a
-    folder that cannot be listed, so that reading it tells the user what is wrong.
+    A file that is given directly counts as a photo whatever its suffix. Broken links and folders
+    that cannot be listed are returned too, so that the attempt to read them reports the problem.
     """
     found: dict[Path, tuple[Path, Path]] = {}
     for given in paths:
@@ -82,8 +82,8 @@ def _to_8_bits(image: Image.Image, file_format: str | None) -> Image.Image:
     if image.mode.startswith("I;16") or (image.mode, file_format) == ("I", "PPM"):
         # TensorFlow also keeps the high byte, so this is what the model saw in training.
         return Image.fromarray((pixels >> 8).astype(np.uint8))
-    # 32-bit files do not state their range. If the pixels fit a usual range and use a fair part of
-    # it, that range is taken. Otherwise the darkest pixel becomes black and the brightest white.
+    # 32-bit files do not state which value is white. White is 1, 255 or 65535 if the brightest
+    # pixel is within a factor of 16 below that. Otherwise the pixels' own min and max are used.
     finite = pixels[np.isfinite(pixels)]
     black, white = float(finite.min()), float(finite.max())
     for usual in (1, 255, 65535):

@@ -12,12 +12,12 @@ from autotune.data import images
 from autotune.data.label_map import LabelMap
 
 # The Object Detection API asserts that coordinates are under 1.1, and clips smaller overhangs.
-_TOLERATED_OVERHANG = 0.1
+_TOLERATED_OVERHANG = 0.1  # how far a box reaches outside the image, as a fraction of its side
 _ROUNDING = 1e-4  # A smaller overhang is not reported.
 _LOOKS_LIKE_PIXELS = 2.0  # A larger coordinate was probably never normalized.
 _ASPECT_TOLERANCE = 0.05  # between the aspect ratios of a mask and its image
 
-# These give the type of list that the trainer reads each feature as.
+# These map each feature to the list type (bytes, float or int64) that the trainer expects.
 _PER_RECORD = {
     **dict.fromkeys((ex.IMAGE, ex.FORMAT, ex.FILENAME, ex.SOURCE_ID, ex.SHA256), ex.BYTES),
     **dict.fromkeys((ex.HEIGHT, ex.WIDTH), ex.INTEGERS),
@@ -49,30 +49,30 @@ class Kind(Enum):
         f"the record is corrupt: it fails its checksum. Copy or write the file again{DROP_HINT}"
     )
     NOT_AN_EXAMPLE = (
-        "the record is not a tf.train.Example. Write each with `example.SerializeToString()`"
+        "the record is not a tf.train.Example. Write each record with `example.SerializeToString()`"
     )
     FEATURE_TYPE = "the feature `{subject}` {detail}. Fix the script that wrote the records"
     IMAGE = f"the image {{subject}}. Store it as a JPEG or PNG{DROP_HINT}"
     RAGGED = f"the per-box features are ragged: `{{subject}}` {{detail}}. Write one value for each box{DROP_HINT}"
-    MASK_TYPE = "the masks are stored as {detail}, which is not what the reader's mask_type reads. Set `mask_type: {subject}` in that input reader"
+    MASK_TYPE = "the masks are stored as {detail}, but the reader's mask_type expects the other format. Set `mask_type: {subject}` in that input reader"
     PNG_MASK = f"the masks {{subject}} {{detail}}. Store one PNG of the image's own size for each box, in `{ex.MASK}`{DROP_HINT}"
     FLOAT_MASK = f"the masks {{subject}} {{detail}}. For each box, store a float for each pixel of the image in `{ex.MASK}`, or store a PNG and set `mask_type: PNG_MASKS`{DROP_HINT}"
-    KEYPOINT_COUNT = "num_keypoints is {keypoints}, and `{subject}` has {detail}. Write that many keypoints for every box, with a visibility of 0 for missing keypoints, or fix num_keypoints"
+    KEYPOINT_COUNT = "num_keypoints is {keypoints}, and `{subject}` has {detail}. Write {keypoints} keypoints for every box, with a visibility of 0 for missing keypoints, or fix num_keypoints"
     KEYPOINT_PIXELS = "a keypoint of box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height"
     NOT_FINITE = f"box {{box}} is not finite ({{detail}}), so its object would train as background. Look for a division by a size of zero{DROP_HINT}"
     PIXEL_COORDINATES = "box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height"
     INVERTED = f"box {{box}} is inverted ({{detail}}), which stops the training. Swap its min and max{DROP_HINT}"
     OUT_OF_RANGE = f"box {{box}} is out of range, far outside the image ({{detail}}). Check for a swapped width and height, and clip to between 0 and 1{DROP_HINT}"
-    UNKNOWN_TEXT = "the class text '{subject}' is not in the label map, so its boxes would train as background. Add it there, or spell both alike.{hint}"
+    UNKNOWN_TEXT = "the class text '{subject}' is not in the label map, so its boxes would train as background. Add it to the label map, or use the same spelling in the records and the label map.{hint}"
     ID_OUT_OF_RANGE = "class id {subject} is outside 1 to num_classes ({num_classes}), so its boxes have no class. Number the classes from 1, and set num_classes to the highest id"
     # The kinds above are errors. Those from here on do not stop or spoil a training.
     OVERHANG = "box {box} is slightly out of range ({detail}). The trainer accepts that; clip it to between 0 and 1 to be exact"
     ZERO_SIZE = "box {box} has zero size ({detail}). The trainer accepts that"
-    TOO_MANY_BOXES = "there are {detail} boxes, and the reader's max_number_of_boxes cuts them off at {max_boxes}. Set `max_number_of_boxes: {most_boxes}` in that input reader"
+    TOO_MANY_BOXES = "there are {detail} boxes, and the reader's max_number_of_boxes keeps only the first {max_boxes}. Set `max_number_of_boxes: {most_boxes}` in that input reader"
     ID_DISAGREES = "the class '{subject}' has {detail}. The trainer goes by the label map; check that the records were made with this label map"
     UNLISTED_ID = "class id {subject} is not in the label map, so evaluation leaves it out. Add an item with that id to the label map"
     STATED_SIZE = "{detail}. If the image was labelled with its EXIF rotation applied, its boxes are wrong, as the trainer ignores EXIF. Store it upright, with its true size"
-    MASK_SCALE = "the masks are of another size than the image {detail}. The trainer stretches them to fit, but an augmentation that crops or pads would misalign them. Store them at the image's size"
+    MASK_SCALE = "the masks are of another size than the image {detail}. The trainer resizes the masks to match, but an augmentation that crops or pads would misalign them. Store them at the image's size"
     KEYPOINT_OUTSIDE = "a labelled keypoint of box {box} is far outside the image ({detail}). Check for a swapped width and height, or give it a visibility of 0"
 
     @property
@@ -97,12 +97,12 @@ class Problem:
 
 @dataclass(frozen=True)
 class Expectations:
-    """Holds what the config requires of a reader's records. None means no requirement."""
+    """Holds what the config requires of an input reader's records. None means no requirement."""
 
     label_map: LabelMap | None = None
     num_classes: int | None = None
     max_boxes: int | None = None
-    masks: str | None = None  # the kind of list that masks are stored in, if they are loaded
+    masks: str | None = None  # ex.BYTES for PNG masks, ex.FLOATS for numerical masks
     keypoints: int = 0  # the number in each box, or 0 if they are not checked
     cuts_images: bool = False  # An augmentation crops or pads, so masks must be the image's size.
 
@@ -116,7 +116,7 @@ class Examined:
     size: tuple[int, int] | None = None  # the image's height and width, if it can be decoded
     boxes: list[tuple[float, float, float, float]] = field(default_factory=list)
     class_ids: list[int] = field(default_factory=list)
-    masks: list[Any] = field(default_factory=list)  # as stored, if they are loaded
+    masks: list[Any] = field(default_factory=list)  # PNGs or floats, if the reader loads masks
     keypoints: int = 0  # the number of points, summed over all boxes
     labelled_keypoints: int = 0
     problems: list[Problem] = field(default_factory=list)
@@ -191,8 +191,8 @@ def _examine_image(found: Examined) -> None:
 
 def _lengths_agree(found: Examined, expected: Expectations) -> bool:
     """Tell whether each per-box feature has a value for every box, and add a problem if not."""
-    # The trainer takes the classes from the text if it has a label map, and else from the ids.
-    # Text with no ids and no label map passes here: dataset_rules.py asks for a label map.
+    # With a label map, the trainer reads the class text. Without one, it reads the class ids.
+    # Class text with neither ids nor a label map passes here, as check/dataset_rules.py reports it.
     by_text = found.values(ex.CLASS_TEXT) if expected.label_map else not found.values(ex.CLASS_ID)
     required = (*ex.BOX_SIDES, ex.CLASS_TEXT if by_text else ex.CLASS_ID)
     boxes = max(len(found.values(side)) for side in ex.BOX_SIDES)
@@ -282,9 +282,9 @@ def _mask_problem(found: Examined, expected: Expectations) -> Problem | None:
     except images.Undecodable:
         return Problem(kind, "(raw pixels, or cut off)", "are not PNG files")
     found.masks = masks
-    if not (others := sorted(sizes - {found.size})):
+    if not (wrong_sizes := sizes - {found.size}):
         return None
-    height, width = others[0]
+    height, width = min(wrong_sizes)
     detail = f"({height}x{width} in an image of {image})"
     alike = math.isclose(height * found.size[1], width * found.size[0], rel_tol=_ASPECT_TOLERANCE)
     if len(sizes) == 1 and alike and not expected.cuts_images:

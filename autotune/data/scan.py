@@ -13,7 +13,7 @@ from autotune.data.statistics import LabelStatistics
 from autotune.data.summary import Summary
 from autotune.data.tfrecord import Frame
 
-OTHER_SUBJECTS = "\0others"  # replaces each subject after a kind's first `_SUBJECTS_PER_KIND`
+OTHER_SUBJECTS = "\0others"  # groups a Kind's subjects beyond the first `_SUBJECTS_PER_KIND`
 
 _OCCURRENCES_KEPT = 4
 _SUBJECTS_PER_KIND = 10
@@ -42,17 +42,17 @@ class ProblemGroup:
 
 @dataclass(frozen=True)
 class FileProblem:
-    """Describes why a file cannot be read from some record on."""
+    """Describes why a file, or the rest of it after some record, cannot be read."""
 
     file: Path
     record: int | None  # the record's index, or None if the system cannot read the file
     message: str
-    actual_kind: FileKind | None = None  # what the file is, if it is of another kind
+    actual_kind: FileKind | None = None  # what the file really is, if not a TFRecord file
 
 
 @dataclass
 class Scan:
-    """Collects the results for one reader. `whole` is false if some records were not read."""
+    """Collects the results for one input reader. `whole` is false if some records were not read."""
 
     summary: Summary = field(default_factory=Summary)
     labels: LabelStatistics = field(default_factory=LabelStatistics)
@@ -111,7 +111,7 @@ def scan(
             continue
         seconds = (deadline - time.monotonic()) * size / bytes_left
         bytes_left -= size
-        # A hidden file is opened even when time is up, because it is probably not a shard.
+        # A hidden file is probably not a TFRecord file, so it is checked even when time is up.
         if seconds < 0 and summary.records and not path.name.startswith("."):
             result.whole = False
             continue

@@ -1,7 +1,7 @@
 """Resizes the image in a record, and removes boxes from a record.
 
-Boxes and keypoints are fractions of the image, so resizing leaves them alone. Masks, areas and the
-stated size are updated. All other features are kept.
+Boxes and keypoints are fractions of the image, so resizing leaves them alone. Masks, areas,
+`image/height` and `image/width` are updated. All other features are kept.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ _DENSEPOSE = "image/object/densepose/"
 
 
 def shrunk_size(size: tuple[int, int], config: Document, scale: float) -> tuple[int, int]:
-    """Return an image's height and width, scaled down to just cover `scale` times the input size."""
+    """Return the smallest height and width that still give `scale` times the model's input size."""
     height, width = family.size_of(config)
     if not height or not width:
         return size

@@ -12,7 +12,7 @@ from autotune.data.record_problems import Examined
 from autotune.data.tfrecord import Frame
 
 _MAX_REMEMBERED = 200_000
-_MASKED_RECORDS_DECODED = 8
+_MASKED_RECORDS_DECODED = 8  # Only this many records are checked for blank masks.
 
 
 @dataclass(slots=True)

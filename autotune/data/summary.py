@@ -12,10 +12,10 @@ from autotune.data.tfrecord import Frame
 TINY_SIDE_PIXELS = 16  # a box with less area than a square of this side is tiny (as in AI-TOD)
 
 # An input size "makes boxes tiny" if more than this share of a class's boxes become tiny, on
-# average over the classes. The value is a judgement.
+# average over the classes. The value was chosen by judgement, not by measurement.
 _MORE_TINY_BOXES = 0.05
-_SIDE_BINS = 4096  # for the square root of a box's area, as a fraction of the image
-_BINS_PER_OCTAVE = 6  # of a box's height or width
+_SIDE_BINS = 4096  # histogram bins for the square root of the share of its image that a box covers
+_BINS_PER_OCTAVE = 6  # histogram bins for each doubling of a box's height or width
 _MAX_CLASSES = 50_000
 _EXTREMES_KEPT = 4
 
@@ -45,7 +45,7 @@ class Extremes:
 
 @dataclass
 class Summary:
-    """Collects the statistics. The fields from `records` on cover only records that were read."""
+    """Collects the statistics. `records` and the fields below it cover only fully read records."""
 
     is_sample: bool = False  # Only the start of some remote files was read.
     files: int = 0
@@ -116,13 +116,13 @@ class Summary:
 
     @property
     def large_image_share(self) -> float:
-        """The share of images in the top two power-of-two bins of pixel count."""
+        """The share of images whose pixel count is in the top two power-of-two bins."""
         top = self.by_pixels.highest.bit_length()
         return (self._pixel_octaves[top] + self._pixel_octaves[top - 1]) / max(self.records, 1)
 
     @cached_property
     def box_shapes(self) -> dict[tuple[float, float], float]:
-        """The weight of each approximate height and width of a box, as fractions of the image.
+        """A weighted histogram of the boxes, by height and width as fractions of the image.
 
         The boxes of each class weigh the same in total, as they do in the mean AP.
         """
@@ -133,7 +133,7 @@ class Summary:
         return weights
 
     def makes_boxes_tiny(self, input_pixels: float, usual_pixels: float) -> bool:
-        """Return whether clearly more boxes are tiny at this input size than at the usual one."""
+        """Tell whether clearly more boxes are tiny at `input_pixels` than at `usual_pixels`."""
         weights = self.box_shapes
         newly_tiny = sum(
             weight

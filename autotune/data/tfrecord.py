@@ -22,7 +22,7 @@ _NOT_RECORDS = "this is not a TFRecord file, or its first bytes are corrupt. Che
 
 
 class FramingError(Exception):
-    """Reports that a file cannot be read from the record at `index` on."""
+    """Reports that the record at `index`, and all those after it, cannot be read."""
 
     def __init__(self, message: str, index: int) -> None:
         super().__init__(message)
@@ -72,7 +72,7 @@ def frames(path: Path, file: BinaryIO) -> Iterator[Frame]:
             message = "the file is truncated inside this record. Copy it again, or close the TFRecordWriter that made it"
             raise Truncated(message, index)
         if size > MAX_RECORD_BYTES:
-            message = f"this record has {format_size(size)}, over the limit of {format_size(MAX_RECORD_BYTES)}. Store the image smaller, and masks as PNG"
+            message = f"this record takes {format_size(size)}, over the limit of {format_size(MAX_RECORD_BYTES)}. Scale the image down, and store masks as PNG"
             raise FramingError(message, index)
         yield Frame(path, index, position + _HEADER.size, size)
         position, index = end, index + 1
@@ -93,7 +93,7 @@ def framed(frame: Frame) -> bytes:
 
 
 def records(path: Path) -> Iterator[bytes]:
-    """Yield a file's readable records, and silently skip the others. Scan the file to report them."""
+    """Yield the readable records, and silently skip damaged ones, which `scan` reports."""
     with path.open("rb") as file, contextlib.suppress(FramingError):
         yield from filter(None, (read(file, frame) for frame in frames(path, file)))
 

@@ -43,7 +43,7 @@ def for_fine_tuning(
     validation: list[Sample],
     library: Library,
 ) -> Document:
-    """Point the config at `files`, and fit its batch size, schedule and limits to the data."""
+    """Point the config at `files`, and suit its batch size, schedule and box limits to the data."""
     config = overrides.apply(config, files, library.schema, (Path.cwd(),))
     batch_size = min(_BATCH_SIZE, config.get(BATCH_SIZE))
     steps = schedule.at_a_checkpoint(max(_MIN_STEPS, _EPOCHS * len(train) / batch_size))

@@ -1,4 +1,4 @@
-"""Find the photos and label files in a folder, pair them, and read the folder's own split.
+"""Find and pair a folder's photos and label files, and read any train/validation split it has.
 
 Labelling tools lay out their exports in many ways, so no layout is assumed. If several photos have
 the name that a label file refers to, the photo whose folder names best match the file's is used.
@@ -47,7 +47,7 @@ class Skipped:
 
 @dataclass(frozen=True)
 class LabelledPhoto:
-    """A photo with its labels. `side` is where the folder's own split puts it, if it has one."""
+    """A photo with its labels. `side` is its set, or None unless the folder is already split."""
 
     path: Path
     name: str  # The path relative to the photo folder.
@@ -79,7 +79,7 @@ class PhotoFolder:
         self.skipped.append(Skipped(str(path), str(reason)))
 
     def error(self, message: str) -> InputError:
-        """Return an error about the whole folder, with the first files left out as the likely cause."""
+        """Return an error about the whole folder. It lists a few skipped files as likely causes."""
         causes = "".join(f"\n  {entry.path}: {entry.reason}" for entry in self.skipped[:5])
         return InputError.of(message + (causes and f". Left out so far:{causes}"), self._root)
 
@@ -87,14 +87,13 @@ class PhotoFolder:
         """Return each photo that has labels, except those that are kept back as a test set."""
         paired = self._pair(self._read_labels())
         if not paired:
-            raise self.error(
-                "no labelled photos were found. The folder must hold both the photos and their PASCAL VOC, COCO JSON or YOLO labels"
-            )
+            message = "no labelled photos were found. The folder must hold both the photos and their PASCAL VOC, COCO JSON or YOLO labels"
+            raise self.error(message)
         reason = "it has no labels that can be used. If it shows no objects, give it an empty .txt file of the same name"
         for photo in sorted(set().union(*self._photos.values()) - paired.keys()):
             self.skip(photo, reason)
         found = []
-        for photo, side in sorted(self._own_split(paired).items()):
+        for photo, side in sorted(self._given_split(paired).items()):
             if side is Side.TEST:
                 self.skip(photo, "it is in the test split, which is kept for a final evaluation")
             else:
@@ -102,11 +101,11 @@ class PhotoFolder:
                 found.append(LabelledPhoto(photo, name, paired[photo][0], side))
         return found
 
-    def _own_split(self, paired: dict[Path, list[Labels]]) -> dict[Path, Side | None]:
-        """Return the side that a list, a folder or the label file's name gives each photo.
+    def _given_split(self, paired: dict[Path, list[Labels]]) -> dict[Path, Side | None]:
+        """Return each photo's side, from a list such as val.txt, or else from folder and file names.
 
-        The folder's split is used only if it has both a training and a validation set. If it has no
-        validation set, its test set serves as one, because many tutorials name it "test".
+        Every side is None unless there is both a training and a validation set. A test set stands
+        in for a missing validation set, because many tutorials call their validation set "test".
         """
         listed = self._listed_sides()
         by_folder = {photo: _side_of(*self._folders_of(photo)) for photo in paired}
@@ -144,7 +143,7 @@ class PhotoFolder:
         ids = set(map(int, re.findall(r"(?m)^\s*(\d{1,9})\s", "\n".join(texts.values()))))
         for file, classes in class_lists.items():
             if ids and min(ids) > min(classes.names) and max(ids) == max(classes.names) + 1:
-                message = f"the labels use the class ids {min(ids)} to {max(ids)}, and this list counts from 0. If they count from 1, add a first name such as `unused`. Otherwise add the missing last name"
+                message = f"the labels use the class ids {min(ids)} to {max(ids)}, but this list counts from 0 and has no class {max(ids)}. If the labels count from 1, add a class such as `unused` at the start of the list. Otherwise add the missing class at the end"
                 raise InputError.of(message, file)
         if ids and not class_lists:
             message = "there is no classes.txt or data.yaml, so the classes are named by their ids. Add a classes.txt with one name on each line"
@@ -162,8 +161,9 @@ class PhotoFolder:
         """List each photo's labels, best first.
 
         Ground truth ranks above predictions, then the closer folder wins, then the most boxes.
-        Images can share a name, as images/a.jpg and masks/a.png do. If a.xml chooses images/a.jpg,
-        then b.xml in the same folder may not take masks/b.png when images/b.jpg has been deleted.
+        Images can share a name, as images/a.jpg and masks/a.png do. If a.xml is paired with
+        images/a.jpg, then masks/*.png is passed over for every label file in a.xml's folder. So
+        b.xml is not paired with masks/b.png when images/b.jpg has been deleted.
         """
         matches = []
         passed_over: set[object] = set()
@@ -211,7 +211,7 @@ class PhotoFolder:
         """Return a score, and the photos called `name` whose folders best match `place`.
 
         The score is the number of folder names that such a photo shares with `place`.
-        A mask often has its photo's stem, so an exact match of `file_name` comes first. A tie goes
+        A mask often has its photo's stem, so photos named exactly `file_name` win. A tie goes
         to the photo beside the labels, and then to one under a folder such as images or JPEGImages.
         """
         hints = {_side_of(part) or part for part in place}
@@ -225,7 +225,7 @@ class PhotoFolder:
         return rank[0], nearest
 
     def _listed_sides(self) -> dict[Path, Side | None]:
-        """Return each photo's side from lists such as val.txt, which overrides trainval.txt."""
+        """Return each photo's side from lists such as val.txt. Any list overrides trainval.txt."""
         sides: dict[Path, Side | None] = {}
         for file in sorted(self._split_lists, key=lambda file: "trainval" not in file.name):
             for line in self._split_lists[file].splitlines():
@@ -240,7 +240,7 @@ class PhotoFolder:
 
 
 def _closeness(path: Path, other: Path) -> tuple[int, int]:
-    """Rank `path` by the folder that it shares with `other`, and then by how shallow it is."""
+    """Score `path` higher the longer its common path with `other`, and then the shallower it is."""
     return len(os.path.commonpath([path, other])), -len(path.parts)
 
 
@@ -251,7 +251,7 @@ def _key(name: str) -> str:
 
 
 def _side_of(*names: str) -> Side | None:
-    """Return the side that the shortest matching name states, so covid_test/train is training."""
+    """Return the side that one of `names` states. The shortest wins: `train` beats `covid_test`."""
     # trainval comes last, because it also holds the validation photos.
     ordered = sorted(names, key=lambda name: ("trainval" in name, len(name)))
     matches = filter(None, map(_SPLIT_NAME.fullmatch, ordered))

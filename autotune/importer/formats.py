@@ -1,9 +1,9 @@
 """Parse label files in the PASCAL VOC, COCO JSON and YOLO text formats.
 
-No library is used here, because `init` has to name each flawed file and go on. supervision 0.34
-brings 130 MB of video codecs, stops at the first malformed XML file, passes over labels without a
-photo in silence, and refuses Label Studio's image paths. globox 2.9 refuses a stored width of 0,
-swapped corners, a byte order mark and labelImg's classes.txt.
+No library is used, because `init` has to report each flawed file and continue. The `supervision`
+package (0.34) brings 130 MB of video codecs, stops at the first malformed XML file, silently skips
+labels without a photo, and refuses Label Studio's image paths. `globox` (2.9) refuses an image
+width of 0, swapped corners, a byte order mark and labelImg's classes.txt.
 """
 
 import json
@@ -42,8 +42,8 @@ class Box:
 class Labels:
     """What one label file says about one photo.
 
-    `size` is the width and height that the boxes are measured against. It is (1, 1) where they are
-    fractions of the photo, and holds a 0 where the file does not state it.
+    `size` is the photo's width and height in the boxes' units. It is (1, 1) if the boxes are
+    fractions of the photo, and holds a 0 if the file does not state the size.
     """
 
     file: Path
@@ -55,7 +55,7 @@ class Labels:
 
 @dataclass(frozen=True)
 class YoloClasses:
-    """The class names of a YOLO data set by id, and whether its lines end with keypoints."""
+    """The class names of a YOLO data set by id, and whether its label lines end with keypoints."""
 
     names: dict[int, str]
     has_keypoints: bool = False
@@ -127,10 +127,10 @@ def read_coco(file: Path, text: str) -> list[Labels]:
 
 
 def _coco_box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
-    """Convert an annotation. A missing name or box is reported later, for its photo alone."""
+    """Convert an annotation. A missing name or box is reported later, and skips only that photo."""
     try:
         x, y, width, height = map(float, annotation["bbox"])
-        # The box of a mask or a polygon already encloses it.
+        # The bbox of a mask or a polygon already encloses the shape, so any rotation is ignored.
         attributes = {} if annotation.get("segmentation") else annotation.get("attributes")
         degrees = float(attributes.get("rotation", 0)) if isinstance(attributes, dict) else 0
     except (ValueError, KeyError, TypeError):

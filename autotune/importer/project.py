@@ -45,7 +45,7 @@ host_memory = "80%"  # A stated limit is the same every night.
 
 @dataclass(frozen=True)
 class Project:
-    """What `init` wrote. `findings` are the problems that the checks see in the result."""
+    """What `init` wrote. `findings` are the problems that `autotune check` finds in the project."""
 
     config: str
     study: str
@@ -63,7 +63,7 @@ class Project:
 
 @dataclass
 class _State:
-    """The contents of init.json: the model, and each photo's set, keyed by digest and by name."""
+    """The contents of init.json: the model, and each photo's set, by file hash and by name."""
 
     format: int = 1
     model: str = ""
@@ -123,16 +123,14 @@ def write_project(photos: Path, out: Path, model: str | None, progress: Progress
 
 
 def _require_separate_folders(photos: Path, out: Path) -> None:
-    """Refuse an output folder that is the photo folder, or one of the user's folders within it."""
+    """Refuse an `out` that is the photo folder, or a subfolder with the user's files in it."""
     if not photos.is_dir():
         message = "this is not a folder. Name the unpacked folder with the photos and their labels"
         raise InputError.of(message, photos)
     has_other_files = any(out.glob("[!.]*")) and not (out / _STATE).exists()
     is_inside = out.resolve().is_relative_to(photos.resolve())
     if out.resolve() == photos.resolve() or (is_inside and has_other_files):
-        message = (
-            f"init never changes the photo folder. Name a new folder with {option_name('out')}"
-        )
+        message = f"init never changes the photo folder, so it cannot write here. Name a new folder with {option_name('out')}"
         raise InputError.of(message, out)
 
 
@@ -156,9 +154,9 @@ def _choose_model(
         state.model = model or state.model or zoo.DEFAULT_MODEL
         return zoo.model_folder(state.model, progress)
     if model and model != state.model:
-        message = f"you have edited this config, so init keeps it and cannot apply {option_name('model')}. Move the config away, or name no model"
+        message = f"you have edited this config, so init keeps it and cannot apply {option_name('model')}. Move the config elsewhere, or leave out {option_name('model')}"
         raise InputError.of(message, outputs.folder / _CONFIG)
-    # The kept config may name a checkpoint in the cache. This restores it if the cache was cleared.
+    # The edited config may name a cached checkpoint, so refill the cache if it has been cleared.
     if zoo.MODEL_NAME.fullmatch(state.model) or os.path.isfile(state.model):
         zoo.model_folder(state.model, progress)
     progress.say(f"{outputs.folder / _CONFIG} has your edits, so it is left as it is.")
@@ -190,7 +188,7 @@ def _class_ids(samples: list[Sample], outputs: Outputs, library: Library) -> dic
     last_id = max(known.values(), default=0) if kept or is_edited else 0
     new = {name: last_id + n for n, name in enumerate(sorted(names - kept.keys()), start=1)}
     if new and is_edited:
-        message = f"you have edited this label map, so init keeps it, but it lacks some classes. If you renamed them, restore each `name` and put yours in `display_name`. Otherwise add:\n{_label_map_text(new)}"
+        message = f"you have edited this label map, so init keeps it, but it lacks some classes. If you renamed classes, restore each original `name` and put your new name in `display_name`. Otherwise add:\n{_label_map_text(new)}"
         raise InputError.of(message, path)
     return dict(sorted((kept | new).items(), key=lambda item: item[::-1]))
 

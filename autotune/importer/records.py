@@ -33,7 +33,7 @@ _SHEET_PHOTOS, _SHEET_COLUMNS, _TILE_PIXELS, _CAPTION_PIXELS = 24, 4, 400, 24
 
 @dataclass(frozen=True)
 class Sample:
-    """A photo that is ready to be written. Its boxes are fractions of the upright image."""
+    """A photo, ready to be written as a record. Its boxes are fractions of the upright image."""
 
     photo: LabelledPhoto
     jpeg: Path
@@ -96,9 +96,9 @@ def _convert(photo: LabelledPhoto, config: Document, scratch: Path) -> Sample:
 def _checked_boxes(labels: Labels, size: tuple[int, int], orientation: int) -> list[Box]:
     """Return the boxes as fractions of the upright photo, without those that have no area.
 
-    Current tools show a photo upright. An older one that ignored EXIF states the size before
-    rotation, so its boxes are rotated here. Any other bad box leaves the whole photo out, because
-    an object without its box would be learnt as background.
+    Current labelling tools apply a photo's EXIF rotation. Older tools did not, which shows as a
+    swapped width and height in the labels, so such boxes are rotated here. A box that has no class
+    or lies outside the photo raises Unusable, because its object would be learnt as background.
     """
     is_stated = all(0 < side < math.inf for side in labels.size)
     width, height = labels.size if is_stated else size
@@ -126,7 +126,7 @@ def _checked_boxes(labels: Labels, size: tuple[int, int], orientation: int) -> l
 
 
 def write_records(path: Path, samples: Sequence[Sample], class_ids: Mapping[str, int]) -> None:
-    """Write a TFRecord file. Sorting by digest mixes the classes, in the same way on every run."""
+    """Write a TFRecord file. Sorting by file hash shuffles the photos in a repeatable way."""
     with path.open("wb") as file:
         for sample in sorted(samples, key=lambda sample: sample.digest):
             boxes, name = sample.boxes, os.fsencode(sample.photo.name)

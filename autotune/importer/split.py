@@ -11,7 +11,7 @@ from autotune.importer.folder import PhotoFolder, Side
 from autotune.importer.records import Sample
 
 _VALIDATION_SHARE = 0.2
-# Saving a photo again, or at another size, moves its thumbnail by a few levels out of 255.
+# Saving a photo again, or at another size, changes its thumbnail's pixels by a few levels of 255.
 # This tolerance matched all 160 photos of four data sets to their half-size copies at JPEG quality 70.
 _COPY_TOLERANCE = 6
 
@@ -21,7 +21,7 @@ def split(
 ) -> tuple[list[Sample], list[Sample]]:
     """Return the training and validation sets, and add each photo's set (its side) to `recorded`.
 
-    A side is recorded by digest and by name, so that it survives renaming or editing the photo.
+    `recorded` is keyed by file hash and by name, so a renamed or edited photo keeps its side.
     """
     sides = _assign_sides(samples, recorded)
     train = [sample for sample in samples if sides[sample.photo.name] is Side.TRAIN]
@@ -36,19 +36,19 @@ def split(
     for sample in train + validation:
         recorded[sample.digest] = recorded[sample.photo.name] = sides[sample.photo.name]
     if not all(any(sample.boxes for sample in side) for side in (train, validation)):
-        raise folder.error(
-            "there are too few different photos to have boxes in both the training and the validation set. Label more"
-        )
+        message = "there are too few different photos to have boxes in both the training and the validation set. Label more photos"
+        raise folder.error(message)
     return train, validation
 
 
 def _assign_sides(samples: Sequence[Sample], earlier: Mapping[str, Side]) -> dict[str, Side]:
     """Return each photo's side by its name.
 
-    The folder's own split comes first, and then the side that the photo or a copy of it had before.
-    The other photos start in the training set. Class by class, the rarest first, they move to the
-    validation set until it holds `_VALIDATION_SHARE` of the class's photos. A photo stays if a
-    class would otherwise lose its last training photo.
+    If the user's folder is already split, as into train/ and val/, a photo gets its side from that.
+    Otherwise it keeps its side from an `earlier` import, or takes the side of one of its copies.
+    The remaining photos start in the training set. Class by class, the rarest first, they move to
+    the validation set until that holds `_VALIDATION_SHARE` of the class's photos. A photo is not
+    moved if a class would lose its last training photo.
     """
     sides: dict[str, Side] = {}
     new_groups = []
@@ -81,7 +81,7 @@ def _groups_of_copies(samples: Sequence[Sample]) -> list[list[Sample]]:
     """Group the photos that are the same file, or that look alike and have similar boxes.
 
     The boxes tell apart the frames of a fixed camera, which look alike when the objects are small.
-    Small groups come first, and digests order the rest, which is like a shuffle with a fixed seed.
+    Small groups come first. Groups of equal size are sorted by file hash, as a repeatable shuffle.
     """
     mean_boxes = [np.mean([b.sides for b in s.boxes] or [(0, 0, 0, 0)], axis=0) for s in samples]
     pixels = [np.frombuffer(sample.thumbnail, np.uint8) for sample in samples]

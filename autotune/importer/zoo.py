@@ -83,7 +83,7 @@ def _download(name: str, folder: Path, progress: Progress) -> Path:
 
 
 def _unpack(archive: Path, folder: Path, model: str) -> None:
-    """Copy out the config and the checkpoint alone.
+    """Extract only the config and the checkpoint.
 
     The archive's own folders and links are never created, so it cannot write anywhere else.
     """

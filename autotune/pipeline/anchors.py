@@ -88,15 +88,15 @@ def _ssd_anchors(settings: Any, factor: float) -> Iterator[tuple[float, float, f
 def matches(anchors: list[Anchor], boxes: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return how many anchors match each box, on average over its positions in the image.
 
-    Each row of `boxes` is a height and a width in pixels. An anchor matches if its centre is in a
-    region around the box's centre, so the count is that region's area over the squared stride.
+    Each row of `boxes` is a height and a width in pixels. An anchor reaches `_MATCHING_IOU` if its
+    centre is in a region around the box's centre. The count is that region's area / stride ** 2.
     """
     table, sizes = np.array(anchors).reshape(1, -1, 3), boxes[:, None]
     sides, stride = table[..., :2], table[..., 2]
     # If an anchor and a box are d apart along one axis, they overlap by min(full, reach - d) on it.
     full, reach = np.minimum(sides, sizes), (sides + sizes) / 2
     needed = (sides.prod(-1) + sizes.prod(-1)) * _MATCHING_IOU / (1 + _MATCHING_IOU)
-    # This is the area of the offsets at which the product of the overlaps is at least `needed`.
+    # The region holds the offsets at which the intersection is at least `needed`. It is symmetric.
     (full_y, full_x), (reach_y, reach_x) = np.moveaxis(full, -1, 0), np.moveaxis(reach, -1, 0)
     quarter = (
         (reach_x - full_x) * (reach_y - needed / full_x)

@@ -52,7 +52,7 @@ def problems(tree: Tree, root: Any) -> Iterator[Problem]:
 
 
 def valid_part(text: str, root: Any) -> str:
-    """Return a text with only the fields that fit the schema, each on its original line."""
+    """Return a text with only the fields that the schema accepts, each on its original line."""
     parts: list[str] = []
     position = 0
 
@@ -98,7 +98,10 @@ def _unknown_field(field: Field, descriptor: Any, block_name: str, home: str | N
     advice = did_you_mean(field.name, descriptor.fields_by_name)
     if home:
         advice += f" A field of that name belongs {home}. Check the braces around it, or remove it."
-    advice = advice or " Remove it, or use --python to name a trainer that has it."
+    advice = (
+        advice
+        or " Remove it, or use --python to name a Python whose Object Detection API has this field."
+    )
     return f"{block_name} has no field `{field.name[:80]}`.{advice}"
 
 

@@ -42,7 +42,7 @@ def _in_block(old: Any, new: Any, path: FieldPath) -> Iterator[Difference]:
         if field.message_type and not field.is_repeated:
             present = [block.HasField(field.name) for block in (old, new)]
             inner = list(_in_block(before, after, at)) if any(present) else []
-            if not inner and present[0] != present[1]:  # an empty block can switch a task on
+            if not inner and present[0] != present[1]:  # Even an empty block can enable a task.
                 inner = [Difference(at, *("set" if there else "unset" for there in present))]
             yield from inner
         elif before != after:

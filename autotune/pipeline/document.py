@@ -28,7 +28,7 @@ class Symbol(str):
 
 @dataclass(frozen=True)
 class Overwritten:
-    """Describes a field that has no effect, because the field `by` comes after it."""
+    """Describes a field that has no effect, because a later field, named `by`, replaces it."""
 
     name: str
     line: int
@@ -85,7 +85,7 @@ class Document:
         return bool(self._occurrences(path))
 
     def line_of(self, path: FieldPath) -> int | None:
-        """Return the line of a field, or of its nearest block, in the file as it is on disk."""
+        """Return a field's line in the unedited file, or its enclosing block's if it is not set."""
         for length in range(len(path), 0, -1):
             if places := self._unedited._occurrences(path[:length]):
                 field, value = places[-1].field, places[-1].value
@@ -158,7 +158,7 @@ class Document:
     def rename(self, path: FieldPath, name: str) -> "Document":
         """Turn a block into another member of its oneof, keeping its contents."""
         renamed = [place.field for place in self._occurrences(path)]
-        # An overwritten block of the new name would otherwise take effect again.
+        # Remove any overwritten block called `name`, or it would merge with the renamed block.
         stale = [f for block in self._blocks(path[:-1]) for f in block.fields if f.name == name]
         text = self.text
         for field in sorted(renamed + stale, key=lambda field: -field.start):

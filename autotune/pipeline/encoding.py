@@ -69,7 +69,7 @@ def codec_of(raw: bytes) -> str:
         return "utf_8"
     import charset_normalizer  # slow to import, and seldom needed
 
-    # Only lines with other characters than ASCII distinguish one code page from another.
+    # Only lines with non-ASCII characters distinguish one code page from another.
     sample = raw if wide else b"".join(line for line in raw.splitlines(True) if not line.isascii())
     allowed = _UNICODE if wide else _CODE_PAGES
     best = min(

@@ -7,7 +7,7 @@ from autotune.pipeline.document import Document, FieldPath
 
 AUGMENTATIONS: FieldPath = ("train_config", "data_augmentation_options")
 JITTER, RESIZE = "random_scale_crop_and_pad_to_square", "resize_image"
-JITTER_HEADROOM = 2  # The resize before the jitter is to this multiple of the input size.
+JITTER_HEADROOM = 2  # A RESIZE just before JITTER resizes to this multiple of the input size.
 
 _SIZE_FIELDS = {
     "fixed_shape_resizer": ("height", "width"),
@@ -81,7 +81,7 @@ def size_of(config: Document) -> tuple[int, int] | tuple[None, None]:
 
 
 def with_size(config: Document, height: int, width: int) -> Document:
-    """Set the input size, and the sizes of any augmentations that were tied to the old one."""
+    """Set the input size, and update the augmentation fields that `tied_to_size` lists."""
     paths = size_paths(config)
     assert paths is not None
     for path, side, multiple in tied_to_size(config):
@@ -113,7 +113,7 @@ def augmentation_names(config: Document) -> tuple[str, ...]:
 
 
 def in_written_order(config: Document, names: Sequence[str]) -> tuple[str, ...]:
-    """Order augmentation names as an edit writes them: the config's own first, then new ones."""
+    """Sort augmentation names: those in the config first, in the config's order, then the rest."""
     present = augmentation_names(config)
     added = (name for name in dict.fromkeys(names) if name not in present)
     return (*(name for name in present if name in names), *added)
@@ -132,7 +132,7 @@ def known_augmentations(config: Document) -> set[str]:
 
 
 def structural_augmentations(config: Document) -> frozenset[str]:
-    """Return the augmentations that define the input's meaning or size, and so must stay."""
+    """Return the augmentations that are really preprocessing, which a search must not remove."""
     changes_meaning = {
         "normalize_image",
         "subtract_channel_mean",

@@ -62,12 +62,12 @@ def _index(config: Document, path: FieldPath, steps: list[str]) -> int:
         return names.index(steps[0])
     if not steps or not steps[0].isdecimal() or int(steps[0]) >= count or is_map:
         fix = f"Follow it with an index from 0 to {count - 1}" if count else "Add a value first"
-        raise NoSuchField(f"`{path[-1]}` is a list, of {count} values in this config. {fix}")
+        raise NoSuchField(f"`{path[-1]}` is a list, and this config gives it {count} values. {fix}")
     return int(steps.pop(0))
 
 
 def dotted(path: FieldPath) -> str:
-    """Return a path's dotted name. Augmentations go by name, because their indices can change."""
+    """Return a path's dotted name. An augmentation's index is left out, because it can change."""
     if path[:2] == family.AUGMENTATIONS:
         path = (*path[:2], *path[3:])
     return ".".join(map(str, path))

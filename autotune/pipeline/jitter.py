@@ -4,7 +4,7 @@ from autotune.pipeline import family
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.family import JITTER, RESIZE
 
-USUAL_STRENGTH = 0.4  # scales of 0.6 to 1.4
+USUAL_STRENGTH = 0.4  # half the width of the range of scales, which is then 0.6 to 1.4
 
 _MIN_SCALE = 0.1
 
@@ -12,8 +12,8 @@ _MIN_SCALE = 0.1
 def blocks(config: Document) -> dict[str, str]:
     """Return the text of the augmentation blocks that add scale jitter, by name.
 
-    The jitter keeps an image's aspect ratio, but a fixed_shape_resizer stretches it. A resize to a
-    square comes first, so that training sees the same shapes as evaluation.
+    The jitter keeps an image's aspect ratio, but at evaluation a fixed_shape_resizer stretches the
+    image. So a resize to a square comes first, and training sees the same shapes as evaluation.
     """
     side = family.size_of(config)[1] or 0
     square = family.JITTER_HEADROOM * side

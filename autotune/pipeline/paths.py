@@ -36,8 +36,8 @@ class Input:
 
     field: FieldPath
     role: Role
-    written: str
-    portable: str  # as written, but with `name@10` or literal brackets turned into a glob pattern
+    written: str  # the path as the config gives it
+    portable: str  # `written` as a glob pattern: brackets escaped, or `name@10` (shards) expanded
     resolved: str  # an absolute path or pattern that the Object Detection API understands
     files: tuple[Path, ...]
 
@@ -104,7 +104,7 @@ def inputs_of(config: Document, folders: tuple[Path, ...]) -> list[Input]:
 
 
 def with_resolved_paths(config: Document, inputs: list[Input]) -> Document:
-    """Make the paths absolute. A pattern stays one path, so sampling weights still match."""
+    """Make the paths absolute. Patterns are not expanded, as each has one sampling weight."""
     resolved = {named.field: storable(named.resolved) for named in inputs if named.files}
     return config.replace(resolved)
 
@@ -122,7 +122,7 @@ def resolve(written: str, role: Role, folders: tuple[Path, ...]) -> tuple[str, t
 
 
 def _portable(written: str, role: Role, folders: tuple[Path, ...]) -> str:
-    """Read a path of records as a pattern, a literal name or `name@10`, whichever finds files."""
+    """Return a glob for records, trying `written` as a pattern, a literal name, then `name@10`."""
     if role is not Role.RECORDS:
         return written
     shards = re.sub(r"@(\d{1,5})$", lambda count: f"-?????-of-{int(count[1]):05d}", written)
@@ -132,7 +132,7 @@ def _portable(written: str, role: Role, folders: tuple[Path, ...]) -> str:
 
 
 def _locate(path: str, role: Role, folders: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]]:
-    """Return the absolute path and its files in the first folder with any, else in `folders[0]`."""
+    """Resolve `path` against the first folder in which it finds files, or else `folders[0]`."""
     if is_remote(path) or not path or "\0" in path:
         return path, ()
     attempts = []
@@ -147,7 +147,7 @@ def _locate(path: str, role: Role, folders: tuple[Path, ...]) -> tuple[str, tupl
 
 
 def matches(pattern: str) -> list[str]:
-    """Return what tf.io.gfile.glob would: hidden files and folders too.
+    """Return the paths that tf.io.gfile.glob would, which include hidden files and folders.
 
     TensorFlow uses C's fnmatch, which differs from Python's in reading `[^a]` and backslashes.
     """

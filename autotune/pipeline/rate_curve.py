@@ -8,9 +8,9 @@ from autotune.core.generation import Generation
 from autotune.pipeline import schedule
 from autotune.pipeline.document import Document
 
-# While the learning rate is above this share of its peak, further decay often ends an AP plateau.
+# While the learning rate is above this share of its peak, a stalled AP often rises as it falls.
 _DECAYED_SHARE = 0.25
-# A schedule that keeps this share of its learning rate to the end has no decay to wait for.
+# If the final learning rate is at least this share of the current one, no large drop is ahead.
 _FLAT_SHARE = 0.5
 
 
@@ -32,7 +32,7 @@ class RateCurve:
         return float(self._formula(self._settings, step) / (1 + self._decay * step))
 
     def has_settled(self, step: int, last_step: int) -> bool:
-        """Tell whether the learning rate has no large drop ahead that could end a plateau."""
+        """Tell whether the learning rate has no large drop ahead that could lift a stalled AP."""
         rate = self.at(step)
         decayed = rate <= _DECAYED_SHARE * self._peak
         flat = self.at(last_step) >= _FLAT_SHARE * rate

@@ -23,7 +23,7 @@ COSINE = "cosine_decay_learning_rate"
 
 _SHORTENED_WARMUP_SHARE = 0.1
 _COSINE_WARMUP_SHARE = 0.05
-_MAX_HELD_WARMUP_STEPS = 50  # as in the trainings on which the search's first configs were chosen
+_MAX_HELD_WARMUP_STEPS = 50  # as in studies/benchmarks/trainings, on which the priors were chosen
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def warmup_steps(config: Document, schedule: Schedule) -> int:
 
 
 def with_peak_rate(config: Document, schedule: Schedule, rate: float) -> Document:
-    """Scale all the learning rates by one factor, so that the schedule keeps its shape."""
+    """Set the peak learning rate to `rate`, and scale the schedule's other rates to match."""
     peak = peak_rate(config, schedule)
     if rate == peak:
         return config
@@ -137,8 +137,9 @@ def with_cosine(config: Document, held: bool = False) -> Document:
 def with_length(config: Document, schedule: Schedule, steps: int, stretch: float) -> Document:
     """Set num_steps (0 leaves it unset), and multiply the schedule's step counts by `stretch`.
 
-    The warm-up grows with the rest, and is shortened only if the run would end inside it. A moving
-    average of the weights keeps its horizon as a share of the run (Busbridge et al. 2023).
+    The warm-up is lengthened too, but is shortened only if the run would end inside it.
+    moving_average_decay is adjusted so that the average of the weights spans the same share of the
+    run as before (Busbridge et al. 2023).
     """
     warmup = round(warmup_steps(config, schedule) * max(stretch, 1))
     if steps and warmup >= steps:

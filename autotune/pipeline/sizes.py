@@ -44,7 +44,7 @@ def size_rule(config: Document) -> SizeRule:
 
 
 def _room_for_anchors(config: Document) -> int:
-    """Return the smallest side for Faster R-CNN, which ignores anchors that cross the edge."""
+    """Return twice the smallest anchor's side, as Faster R-CNN drops anchors over the edge."""
     path = family.model_field(config, "first_stage_anchor_generator")
     if path is None or config.get(path[:-1]).clip_anchors_to_image:
         return 0
@@ -54,7 +54,7 @@ def _room_for_anchors(config: Document) -> int:
 
 
 def fails_to_build(config: Document, side: int) -> bool:
-    """Tell whether the model certainly fails at this side. `size_rule` is more cautious."""
+    """Tell whether the model certainly fails at this input side. `size_rule` is stricter."""
     name, kind = family.extractor_type(config), family.family_of(config)
     if name == "embedded_ssd_mobilenet_v1":
         return side != _FIXED_SIZE[name]

@@ -127,7 +127,7 @@ class _Parser:
         while self._next.text not in (closer, ""):
             token = self._next
             if token.kind is Kind.WORD and token.text[0].isdigit():
-                message = f"{_shown(token)} stands alone. Write numbers without commas or spaces, and lists in [ ]"
+                message = f"expected a field name, not the number {_shown(token)}. Write numbers without commas or spaces, and put lists in [ ]"
                 self._report(token.start, message)
                 self._skip_line()
             elif token.kind is Kind.WORD:
@@ -138,7 +138,7 @@ class _Parser:
                 self._block(token, depth)
             elif token.text == "}":
                 self.balanced = False
-                message = "this brace } closes nothing. Remove it, or an extra } above"
+                message = "this brace } closes nothing. Remove it, or look for an earlier } that closes a block too soon"
                 self._report(token.start, message)
                 self._take()
             else:
@@ -195,9 +195,7 @@ class _Parser:
             self._report(self._next.start, _bad_string_message(self._next))
             self._skip_line()
         elif token.kind is Kind.MARK and token.text not in "}>],;":
-            message = (
-                f"`{name.text}` cannot begin with {_shown(token)}. Put text in straight quotes"
-            )
+            message = f'the value of `{name.text}` cannot begin with {_shown(token)}. If the value is text or a path, put it in straight quotes ("...")'
             self._report(token.start, message)
             self._skip_line()
         else:
@@ -233,15 +231,13 @@ class _Parser:
         """Tell from the indentation whether a block swallowed text that belongs outside it."""
         name, block = named
 
-        def depth(offset: int) -> int:
-            return len(indentation(self._text, offset))
+        def outdented(offset: int, max_indent: int) -> bool:
+            indent = len(indentation(self._text, offset))
+            return starts_line(self._text, offset) and indent <= max_indent
 
-        def outdented(offset: int, most: int) -> bool:
-            return starts_line(self._text, offset) and depth(offset) <= most
-
-        name_depth = depth(name.start)
-        swallowed_field = any(outdented(field.start, name_depth) for field in block.fields)
-        return swallowed_field or outdented(block.end - 1, name_depth - 1)
+        name_indent = len(indentation(self._text, name.start))
+        swallowed_field = any(outdented(field.start, name_indent) for field in block.fields)
+        return swallowed_field or outdented(block.end - 1, name_indent - 1)
 
 
 def _shown(token: Token) -> str:
@@ -255,4 +251,4 @@ def _bad_string_message(token: Token) -> str:
         return f"{_shown(token)} has a curly quote, as word processors write. Use a straight quote"
     if token.text[:-1].endswith("\\"):
         return "a backslash escapes this text's closing quote. Write paths with forward slashes"
-    return f"the quote that opens {_shown(token)} is not closed on its line. Add the same quote"
+    return f"the quote that opens {_shown(token)} is not closed on its line. Add a closing {token.text[0]} at the end of the text"

@@ -44,7 +44,7 @@ class Token:
 
 
 def tokenize(text: str) -> list[Token]:
-    """Return the tokens, without whitespace or comments, followed by an END token."""
+    """Return the tokens, then END. Whitespace and # comments are dropped, but not // or /* ones."""
     tokens = [
         Token(Kind[found.lastgroup or ""], found[0], found.start())
         for found in _TOKEN.finditer(text)
