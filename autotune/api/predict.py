@@ -8,6 +8,7 @@ from autotune.api.common import Log, PathLike, path_of, progress_of, read_option
 from autotune.core.model_results import Prediction
 from autotune.inference import predict as job
 from autotune.inference.trained_model import model_request
+from autotune.options import values
 from autotune.options.keywords import ModelOptions
 
 
@@ -26,6 +27,6 @@ def predict(
         model_request(path_of(model), read_options(predict, options, ModelOptions)),
         [path_of(path) for path in inputs],
         path_of(out),
-        read_value("threshold", threshold, job.read_threshold),
+        read_value("threshold", threshold, values.number(0, 1)),
         progress_of(log),
     )

@@ -29,8 +29,8 @@ _MAX_EVALUATED_IMAGES = 32
 class TrialInputs:
     """The user's config, prepared for confirmations and probes, and the data that trials need."""
 
-    to_confirm: Document  # with paths that work from any folder
-    to_probe: Document  # the same, but reading the validation records that probes score
+    confirmation_config: Document  # with paths that work from any folder
+    probe_config: Document  # the same, but reading the validation records that probes score
     reader: ReaderModel  # predicts the memory use of the training input pipeline
     worst_records: Path  # a TFRecord file of the training records that need the most memory
     validation_records: int

@@ -92,7 +92,7 @@ class TrainerBackend:
     def start(self, trial_id: int, suggestion: Suggestion) -> None:
         self._progress.advance(0, 1, str(suggestion.candidate.shape))
         confirms, inputs = suggestion.stage is Stage.CONFIRM, self._inputs
-        base = inputs.to_confirm if confirms else inputs.to_probe
+        base = inputs.confirmation_config if confirms else inputs.probe_config
         config = Emitter(self._space).config(base, suggestion.candidate, suggestion.length)
         folder, deadline = inputs.scratch / f"trial-{trial_id}", self.now() + suggestion.max_seconds
         write_text(folder / jobs.CONFIG, config.text)
@@ -125,8 +125,8 @@ class TrainerBackend:
     def poll(self) -> list[Ended]:
         trials = list(self._running.values())
         if all(trial.job and not trial.job.ended for trial in trials):
-            self._pool.news.wait(_POLL_SECONDS)
-        self._pool.news.clear()
+            self._pool.has_event.wait(_POLL_SECONDS)
+        self._pool.has_event.clear()
         ended = []
         for trial in trials:
             try:

@@ -69,7 +69,7 @@ class Refusal:
     feature_maps: int | None = None  # how many the feature extractor gave, if that is known
 
     @property
-    def of_the_trainer(self) -> bool:
+    def is_trainers_fault(self) -> bool:
         """Whether the cause is a missing module or a lack of memory, and not the config."""
         absent = re.search(r"(module|type object) '\S+' has no attribute", self.message)
         return self.error_type in _ENVIRONMENT_ERRORS or bool(absent)
@@ -119,7 +119,7 @@ def plan_of(inspection: Inspection) -> Plan | None:
 def finding(config: Document, refusal: Refusal) -> Finding:
     """Turn an error of the build into a finding, with the line to blame and a fix."""
     summary = _summary(refusal)
-    if refusal.of_the_trainer:
+    if refusal.is_trainers_fault:
         message = f"this trainer could not build `{field_name(refusal.path)}`, so it was not checked: {summary}. Try the environment that you train in, with --python"
         return config.warning(refusal.path, message)
     if refusal.path == paths.CHECKPOINT:

@@ -89,7 +89,7 @@ def _epochs(config: Document, context: Context) -> float:
     return float(config.get(NUM_STEPS) * config.get(BATCH_SIZE) / (context.records or math.inf))
 
 
-def rate_of_a_larger_batch(config: Document, _context: Context) -> Contradiction | None:
+def zoo_learning_rate(config: Document, _context: Context) -> Contradiction | None:
     """Find a zoo learning rate that was meant for a much larger batch.
 
     The fix scales it by the square root of the batch ratio. Linear scaling makes a short fine-
@@ -124,7 +124,7 @@ def sensible_steps(steps: int, batch_size: int, records: int | None) -> int:
     return schedule.at_a_checkpoint(enough) if enough and steps > _TOO_LONG * enough else steps
 
 
-def absurd_length(config: Document, context: Context) -> Contradiction | None:
+def too_many_epochs(config: Document, context: Context) -> Contradiction | None:
     """Find a run that is far too long for a small data set."""
     steps = config.get(NUM_STEPS)
     if (sensible := sensible_steps(steps, config.get(BATCH_SIZE), context.records)) == steps:
@@ -233,7 +233,7 @@ SCHEDULE_RULES: tuple[Rule, ...] = (
     slow_batch_norm,
     slow_moving_average,
 )
-RULES: tuple[Rule, ...] = (rate_of_a_larger_batch, absurd_length, *SCHEDULE_RULES)
+RULES: tuple[Rule, ...] = (zoo_learning_rate, too_many_epochs, *SCHEDULE_RULES)
 
 
 def findings(config: Document, context: Context) -> list[Finding]:

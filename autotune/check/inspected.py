@@ -69,7 +69,7 @@ class Inspection:
     findings: list[Finding] = field(default_factory=list)
 
     @property
-    def evaluation_gaps(self) -> list[Finding]:
+    def validation_problems(self) -> list[Finding]:
         """The findings that leave the config without a usable validation set."""
         return [f for f in self.findings if f.kind is FindingKind.NO_VALIDATION_SET]
 
@@ -81,7 +81,7 @@ class Inspection:
     def evaluation(self) -> Reader | None:
         """The first evaluation reader, if it is usable. The Object Detection API uses no other."""
         first = next((r for r in self.readers if r.path == EVAL_READER), None)
-        return None if self.evaluation_gaps else first
+        return None if self.validation_problems else first
 
     @property
     def context(self) -> Context:

@@ -126,14 +126,14 @@ class Candidate(Mapping[str, Any]):
         return self._values | {"buffers": other.buffers} == other._values
 
     @property
-    def others(self) -> dict[str, Any]:
+    def extra_knobs(self) -> dict[str, Any]:
         """The knobs other than those listed as attributes above, such as `anchor_scale`."""
         return {n: value for n, value in self.items() if n not in Candidate.__annotations__}
 
     def settings(self) -> dict[str, str]:
         """Return each knob's value as text, with the `buffers` knob split into its config fields."""
         values = self._values | vars(self.buffers)
-        return {name: in_words(value) for name, value in values.items() if name != "buffers"}
+        return {name: format_value(value) for name, value in values.items() if name != "buffers"}
 
     def __repr__(self) -> str:
         return f"Candidate({self})"
@@ -151,14 +151,14 @@ class Candidate(Mapping[str, Any]):
         parts.append("+".join(self.augmentations) or "no augmentation")
         # Leave out knobs that are 0, False or None. A name with a dot is a config field that the
         # user asked to tune, such as `model.ssd.loss.localization_weight`, so it is always shown.
-        parts += (f"{n} {in_words(v)}" for n, v in self.others.items() if v or "." in n)
+        parts += (f"{n} {format_value(v)}" for n, v in self.extra_knobs.items() if v or "." in n)
         return ", ".join(parts)
 
 
-def in_words(value: object) -> str:
+def format_value(value: object) -> str:
     """Format a knob's or a config field's value for a report or a message."""
     if type(value) is tuple:
-        return ", ".join(map(in_words, value)) or "none"
+        return ", ".join(map(format_value, value)) or "none"
     if isinstance(value, float):
         return f"{value:g}"
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)

@@ -168,7 +168,7 @@ class Trial:
         return self.measured.scores[-1] if self.measured.scores else None
 
     @property
-    def scored_in_full(self) -> bool:
+    def is_ok_and_scored(self) -> bool:
         """Whether it was scored, and was neither pruned nor failed."""
         return self.measured.ok and bool(self.measured.scores)
 

@@ -64,8 +64,8 @@ class MemoryEstimate(MemoryModel):
     def model_bytes(self, shape: Shape) -> float:
         return max(0, self.process_bytes(shape) - self._copied_bytes - self._runtime_bytes)
 
-    def library_bytes(self, shape: Shape, buffers: Buffers) -> float:
-        return super().library_bytes(shape, buffers) - self._copied_bytes + self._correction_bytes
+    def training_bytes(self, shape: Shape, buffers: Buffers) -> float:
+        return super().training_bytes(shape, buffers) - self._copied_bytes + self._correction_bytes
 
     def gpu_bytes(self, shape: Shape) -> float | None:
         return self._predict(self._gpu_peaks, GPU_CONTEXT_BYTES, shape)
@@ -77,7 +77,7 @@ class MemoryEstimate(MemoryModel):
 
     def load(self, shape: Shape, buffers: Buffers) -> float:
         """Return a training's predicted peak as a fraction of (the limit minus its headroom)."""
-        host_load = self.library_bytes(shape, buffers) / self._limits.usable_host_bytes
+        host_load = self.training_bytes(shape, buffers) / self._limits.usable_host_bytes
         return max(host_load, self._limits.gpu_load(self.gpu_bytes(shape)))
 
     def known_too_large(self, shape: Shape, buffers: Buffers) -> bool:
@@ -103,7 +103,7 @@ class MemoryEstimate(MemoryModel):
         if shape in self.fitted:
             return None
         attempts, levels = self._attempts.get(shape, []), self.levels(shape)
-        if not self.lacks_memory(shape):  # a first crash or timeout is retried
+        if not self.only_memory_can_fail(shape):  # a first crash or timeout is retried
             accidents = [trial for trial in attempts if trial.measured.outcome.accidental]
             return attempts[-1].candidate.buffers if accidents == attempts[-1:] else None
         tried = levels.index(attempts[-1].candidate.buffers) + 1 if attempts else 0
@@ -136,7 +136,7 @@ class MemoryEstimate(MemoryModel):
         options = itertools.chain([first], smaller) if self.might_fit(shape) else ()
         return next((option for option in options if not self.known_too_large(shape, option)), None)
 
-    def lacks_memory(self, shape: Shape) -> bool:
+    def only_memory_can_fail(self, shape: Shape) -> bool:
         """Say whether only memory could rule the shape out: its last test had no other failure."""
         outcomes = [trial.measured.outcome for trial in self._attempts.get(shape, [])[-1:]]
         return all(outcome in _MEASURED or outcome.out_of_memory for outcome in outcomes)
@@ -160,7 +160,7 @@ class MemoryEstimate(MemoryModel):
             return "would need several times the memory limit"
         if gpu and limits.gpu_bytes and limits.gpu_load(gpu) >= load:
             return f"needs an estimated {format_size(limits.gpu_limit_for(gpu))} of GPU memory including headroom, but the limit is {format_size(limits.gpu_bytes)}"
-        return f"needs an estimated {format_size(self.library_bytes(shape, buffers))}, which leaves too little headroom under the limit of {format_size(limits.host_bytes)}"
+        return f"needs an estimated {format_size(self.training_bytes(shape, buffers))}, which leaves too little headroom under the limit of {format_size(limits.host_bytes)}"
 
     def buffers_reason(self, shape: Shape) -> str:
         """Say why the user's reader buffers were reduced."""
@@ -185,7 +185,7 @@ class MemoryEstimate(MemoryModel):
         elif measured.outcome is Outcome.HOST_OOM:
             # If the real training used more than was predicted, raise every prediction by as much.
             self._too_large.append((shape, self.reader.bytes(buffers, shape)))
-            predicted = self.library_bytes(shape, buffers)
+            predicted = self.training_bytes(shape, buffers)
             self._correction_bytes += max(0, (measured.peak_host_bytes or 0) - predicted)
         elif is_probe and measured.outcome in _MEASURED and measured.peak_host_bytes:
             self._record_peaks(trial)

@@ -61,7 +61,7 @@ class MemoryModel(ABC):
         """Return what the training script adds to a probe whose tensors take `model_bytes` of RAM."""
         return self._script.bytes(batch_size * self.operations_per_image, model_bytes)
 
-    def library_bytes(self, shape: Shape, buffers: Buffers) -> float:
+    def training_bytes(self, shape: Shape, buffers: Buffers) -> float:
         """Return the peak of a real training, run by the Object Detection API's script."""
         script = self.script_bytes(shape.batch_size, self.model_bytes(shape))
         return self.probe_bytes(shape, buffers) + script

@@ -16,10 +16,10 @@ _SIDE = 256
 _HUES = ((210, 70, 60), (70, 170, 90), (70, 110, 220))
 
 
-def write_demo(folder: Path, train_images: int = 400, held_out_images: int = 60) -> Path:
+def write_demo(folder: Path, train_images: int = 400, validation_images: int = 60) -> Path:
     """Write the demo's records, label map and config, and return the config's path."""
     generator = random.Random(0)
-    for name, count in (("train", train_images), ("val", held_out_images)):
+    for name, count in (("train", train_images), ("val", validation_images)):
         with replacing(folder / f"demo_{name}.record") as file:
             for index in range(count):
                 tfrecord.write(file, _picture(generator, f"{name}_{index}.jpg"))

@@ -27,7 +27,7 @@ class ModelWorker(WorkerSession):
         launch, resolved = prepare_workers(trainer, generation, limits.resolve(memory))
         for finding in resolved.findings:
             progress.finding(finding)
-        super().__init__(launch, resolved.for_work())
+        super().__init__(launch, resolved.without_headroom())
         self.detections_path = self.folder / "detections.npz"
         self._progress = progress
 

@@ -95,13 +95,6 @@ def predict(
     )
 
 
-def read_threshold(value: object) -> float:
-    """Check a score threshold that a user gave."""
-    if not isinstance(value, int | float) or not 0 <= value <= 1:
-        raise ValueError(f"{value!r} is not a score from 0 to 1")
-    return float(value)
-
-
 def _detect(worker: ModelWorker, model: _Model, photo: Image.Image) -> messages.Found:
     """Run the model on a photo. Raise Unreadable if the model fails on this photo only."""
     try:

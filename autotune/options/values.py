@@ -76,6 +76,17 @@ def folder_name(value: object) -> str:
     return str(value)
 
 
+def number(low: int, high: int) -> Callable[[object], float]:
+    """Return a parser for a number from `low` to `high`."""
+
+    def read(value: object) -> float:
+        if not isinstance(value, int | float) or not low <= value <= high:
+            raise ValueError(f"{value!r} is not a number from {low:,} to {high:,}")
+        return float(value)
+
+    return read
+
+
 def whole(low: int, high: int = _MAX_WHOLE_NUMBER) -> Callable[[object], int]:
     """Return a parser for a whole number from `low` to `high`."""
 

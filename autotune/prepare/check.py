@@ -108,7 +108,7 @@ def _build(
     findings = [build_rules.finding(config, refusal) for refusal in refusals]
     if not plan.with_model:
         findings.append(not_built(Severity.NOTE, "CenterNet's MobileNets download weights"))
-    return findings, plan.with_model and not any(refusal.of_the_trainer for refusal in refusals)
+    return findings, plan.with_model and not any(refusal.is_trainers_fault for refusal in refusals)
 
 
 def _summary(reader: Reader, config: Document) -> DataSummary:

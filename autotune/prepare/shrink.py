@@ -19,7 +19,6 @@ from autotune.pipeline.knobs import TRAIN_READER
 from autotune.prepare import preflight
 from autotune.prepare.preflight import Source
 
-_MAX_SCALE = 1000
 _AUGMENTATIONS_IN_PIXELS = {
     "random_pad_image",
     "random_absolute_pad_image",
@@ -58,11 +57,9 @@ def shrink_records(request: ShrinkRequest, progress: Progress) -> Shrunk:
     The copies stay in a hidden folder until all are complete, so a killed run can be repeated.
     """
     out = Path(paths.storable(str(request.out.absolute())))
-    if not 1 <= request.scale <= _MAX_SCALE:
-        raise InputError.of(f"--scale is {request.scale}. Give a number from 1 to {_MAX_SCALE}")
     remove_leftovers(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError.of("--out must be a new or empty folder, so that nothing is lost", out)
+        raise InputError.of("the output folder must be new or empty, so that nothing is lost", out)
     trainer = preflight.trainer_for(request.source, progress)
     with scratch_folder() as fetched:
         inspection = preflight.inspect_source(request.source, trainer, fetched, progress)

@@ -37,15 +37,15 @@ def notes(result: Result, table: list[dict[str, str]]) -> Iterator[str]:
     if result.winner and table[1:]:
         yield "In every row but the winner's, the Settings column shows only the settings that differ from the winner's."
     if any(row["AP"] for row in table):
-        yield "AP is COCO average precision on the validation set, and AP50 is that at an IoU of 0.5. Step is where the candidate was last scored: the search pauses weaker candidates early, so some rows trained for less time than others. The winner's AP was used to select it, and so reads slightly high."
+        yield "AP is COCO average precision on the validation set, and AP50 is that at an IoU of 0.5. A trial trains a candidate until its next score, and a later trial may continue it. Step is where the candidate was last scored. Weaker candidates are not continued, so some rows trained for less time than others. The winner's AP was used to select it, and so reads slightly high."
     kind = "GPU" if result.machine.gpu_limit_bytes else "host"
     yield f"Training speed and peak {kind} memory are medians over the row's trials, whose own figures are in trials.csv. The Object Detection API's own training loop uses more host memory than a probe does, and can take twice as long for a step."
     if result.latency_seconds:
         yield "Inference was timed on one CPU thread. Candidates with the same model and resolution share one figure."
     if any(row[_TRAINING_TIME] for row in table[1:]):
-        yield "\"Full training\" is the time from step 0 to the candidate's num_steps, which can differ from row to row. The winner's is based on the speed of its confirmation run, if it had one. The others are scaled from it by their numbers of images and their probes' speeds."
+        yield "\"Full training\" is the time from step 0 to the candidate's num_steps, which can differ from row to row. The winner's is based on the speed of its confirmation run, if it had one. The others are scaled from it by num_steps, batch size and measured speed."
     if any(row["Candidate"] == _ON_FRONT for row in table):
-        yield f'"{_ON_FRONT}" marks a candidate on the Pareto front of AP against memory, training speed or inference time.'
+        yield f'"{_ON_FRONT}" marks a candidate that no other beats in both AP and one of the costs: memory, training time per image or inference time.'
     if any(_SHARED in row["Training images/s"] for row in table):
         yield f"{_SHARED} These trials shared the machine with other trials, so they ran slower than they would alone. A speed without {_SHARED} comes only from trials that ran alone."
 

@@ -27,8 +27,11 @@ _COLUMNS = (
 
 def trials_table(trials: Sequence[Trial]) -> tuple[list[dict[str, Any]], list[str]]:
     """Return the rows and the columns. A setting that is not in `_COLUMNS` is added at the end."""
-    others = dict.fromkeys(name for trial in trials for name in trial.candidate.others)
-    return [trial_json(trial) | trial.candidate.others for trial in trials], [*_COLUMNS, *others]
+    knobs = dict.fromkeys(name for trial in trials for name in trial.candidate.extra_knobs)
+    return [trial_json(trial) | trial.candidate.extra_knobs for trial in trials], [
+        *_COLUMNS,
+        *knobs,
+    ]
 
 
 def write_table(trials: Sequence[Trial], path: Path) -> None:

@@ -10,12 +10,12 @@ from autotune.core.units import MIB, format_duration, format_size
 from autotune.report import candidates, cells
 
 _BASES = {
-    Basis.MEASURED: "a measurement in this search supports the change",
+    Basis.MEASURED: "the change follows from the AP, speed or memory that this search measured",
     Basis.RULE: "your config contradicted itself, its data or your options",
     Basis.PRIOR: "the value did well in full trainings on other data, and was not shown to be better on yours",
 }
 _PURPOSES = {
-    Stage.FIT: "fit in memory",
+    Stage.FIT: "memory test",
     Stage.BASELINE: "your config",
     Stage.PREVIOUS_BEST: "previous best",
     Stage.RATE: "another learning rate",
@@ -118,13 +118,13 @@ def fact_lines(result: Result, with_warnings: bool = False) -> Iterator[str]:
     if result.succession:
         yield result.succession.reason
         if result.stable_config:
-            yield f"This run's config is now the study's best, and was saved as {result.stable_config}"
+            yield f"This run's config is now the best in its history, and was saved as {result.stable_config}"
         else:
-            yield "The study's saved config was not changed."
+            yield "The history's pipeline.config was not changed."
     if result.status is Status.CONFIRMED:
-        yield f'"Confirmed" means that a last trial, the confirmation run, trained the tuned config briefly with the Object Detection API\'s {result.machine.script}, within the memory limit. The Python environment was {result.machine.trainer}.'
+        yield f'"Confirmed" means that a last trial, the confirmation run, trained the tuned config briefly with the Object Detection API\'s {result.machine.script}, within the memory limit. It ran in {result.machine.trainer}.'
     if (winner := result.winner) and winner.score and winner.length:
-        yield f"The \"allowed training time\" is how long a candidate's whole training may take: up to twice as long as your config's, unless you set --train-time or --train-steps. At the winner's speed it is {winner.length.allowed_steps:,} steps."
+        yield f"Each candidate's whole training is limited to the same time, which the plots call the \"allowed training time\". By default that is at most twice your config's. The winner makes {winner.length.allowed_steps:,} steps in it."
     if compared := candidates.compared_settings(result):
         listed = ", ".join(f"{name} ({count} values)" for name, count in compared.items())
         yield f"The search's short trainings, called probes, compared these settings: {listed}."

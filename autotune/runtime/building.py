@@ -41,7 +41,7 @@ def refusals(
         events = trainers.ask(launch, job, time.monotonic() + _BUILD_SECONDS)
     entries = [vars(event) for event in events]
     found = [_refusal(entry) for entry in entries]
-    if not any(refusal.of_the_trainer for refusal in found):  # Those can clear up: do not cache.
+    if not any(refusal.is_trainers_fault for refusal in found):  # Those can clear up: do not cache.
         cache.save(cached, entries, progress)
     return found
 

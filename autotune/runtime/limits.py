@@ -64,7 +64,7 @@ class Limits(MemoryLimits):
         note = "TF1's legacy/train.py trains on one GPU by default, so only the first GPU is used"
         return replace(self, gpus=self.gpus[:1]).with_finding(Severity.NOTE, note)
 
-    def for_work(self) -> "Limits":
+    def without_headroom(self) -> "Limits":
         """Return the limits for training or inference, which may use the headroom too."""
         return replace(self, measuring=False)
 
@@ -79,7 +79,9 @@ class Limits(MemoryLimits):
             if self.request.gpu_memory is not None or self.gpus[0].shares_host_memory:
                 variables[messages.CAP_VARIABLE] = str(pool)
             scratch = str(int(pool * _SCRATCH_SHARE) // MIB)
-            variables[messages.SCRATCH_VARIABLE] = os.getenv(messages.SCRATCH_VARIABLE, scratch)
+            variables[messages.CUDNN_WORKSPACE_VARIABLE] = os.getenv(
+                messages.CUDNN_WORKSPACE_VARIABLE, scratch
+            )
             if self.measuring:
                 variables[messages.HEADROOM_CAP_VARIABLE] = str(int(pool * (1 - HEADROOM)))
         return launch.with_environment(**variables)

@@ -30,7 +30,7 @@ class Pool(AbstractContextManager["Pool"]):
         self, launch: Launch, limits: Limits, log_folder: Path, slots: tuple[Slot, ...] = ()
     ) -> None:
         self.limits, self.slots = limits, slots
-        self.news = threading.Event()  # set whenever any worker reports an event
+        self.has_event = threading.Event()  # set whenever any worker reports an event
         self.lock = threading.RLock()
         self._launch, self._log_folder = launch, log_folder
         self._workers: dict[Hashable, Worker] = {}  # the most recently used comes last
@@ -115,6 +115,6 @@ class Pool(AbstractContextManager["Pool"]):
         launch = slot.applied_to(self._launch, limits) if slot else limits.applied_to(self._launch)
         launch = launch.with_environment(**launch.probe_environment) if for_probes else launch
         try:
-            self._workers[key], self.slot_of[key] = Worker(launch, log, self.news), slot
+            self._workers[key], self.slot_of[key] = Worker(launch, log, self.has_event), slot
         except (FileNotFoundError, PermissionError) as error:
             raise TrainerError(f"a worker cannot be started: {error}") from error

@@ -49,10 +49,12 @@ def _environment(launch: Launch) -> dict[str, str]:
 
 
 class Worker(contextlib.AbstractContextManager["Worker"]):
-    """A running worker. It sets `news` with each event, so a caller can wait for several workers."""
+    """A running worker. It sets `has_event` with each event, so a caller can wait for several workers."""
 
-    def __init__(self, launch: Launch, log_path: Path, news: threading.Event | None = None) -> None:
-        self._news = news or threading.Event()
+    def __init__(
+        self, launch: Launch, log_path: Path, has_event: threading.Event | None = None
+    ) -> None:
+        self._has_event = has_event or threading.Event()
         self.log_path = log_path
         self.ended = False  # the process has exited, and all its events have been taken
         self.jobs_sent = 0
@@ -85,9 +87,9 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
                     pids = [self.pid, *(child.pid for child in self._children())]
                     self.pid = max(pids, key=lambda pid: host.held_by(pid).bytes)
                 self._events.put(event)
-                self._news.set()
+                self._has_event.set()
         self._events.put(None)
-        self._news.set()
+        self._has_event.set()
 
     def _children(self) -> list[psutil.Process]:
         """Return the process's descendants. If --python is a wrapper script, one is the real Python."""

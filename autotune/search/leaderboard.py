@@ -64,7 +64,7 @@ class Leaderboard:
         if self.previous_best and not view.state.is_fastest:
             return self.previous_best.candidate, Role.INCUMBENT
         faults = contradictions.findings(view.problem.config, view.problem.context)
-        is_faulty = faults or space.fixed != space.within_bounds
+        is_faulty = faults or space.corrected != space.within_bounds
         if self.uses_priors and is_faulty and not self.starts_as_written:
             members = view.setup.portfolio.candidates(space, start)
             return next(filter(None, map(self.made_to_fit, members)), start), Role.CHALLENGER

@@ -1,4 +1,7 @@
-"""Turns a nightly study's previous best into the incumbent, with the user's later edits on top."""
+"""Carries the best config of earlier nights into this search, as the config that others must beat.
+
+Edits that the user has since made to their own config are applied on top of it.
+"""
 
 from dataclasses import replace
 
@@ -34,7 +37,7 @@ def edited_settings(best: PreviousBest, user: Candidate) -> tuple[str, ...]:
 def _with_edits(
     best: PreviousBest, edited: tuple[str, ...], start: Candidate, problem: Problem
 ) -> PreviousBest:
-    """Return the previous best, with `start`'s value for each edited or untuned setting.
+    """Return the previous best, with `start`'s value wherever the user edited or no search changed.
 
     `start` is the user's current config, moved within their bounds and shrunk to fit in memory. If
     one optimizer setting was edited, all of them and the batch size are taken from `start`.

@@ -64,7 +64,7 @@ def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]
     The portfolio is left out unless a whole detector is fine-tuned.
     """
     view, start = board.view, board.view.start.candidate
-    fixed = view.problem.reshaped(view.space.fixed, start.shape)
+    corrected = view.problem.reshaped(view.space.corrected, start.shape)
     if portfolio.fine_tunes_a_detector(view.problem):
         members = _members(board, centre)
         rmsprop = {Optimizer.RMSPROP} & {start.optimizer}  # RMSProp is tried at several epsilons.
@@ -72,12 +72,12 @@ def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]
         baseline_led = (
             len(first_aps) > 1 and max(first_aps, key=first_aps.__getitem__) is board.baseline
         )
-        # If the user's config had the best first score, its fixed version precedes the portfolio.
-        whole = [fixed, *members] if baseline_led else [*members, fixed]
+        # If the user's config had the best first score, its corrected version precedes the portfolio.
+        whole = [corrected, *members] if baseline_led else [*members, corrected]
         candidates = [*whole, *_guesses(board, rmsprop)]
     else:
         adam = {Optimizer.ADAM}.intersection(view.space.knobs["optimizer"].domain)
-        candidates = [fixed, *_guesses(board, [start.optimizer, *adam])]
+        candidates = [corrected, *_guesses(board, [start.optimizer, *adam])]
     for candidate in filter(None, map(board.made_to_fit, candidates)):
         if _has_new_rate(board, candidate):
             yield candidate, Stage.CHALLENGE
@@ -115,9 +115,11 @@ def _has_new_rate(board: Leaderboard, candidate: Candidate) -> bool:
 def _guesses(board: Leaderboard, optimizers: Iterable[Optimizer]) -> Iterator[Candidate]:
     """Yield each optimizer at its usual learning rate, which for RMSProp depends on epsilon."""
     space, problem = board.view.space, board.view.problem
-    fixed = problem.reshaped(space.fixed, board.view.start.candidate.shape)
+    corrected = problem.reshaped(space.corrected, board.view.start.candidate.shape)
     for optimizer in optimizers:
-        moved = portfolio.with_held_cosine(space, space.knobs["optimizer"].moved(fixed, optimizer))
+        moved = portfolio.with_held_cosine(
+            space, space.knobs["optimizer"].moved(corrected, optimizer)
+        )
         allowed = problem.bounds.range("epsilon")
         small = [allowed.clamp(SMALL_EPSILON)] if optimizer is Optimizer.RMSPROP else []
         for epsilon in (*small, moved.epsilon, *(allowed.named if moved.epsilon else ())):

@@ -31,7 +31,7 @@ class Setup:
     validation_images: int  # how many images each probe is scored on
     evaluates: bool = True  # whether the config has an evaluation input of its own
     seed: int = 0
-    earlier_fits: tuple[Trial, ...] = ()  # a nightly study's memory tests on this machine
+    earlier_memory_tests: tuple[Trial, ...] = ()  # a nightly study's memory tests on this machine
     portfolio: Portfolio = PORTFOLIO
     validation_sample: str | None = None  # how the validation images were chosen, see `Trial`
 
@@ -43,7 +43,7 @@ class View:
         self.emitter = Emitter(self.space)
         # A trial that was carried over from an earlier run may have run on another machine.
         self.trials = tuple(trial for trial in snapshot.trials if not trial.from_run)
-        earlier = setup.earlier_fits if self.trials else ()
+        earlier = setup.earlier_memory_tests if self.trials else ()
         self.time = TimeEstimate((*earlier, *self.trials), snapshot.slots)
         self.memory = MemoryEstimate(self.space, setup.reader, setup.limits, self.trials, earlier)
         self.latency = LatencyEstimate(self.trials, self.problem.max_latency_seconds)

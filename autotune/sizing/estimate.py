@@ -62,7 +62,7 @@ def _needs(probes: Probes, wanted: Shape, validation: Reader | None) -> Needs:
     sizes = shapes.sizes_up_to(wanted.size, size_rule(problem.config))
     probes.measure_small_shapes(sizes)
     model = FootprintModel(probes.footprints, reader, problem.generation.overhead)
-    fit = GpuFit(wanted, sizes, problem.least_batch, reader.framing.can_batch, model.model_bytes)
+    fit = GpuFit(wanted, sizes, problem.min_batch_size, reader.framing.can_batch, model.model_bytes)
     checks = tuple(probes.check_on_gpu(fit))
     cuda_bytes = 0
     if checks and (check := checks[-1]).allocator_bytes:
@@ -70,7 +70,7 @@ def _needs(probes: Probes, wanted: Shape, validation: Reader | None) -> Needs:
         fit = replace(fit, tensor_bytes=lambda shape: int(scale * model.model_bytes(shape)))
         cuda_bytes = max((check.host_bytes or 0) - model.runtime_bytes(check.batch_size), 0)
     low, gpu_bytes, high = gpu_range(fit.tensor_bytes(wanted))
-    host_bytes = int(model.library_bytes(wanted, buffers))
+    host_bytes = int(model.training_bytes(wanted, buffers))
     tensor_bytes, reader_bytes = model.model_bytes(wanted), reader.bytes(buffers, wanted)
     graphs = model.runtime_bytes(wanted.batch_size) + int(model.script_bytes(wanted.batch_size, 0))
     if reader.data.mean_pixels > _OVERSIZED * reader.framing.tensor(wanted).pixels:
@@ -83,7 +83,7 @@ def _needs(probes: Probes, wanted: Shape, validation: Reader | None) -> Needs:
         allocator_bytes=tensor_bytes,
         reader_bytes=reader_bytes,
         host_bytes_with_gpu=graphs + reader_bytes + cuda_bytes,
-        savings=tuple(savings(model, wanted, buffers, problem.least_batch)),
+        savings=tuple(savings(model, wanted, buffers, problem.min_batch_size)),
         gpu_bytes=gpu_bytes,
         gpu_bytes_low=low,
         gpu_bytes_high=high,

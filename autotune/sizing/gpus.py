@@ -44,7 +44,7 @@ class GpuFit:
 
     wanted: Shape
     sizes: Sequence[Size]  # the image sizes to consider, rising to the wanted one
-    least_batch: int  # the smallest batch size to suggest, which is 2 if batch norm is trained
+    min_batch_size: int  # the smallest batch size to suggest, which is 2 if batch norm is trained
     can_batch: bool  # False if the resizer gives images of different sizes
     tensor_bytes: Callable[[Shape], int]  # the peak size of a training step's tensors
 
@@ -71,7 +71,7 @@ class GpuFit:
         wanted = self.wanted
         if largest[wanted.size] >= wanted.batch_size:
             return None
-        least = min(self.least_batch, wanted.batch_size)
+        least = min(self.min_batch_size, wanted.batch_size)
         trainable = [size for size, batch in largest.items() if batch >= least][:1]
         full_batch = [size for size, batch in largest.items() if batch >= wanted.batch_size][:1]
         changes = (

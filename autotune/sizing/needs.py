@@ -82,11 +82,13 @@ def gpu_range(allocator_bytes: float) -> tuple[int, int, int]:
     return low, likely, high
 
 
-def savings(model: MemoryModel, shape: Shape, buffers: Buffers, least_batch: int) -> list[Saving]:
+def savings(
+    model: MemoryModel, shape: Shape, buffers: Buffers, min_batch_size: int
+) -> list[Saving]:
     """Return the changes that would save a useful amount of host memory, largest saving first."""
     options = {}
-    if (half := shape.batch_size // 2) >= least_batch:
-        options[f"batch_size: {half}"] = model.library_bytes(shape.at_batch(half), buffers)
+    if (half := shape.batch_size // 2) >= min_batch_size:
+        options[f"batch_size: {half}"] = model.training_bytes(shape.at_batch(half), buffers)
     # This suggests the smallest reader buffers that do not make the shuffling poor.
     *_, smaller = (
         level
@@ -95,7 +97,7 @@ def savings(model: MemoryModel, shape: Shape, buffers: Buffers, least_batch: int
         or not model.reader.shuffles_poorly(level)
     )
     changed = (f"{k}: {v}" for k, v in vars(smaller).items() if v != getattr(buffers, k))
-    options[", ".join(changed)] = model.library_bytes(shape, smaller)
-    cutoff = int(model.library_bytes(shape, buffers)) * (1 - _MIN_SAVING)
+    options[", ".join(changed)] = model.training_bytes(shape, smaller)
+    cutoff = int(model.training_bytes(shape, buffers)) * (1 - _MIN_SAVING)
     useful = (Saving(change, int(size)) for change, size in options.items() if int(size) < cutoff)
     return sorted(useful, key=lambda saving: saving.host_bytes)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from autotune.core.candidate import in_words
+from autotune.core.candidate import format_value
 from autotune.core.errors import InputError
 from autotune.core.spelling import Origin
 
@@ -58,7 +58,7 @@ class Bound:
         if not isinstance(self.given, Range):
             typed = [_converted(kind, value) for value in self.given]
             if None in typed:
-                raise self.error(f"{in_words(self.given[typed.index(None)])} is not {expected}")
+                raise self.error(f"{format_value(self.given[typed.index(None)])} is not {expected}")
         elif kind not in (int, float):
             raise self.error(f"it takes {expected}, so it has no range. List the values to try")
         elif not (typed := _points_in(self.given, configured, whole=kind is int)):

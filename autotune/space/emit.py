@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from autotune.check import contradictions
-from autotune.core.candidate import Candidate, in_words
+from autotune.core.candidate import Candidate, format_value
 from autotune.core.result import Basis, Change
 from autotune.core.trial import TrainingLength
 from autotune.core.units import format_duration
@@ -113,7 +113,7 @@ class Emitter:
             return reason, Basis.RULE
         if problem.length.steps:
             return f"your --train-steps, {rounded}", Basis.RULE
-        too_long = contradictions.absurd_length(problem.config, problem.context)
+        too_long = contradictions.too_many_epochs(problem.config, problem.context)
         if too_long and not problem.only_measured:
             return too_long.problem, Basis.RULE
         return f"at least as many images as before at the new batch size, {rounded}", batch_basis
@@ -160,10 +160,12 @@ class Emitter:
             settings[warmup] = "warm-up steps"
 
         def before(path: FieldPath) -> str:
-            return in_words(source.get(path) or "unset" if path == NUM_STEPS else source.get(path))
+            return format_value(
+                source.get(path) or "unset" if path == NUM_STEPS else source.get(path)
+            )
 
         return [
-            Change(settings[path], before(path), in_words(emitted.get(path)), *reason)
+            Change(settings[path], before(path), format_value(emitted.get(path)), *reason)
             for path, reason in reasons.items()
             if source.get(path) != emitted.get(path)
         ]

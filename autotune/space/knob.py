@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, ClassVar
 
-from autotune.core.candidate import Candidate, in_words
+from autotune.core.candidate import Candidate, format_value
 from autotune.core.generation import Generation
 from autotune.core.result import Objective
 from autotune.pipeline.document import Document, FieldPath
@@ -113,7 +113,7 @@ class Knob(abc.ABC):
 
     def label(self, value: Any) -> int | str:
         """Return the value as an Optuna parameter."""
-        return value if type(value) is int else in_words(value)
+        return value if type(value) is int else format_value(value)
 
     def notes(self) -> Iterator[str]:
         """Yield a note for the user if the knob cannot be tuned in this config."""

@@ -50,8 +50,8 @@ class Parameters:
             **({} if candidate.epsilon is None else {"epsilon": candidate.epsilon}),
         }
         # Decay is not a parameter, so Optuna would confuse trials that differ only in decay.
-        fixed = space.fixed
-        decay_agrees = candidate.decay == fixed.decay or candidate.optimizer is not fixed.optimizer
+        base = space.corrected
+        decay_agrees = candidate.decay == base.decay or candidate.optimizer is not base.optimizer
         is_inside = all(self._is_inside(name, value) for name, value in params.items())
         return params if decay_agrees and is_inside else {}
 

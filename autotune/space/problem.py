@@ -47,7 +47,7 @@ class Problem:
         return StepSize(optimizer, self._momentum)
 
     @cached_property
-    def least_batch(self) -> int:
+    def min_batch_size(self) -> int:
         """Return the smallest useful batch size. Batch norm cannot learn from single images."""
         return 2 if family.trains_batch_norm(self.config) else 1
 

@@ -14,8 +14,8 @@ class Space:
     """Holds the knobs, and the candidates that a search begins with.
 
     `user` is the user's config, `within_bounds` is that config changed to obey the bounds, and
-    `fixed` also has the corrections of `Knob.by_rule`. `moves` are the changes from `user` to
-    `start`, the first candidate. `start` is `fixed`, or `within_bounds` under --only-measured,
+    `corrected` also has the corrections of `Knob.by_rule`. `moves` are the changes from `user` to
+    `start`, the first candidate. `start` is `corrected`, or `within_bounds` under --only-measured,
     where a correction must first win a trial.
     """
 
@@ -30,7 +30,7 @@ class Space:
         self.searched = [knob for knob in self.knobs.values() if knob.searched]
         self.user = Candidate(**{name: knob.configured for name, knob in self.knobs.items()})
         with_rules, without = (list(self._moves(rules)) for rules in (True, False))
-        self.fixed, self.within_bounds = with_rules[-1][0], without[-1][0]
+        self.corrected, self.within_bounds = with_rules[-1][0], without[-1][0]
         self.moves = without if problem.only_measured else with_rules
         self.start = self.moves[-1][0]
         self.notes = tuple(note for knob in self.knobs.values() for note in knob.notes())

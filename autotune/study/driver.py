@@ -79,12 +79,16 @@ class Driver:
         self._setup, self._state = replace(setup, seed=study.request.settings.seed), SearchState()
         self._findings = [*inputs.findings, *notes]
         keep_paths = request.settings.keep_paths
-        self._base = inputs.inspection.config if keep_paths else self._trial_inputs.to_confirm
+        self._base = (
+            inputs.inspection.config if keep_paths else self._trial_inputs.confirmation_config
+        )
         if runs := request.history:
             runs.add_run(folder)
             fits = history.take_over(runs, folder, study, inputs.fingerprint, progress)
             fits = tuple(replace(t, candidate=inputs.space.completed(t.candidate)) for t in fits)
-            self._setup = replace(self._setup, earlier_fits=fits)  # trials that measured memory
+            self._setup = replace(
+                self._setup, earlier_memory_tests=fits
+            )  # trials that measured memory
             if best := runs.previous_best:
                 best = replace(best, candidate=inputs.space.completed(best.candidate))
                 self._state = SearchState(previous_best=best)
@@ -180,7 +184,9 @@ class Driver:
         trial_inputs, inspection = self._trial_inputs, self._inputs.inspection
         summary = self._summary(view, is_over)
         if winner := summary.winner:
-            config = view.emitter.config(trial_inputs.to_confirm, winner.candidate, winner.length)
+            config = view.emitter.config(
+                trial_inputs.confirmation_config, winner.candidate, winner.length
+            )
             scores_all = trial_inputs.scored_images == trial_inputs.validation_records
             in_full = self._setup.evaluates and scores_all
             winners_model.write(self._folder, summary.result, winner, config, inspection, in_full)

@@ -19,7 +19,7 @@ def pictures_of(
     """
     files = [
         file
-        for found in paths.inputs_of(inputs.to_probe, (inputs.scratch,))
+        for found in paths.inputs_of(inputs.probe_config, (inputs.scratch,))
         if found.role is paths.Role.RECORDS and found.field[:2] == (*paths.EVAL_READERS, 0)
         for file in found.files
     ]
@@ -29,7 +29,7 @@ def pictures_of(
     for number, label in reversed(labels.items()):
         trial, to_match = result.trials[number], next(iter(drawn.values()), None)
         path = inputs.detections(str(trial.measured.checkpoint))
-        if trial.scored_in_full and path.is_file():
+        if trial.is_ok_and_scored and path.is_file():
             drawn[label] = pictures.truth_beside_detections(path, files, names, 1, to_match)
     return [
         StoredPicture(f"{label}, on {picture.caption}", base64.b64encode(picture.jpeg).decode())

@@ -35,11 +35,11 @@ def prepare_trials(
     """
     train, evaluation = inspection.train, inspection.evaluation
     assert train is not None
-    to_confirm = to_probe = preflight.runnable(inspection, run_folder)
+    confirmation_config = probe_config = preflight.runnable(inspection, run_folder)
     validation, sample_name, notes = scratch / "validation.record", None, []
     if evaluation is None:
         trained, scorable = excerpts.hold_out(train.files, scratch / "train.record", validation)
-        to_probe = _on_split(to_confirm, scratch / "train.record", validation)
+        probe_config = _on_split(confirmation_config, scratch / "train.record", validation)
         total, sample_name = scorable, _SAMPLE_NAME
         notes.append(
             f"with no usable evaluation input, the search holds out {counted(total, 'training record')} for validation and trains its candidates on {trained:,} others. The tuned config trains on all the records"
@@ -53,7 +53,9 @@ def prepare_trials(
         elif len(frames := excerpts.sample(evaluation.files, _MIN_SCORED + 1)) > _MIN_SCORED:
             frames = frames[:_MAX_SCORED]
             excerpts.copy_frames(frames, validation)
-            to_probe = overrides.with_eval_records(to_confirm, (glob.escape(str(validation)),))
+            probe_config = overrides.with_eval_records(
+                confirmation_config, (glob.escape(str(validation)),)
+            )
             scorable, sample_name = len(frames), _SAMPLE_NAME
     # Memory is measured on the records that need the most of it.
     reader, worst = reader_of(space, host.usable_cores()), scratch / "worst.record"
@@ -63,7 +65,9 @@ def prepare_trials(
     wanted = max(_MIN_SCORED, trained_images // _TRAINED_PER_SCORED_IMAGE)
     scored, holds_out = min(wanted, _MAX_SCORED, scorable), evaluation is None
     return (
-        TrialInputs(to_confirm, to_probe, reader, worst, total, scored, scratch, holds_out),
+        TrialInputs(
+            confirmation_config, probe_config, reader, worst, total, scored, scratch, holds_out
+        ),
         Setup(space, reader, limits, scored, bool(evaluation), validation_sample=sample_name),
         [Finding(Severity.NOTE, note) for note in notes],
     )

@@ -62,13 +62,13 @@ def write(
 
 def read(folder: RunFolder, result: Result) -> Model | None:
     """Return the model that a search wrote for this result's winner, if it is still there."""
-    found = None
-    for name in itertools.takewhile(lambda name: (folder.path / name).exists(), _names()):
+    found = []
+    for path in (folder.path / "model", *folder.path.glob("model-[0-9]*")):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            summary = json.loads((folder.path / name / _SUMMARY).read_bytes())
+            summary = json.loads((path / _SUMMARY).read_bytes())
             if result.winner and summary.pop("trial") == result.winner.number:
-                found = Model(str(folder.path / name), **summary)
-    return found
+                found.append(Model(str(path), **summary))
+    return max(found, key=lambda model: (model.step, model.path), default=None)
 
 
 def folder_to_train_in(folder: RunFolder, result: Result) -> Path:

@@ -58,7 +58,7 @@ def train(request: TrainRequest, progress: Progress) -> tuple[Training, int | No
         findings = [found for found in findings if found.kind is not FindingKind.UNSAVED_STEPS]
         steps = _planned_steps(request, inspection)
         folder = ModelFolder(request.model_dir)
-        with folder.claim(), Pool(launch, memory.for_work(), folder.logs) as pool:
+        with folder.claim(), Pool(launch, memory.without_headroom(), folder.logs) as pool:
             record = TrainingRecord(folder, inspection, trainer.library(scratch).schema, steps)
             record.begin(findings, str(trainer))
             for finding in record.training.findings:
@@ -85,7 +85,7 @@ def _planned_steps(request: TrainRequest, inspection: Inspection) -> int:
     elif request.patience and request.eval_every == 0:
         problem = "--patience needs scores, which --eval-every 0 turns off. Leave out either one"
     elif (request.patience or request.eval_every) and not inspection.evaluation:
-        reason = "".join(f" ({gap.message})" for gap in inspection.evaluation_gaps[:1])
+        reason = "".join(f" ({gap.message})" for gap in inspection.validation_problems[:1])
         problem = f"--patience and --eval-every need a validation set, and the config has none that is usable{reason}"
     else:
         return steps
@@ -110,7 +110,7 @@ def _job(
         resume_from=record.training.checkpoint,
         save_every_seconds=request.save_every_seconds,
         score_every=request.eval_every if inspection.evaluation else 0,
-        held_out_batches=validation_images / record.batch_size,
+        validation_batches=validation_images / record.batch_size,
     )
 
 

@@ -22,7 +22,8 @@ def scenes(
     max_boxes = None if runtime.is_tf1() else records.reader.max_number_of_boxes
     for record in records:
         image = record["image"]
-        if "image_additional_channels" in record:
+        # `legacy/train.py` ignores additional channels, so a TF1 model has never seen them.
+        if "image_additional_channels" in record and not runtime.is_tf1():
             image = np.concatenate([image, record["image_additional_channels"]], axis=2)
         started = time.monotonic()
         found = detect(image)

@@ -69,7 +69,7 @@ def test_only_check_reads_a_guessed_file(project, library):
     project.edit("demo_val", "/content/demo_val")
     inspection = inspect(project.config, library, Overrides(), Progress())
     assert [reader.for_evaluation for reader in inspection.readers] == [False]
-    assert str(project.val) in inspection.evaluation_gaps[0].message
+    assert str(project.val) in inspection.validation_problems[0].message
 
 
 def test_a_bare_wildcard_is_not_taken_for_a_moved_file(project):

@@ -150,6 +150,9 @@ def test_the_winners_training_is_a_model_folder_which_a_later_search_never_overw
     assert second["model"]["path"] == f"{model}-2" and second["model"]["step"] > step
     assert {path: path.read_bytes() for path in model.rglob("*") if path.is_file()} == users
 
+    model.rename(tmp_path / "moved")
+    assert autotune("report", "run")[1]["model"] == second["model"]
+
 
 @pytest.mark.slow
 def test_the_model_never_trains_on_records_that_were_held_out_to_score_it(autotune, project):

@@ -171,7 +171,7 @@ def test_a_full_disk_gives_a_clear_error_and_leaves_earlier_results_whole(
     del before[disk / "history.json"]
 
     process = launch(*search, "--out", "disk/second", worker={"step_seconds": 0.02}, within=within)
-    said(process, "fit in memory")
+    said(process, "memory test")
     with pytest.raises(OSError, match="No space"), (disk / "filler").open("wb", 0) as filler:
         while True:
             filler.write(bytes(4096))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import autotune
 from autotune.check.inspection import inspect
 from autotune.check.overrides import Overrides
 from autotune.core.errors import InputError
@@ -177,10 +178,10 @@ def test_a_failure_removes_only_what_it_wrote(project):
     assert [path.name for path in out.iterdir()] == ["notes.txt"]
 
 
-@pytest.mark.parametrize("scale", [math.nan, math.inf, 0.5])
+@pytest.mark.parametrize("scale", [math.nan, math.inf, 0.5, "2"])
 def test_a_scale_that_is_no_size(project, scale):
-    with pytest.raises(InputError, match="from 1 to 1000"):
-        shrink_records(ShrinkRequest(Source(project.config), project.folder, scale), Progress())
+    with pytest.raises(InputError, match=r"scale: .* is not a number from 1 to 1,000"):
+        autotune.shrink(project.config, project.folder, scale=scale)
 
 
 def test_a_label_maps_copy_replaces_no_other_file(project, library, tmp_path):

@@ -68,9 +68,9 @@ def test_the_pool_is_the_free_memory_less_tensorflows_reserve(cards, free_gib, m
     cards[:] = [Card("GPU-a", free_gib * GIB, major=major)]
     limits = resolve(Request(), MACHINE)
     assert limits.gpu_pool_bytes == free_gib * GIB - GPU_CONTEXT_BYTES - reserve_mib * MIB
-    assert environment(limits.for_work()).keys() == {
+    assert environment(limits.without_headroom()).keys() == {
         "CUDA_VISIBLE_DEVICES",
-        messages.SCRATCH_VARIABLE,
+        messages.CUDNN_WORKSPACE_VARIABLE,
     }
     assert messages.CAP_VARIABLE not in environment(limits)
 
@@ -79,10 +79,10 @@ def test_a_gpu_limit_caps_the_pool_as_on_a_gpu_of_that_size(cards):
     assert resolve(Request(), MACHINE).gpu_bytes == 20 * GIB
     limits = resolve(Request(gpu_memory=8 * GIB), MACHINE)
     assert limits.replicas == 2
-    assert environment(limits.for_work()) == {
+    assert environment(limits.without_headroom()) == {
         "CUDA_VISIBLE_DEVICES": "GPU-aa11,GPU-ab22",
         messages.CAP_VARIABLE: str(8 * GIB - GPU_CONTEXT_BYTES - 1536 * MIB),
-        messages.SCRATCH_VARIABLE: "184",
+        messages.CUDNN_WORKSPACE_VARIABLE: "184",
     }
     second = replace(limits, gpus=limits.gpus[1:])
     assert environment(second) == environment(limits) | {"CUDA_VISIBLE_DEVICES": "GPU-ab22"}
@@ -158,7 +158,9 @@ def test_memory_shared_by_host_and_gpu_is_split_between_their_limits(cards, monk
     limits = resolve(Request(gpu_memory=asked), MACHINE)
     assert 9.5 * GIB < limits.host_bytes + limits.gpu_bytes < 10 * GIB
     assert limits.gpu_bytes == pytest.approx(asked or limits.host_bytes, abs=1)
-    assert environment(limits.for_work())[messages.CAP_VARIABLE] == str(limits.gpu_pool_bytes)
+    assert environment(limits.without_headroom())[messages.CAP_VARIABLE] == str(
+        limits.gpu_pool_bytes
+    )
 
 
 def test_gpus_that_only_the_trainer_sees_are_used_with_a_warning(cards, monkeypatch):
@@ -262,7 +264,7 @@ def test_gpus_are_still_used_when_nvml_returns_text_that_is_not_utf8(cards, monk
 
 def test_the_peak_of_a_training_leaves_out_the_memory_that_cudnn_would_borrow(cards, tmp_path):
     cards[:] = [Card("GPU-a", 16 * GIB)]
-    limits, recording = resolve(Request(), MACHINE).for_work(), Recording(1)
+    limits, recording = resolve(Request(), MACHINE).without_headroom(), Recording(1)
     with Pool(trainer(gpus=1, card=[2 * GIB, 16 * GIB, 1536 * MIB]), limits, tmp_path) as pool:
         Runner(pool).run("key", messages.Train("", "", 2, 2, 10), recording)
     assert 2 * GIB <= recording.peak_gpu_bytes - GPU_CONTEXT_BYTES < 2.5 * GIB

@@ -24,7 +24,7 @@ def test_twenty_minutes_go_to_many_candidates_and_mostly_to_training(search):
     result = search(World(noise=0.015), slots=2).result
     assert len({trial.candidate for trial in result.trials if trial.score}) >= 15
     assert time_shares(result)[Activity.TRAINING] > 0.75
-    full = [trial for trial in result.trials if trial.scored_in_full]
+    full = [trial for trial in result.trials if trial.is_ok_and_scored]
     assert all(
         trial.measured.steps * trial.candidate.batch_size == trial.score.images for trial in full
     )

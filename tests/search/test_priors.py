@@ -207,7 +207,7 @@ def test_a_faulty_config_that_begins_best_is_tried_with_its_fixes_next(search):
     run = search(World(best_step=0.173, ruined_by="adam"), **SAME_SIZE)
     ours = [t.candidate for t in run.result.trials if t.score and not t.as_written]
     whole = [c for c in ours if c.optimizer is not Optimizer.ADAM]
-    assert whole[0].learns_like(run.space.fixed) and not run.summary.winner.length.as_written
+    assert whole[0].learns_like(run.space.corrected) and not run.summary.winner.length.as_written
 
 
 def test_a_better_learning_rate_is_followed_up_and_carried_to_later_members(project, search):

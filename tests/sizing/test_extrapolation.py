@@ -95,11 +95,11 @@ def test_a_faster_rcnns_graphs_are_predicted_as_they_were_measured():
     assert graphs == pytest.approx([1.6 * GIB, 3.3 * GIB], rel=0.1)
 
 
-def suggested_changes(batch_size, least_batch):
+def suggested_changes(batch_size, min_batch_size):
     reader = ReaderModel(data_of(*[((1080, 1920), MIB)] * 3000), 2, 10**5)
     footprint = Footprint(2, 128, 128, 128 * 128, 3 * STATE, STATE, 0, GIB, 0, 0)
     model = FootprintModel([footprint], reader, TF2.overhead)
-    found = savings(model, Shape(batch_size, 256, 256), Buffers(2048, 8, 2, 64), least_batch)
+    found = savings(model, Shape(batch_size, 256, 256), Buffers(2048, 8, 2, 64), min_batch_size)
     return [saving.change for saving in found]
 
 
@@ -108,14 +108,15 @@ def test_the_suggested_reader_settings_still_shuffle_well():
 
 
 def test_a_batch_of_one_is_not_suggested_to_a_model_that_trains_batch_norm():
-    assert "batch_size: 1" in suggested_changes(2, least_batch=1)
-    assert "batch_size: 1" not in suggested_changes(2, least_batch=2)
+    assert "batch_size: 1" in suggested_changes(2, min_batch_size=1)
+    assert "batch_size: 1" not in suggested_changes(2, min_batch_size=2)
 
 
-def gpus(wanted, least_batch=2):
+def gpus(wanted, min_batch_size=2):
     sizes = shapes.sizes_up_to(wanted.size, SizeRule(32))
     return {
-        gpu.name: gpu for gpu in GpuFit(wanted, sizes, least_batch, True, true_bytes).common_gpus()
+        gpu.name: gpu
+        for gpu in GpuFit(wanted, sizes, min_batch_size, True, true_bytes).common_gpus()
     }
 
 

@@ -28,13 +28,13 @@ def test_the_first_hundred_of_300_sorted_records_have_every_class(project, libra
     labelled = [record({example.CLASS_ID: [n], example.CLASS_TEXT: [name]}) for n, name in classes]
     write_records(project.val, [data for data in labelled for _ in range(100)])
     inputs, setup, _ = prepare(project, library, tmp_path)
-    scored = list(tfrecord.records(Path(inputs.to_probe.get(VALIDATION_PATH))))[:100]
+    scored = list(tfrecord.records(Path(inputs.probe_config.get(VALIDATION_PATH))))[:100]
     assert sorted(Counter(scored).values()) == [33, 33, 34]
     assert (setup.validation_sample, inputs.validation_records) == ("stratified", 300)
-    assert inputs.to_confirm.get(VALIDATION_PATH) == str(project.val)
+    assert inputs.confirmation_config.get(VALIDATION_PATH) == str(project.val)
 
 
 def test_a_set_that_is_scored_whole_keeps_its_earlier_scores_comparable(project, library, tmp_path):
     inputs, setup, _ = prepare(project, library, tmp_path)
     assert setup.validation_sample is None
-    assert inputs.to_probe.get(VALIDATION_PATH) == str(project.val)
+    assert inputs.probe_config.get(VALIDATION_PATH) == str(project.val)

@@ -74,7 +74,7 @@ def install(monkeypatch, cards):
     }
     for name, function in functions.items():
         monkeypatch.setattr(pynvml, name, function)
-    for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", messages.SCRATCH_VARIABLE):
+    for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", messages.CUDNN_WORKSPACE_VARIABLE):
         monkeypatch.delenv(name, raising=False)
     return cards
 
@@ -84,5 +84,5 @@ def peak_bytes(need, free, reserve, tells_peaks=True):
     pool = messages.gpu_cap_bytes(tells_peaks) or free - CONTEXT_BYTES - reserve
     if need > pool:
         raise MemoryError(OUT_OF_MEMORY)
-    scratch = min(pool - need, int(os.environ.get(messages.SCRATCH_VARIABLE, 8192)) * MIB)
+    scratch = min(pool - need, int(os.environ.get(messages.CUDNN_WORKSPACE_VARIABLE, 8192)) * MIB)
     return need + scratch if tells_peaks else None

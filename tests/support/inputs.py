@@ -85,9 +85,9 @@ def write_checkpoint(prefix, names=(OBJECT_GRAPH, b"feature_extractor/kernel"), 
 class Project:
     """Holds a small copy of the demo, with `decay` fixed so that it has no findings."""
 
-    def __init__(self, folder, train_images=12, held_out_images=12):
+    def __init__(self, folder, train_images=12, validation_images=12):
         self.folder = folder
-        self.config = write_demo(folder, train_images, held_out_images)
+        self.config = write_demo(folder, train_images, validation_images)
         self.train = folder / "demo_train.record"
         self.val = folder / "demo_val.record"
         self.label_map = folder / "demo_label_map.pbtxt"

@@ -16,7 +16,7 @@ from tests.support.inputs import Project
 
 @pytest.fixture
 def demo(tmp_path):
-    demo = Project(tmp_path / "demo", train_images=200, held_out_images=40)
+    demo = Project(tmp_path / "demo", train_images=200, validation_images=40)
     demo.edit('"demo_', f'"{demo.folder}/demo_')
     return demo
 

@@ -26,7 +26,7 @@ def test_the_demo_is_tuned_in_an_empty_folder_killed_resumed_and_confirmed(tmp_p
     command = [sys.executable, "-m", "autotune", "search", "--budget", "4m", "--cpu"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as first:
         # A slow machine has no time for a baseline, but every search begins with a fit.
-        assert "built-in demo" in waiting.said(first, "#0 fit in memory:")
+        assert "built-in demo" in waiting.said(first, "#0 memory test:")
         workers = psutil.Process(first.pid).children()
         first.kill()
     waiting.until(lambda: all(map(waiting.gone, workers)))

@@ -30,7 +30,7 @@ def step(view: View) -> Suggestion | SearchState | None:
         return found
     at_users_batch = found.at_batch(view.space.user.batch_size)
     fits = any(map(view.memory.might_fit, (view.space.user.shape, at_users_batch)))
-    users_batch_fits = fits or not view.memory.lacks_memory(at_users_batch)
+    users_batch_fits = fits or not view.memory.only_memory_can_fail(at_users_batch)
     return replace(view.state, start=_with_reasons(view, found), users_batch_fits=users_batch_fits)
 
 
@@ -43,7 +43,7 @@ def _first_fit(view: View) -> Shape | Suggestion | None:
     start, memory, seconds_left = view.space.start.shape, view.memory, Budget(view).seconds_left
     problem, batches = view.problem, view.space.knobs["batch_size"].domain
     pixels = problem.framing.tensor(start).pixels
-    small = max(problem.least_batch, _SAFE_BATCH_PIXELS // pixels) * problem.replicas
+    small = max(problem.min_batch_size, _SAFE_BATCH_PIXELS // pixels) * problem.replicas
     allowed = max((size for size in batches if size <= small), default=batches[0])
     batch = start.batch_size if start.batch_size <= 2 * small else allowed
     # If only large batches are allowed, measure a small one to predict from.
@@ -58,13 +58,13 @@ def _first_fit(view: View) -> Shape | Suggestion | None:
             return shape
         if test := _measure(view, shape, seconds_left):
             return test
-        if not memory.lacks_memory(shape):
+        if not memory.only_memory_can_fail(shape):
             break
         # With nothing measured there is nothing to predict from, so see if anything fits at all.
         if not memory.has_measured:
             if test := _measure(view, smallest, seconds_left):
                 return test
-            if memory.lacks_memory(smallest):
+            if memory.only_memory_can_fail(smallest):
                 break
     return next((shape for shape in shapes if shape in memory.fitted), None)
 
@@ -77,7 +77,7 @@ def _grow_batch(view: View, first: Shape) -> Shape | Suggestion:
     larger = [shape for shape in larger if not _is_too_slow(view, shape)]
     fitted = [shape for shape in larger if shape in memory.fitted]
     last, reachable = fitted[-1], memory.might_fit(wanted) and wanted in larger
-    min_batch = _ENOUGH_FOR_BATCH_NORM if view.problem.least_batch > 1 else 1
+    min_batch = _ENOUGH_FOR_BATCH_NORM if view.problem.min_batch_size > 1 else 1
 
     def speed(shape: Shape) -> float:
         return view.time.images_per_second(shape) or 0.0
@@ -115,7 +115,7 @@ def _with_reasons(view: View, shape: Shape) -> Choice:
         found = found.changed(*move)
     if shape.pixels < wanted.pixels:
         at_own_size = (s for s in space.shrinking(wanted) if s.pixels == wanted.pixels)
-        least = [s for s in at_own_size if s.batch_size >= view.problem.least_batch] or [wanted]
+        least = [s for s in at_own_size if s.batch_size >= view.problem.min_batch_size] or [wanted]
         lowered = found.candidate.but(resolution=shape.size)
         found = found.changed(lowered, f"even {least[-1]} {memory.refusal(least[-1])}")
     reshaped = view.problem.reshaped(space.start, shape)
@@ -136,7 +136,7 @@ def why_nothing_fits(view: View) -> str:
         return f"The config cannot be trained: {last.reason}"
     if last.outcome is Outcome.GPU_OOM or limits.gpu_load(memory.gpu_bytes(smallest)) > 1:
         return f"Nothing fits: even {smallest} needs more than {format_size(limits.gpu_bytes or 0)} of GPU memory, headroom included. Raise --gpu-memory, choose a smaller model, or pass --cpu. `autotune estimate` says which GPU your config needs."
-    least = memory.library_bytes(smallest, memory.levels(smallest)[-1])
+    least = memory.training_bytes(smallest, memory.levels(smallest)[-1])
     needed = max(least, limits.host_bytes * 1.1) / (1 - HEADROOM)
     bound = "about" if memory.has_measured else "at least"
     return f"Nothing fits in {format_size(limits.host_bytes)}: even {smallest}, with the smallest input buffers, needs a --host-memory of {bound} {format_size(needed)}. `autotune estimate` says which machine your config needs."

@@ -80,7 +80,7 @@ def _untested(board: Leaderboard, winner: Contender) -> Iterator[str]:
 def _config_risks(view: View, winner: Contender) -> Iterator[str]:
     best, reader, space = winner.candidate, view.setup.reader, view.space
     data, shape = reader.data, best.shape
-    if best.batch_size < view.problem.least_batch:
+    if best.batch_size < view.problem.min_batch_size:
         yield BATCH_OF_ONE
     if not space.knobs["resolution"].competes(best.resolution):
         yield f"at {shape.resolution}, {data.tiny_boxes(shape.pixels):,} of {data.boxes:,} boxes are tiny and hard to detect. {_resolution_advice(view, best)}"

@@ -77,7 +77,7 @@ def choice_of(board: Leaderboard, winner: Contender) -> Choice:
         if winner.length.steps != kept.steps:
             priors += [LENGTH] if priors else []
             reasons[LENGTH] = (
-                f"a candidate may train for up to {ALLOWANCE:g} times as long as your config. This is that many steps, rounded down to one at which a checkpoint is saved. Use --train-steps to set the length yourself"
+                f"a candidate's training may take up to {ALLOWANCE:g} times as long as your config's. The steps that fit in that time were rounded down, so that the last one saves a checkpoint. Use --train-steps to set the length yourself"
             )
         choice = Choice(changed.candidate, reasons, tuple(priors))
     failed = [t for t in winner.trials if t.measured.outcome.out_of_memory]
@@ -127,7 +127,7 @@ def _measured(board: Leaderboard, winner: Contender) -> str:
         if comparison := Comparison.of(winner, rival):
             if comparison.is_clear_gain:
                 return (
-                    f"together, these settings led {name} by more than the noise, with {comparison}"
+                    f"together, these settings scored clearly higher than {name}, with {comparison}"
                 )
             doubt = doubt or f", though not clearly ahead of {name}, with {comparison}"
     if default.obstacle:

@@ -106,7 +106,7 @@ def _why_nothing_is_left(board: Leaderboard) -> str:
     if last is None:
         return fit.why_nothing_fits(view)
     outcome, candidate = last.measured.outcome, last.candidate
-    needed = 1.2 * view.memory.library_bytes(candidate.shape, candidate.buffers)
+    needed = 1.2 * view.memory.training_bytes(candidate.shape, candidate.buffers)
     cures = {
         Outcome.DIVERGED: " Allow a lower --learning-rate.",
         Outcome.GPU_OOM: " It needs more GPU memory.",

@@ -21,8 +21,8 @@ def verdict(board: Leaderboard, winner: Contender, result: Result) -> str:
     """Return the sentences that open the report. `result` has everything but its verdict."""
     sentences = [f"On {result.machine.description}, {_measured(board, winner, result)}."]
     for basis, heading in (
-        (Basis.PRIOR, "Changed because of trainings on other data"),
-        (Basis.RULE, "Changed because the config contradicted itself, its data or your options"),
+        (Basis.PRIOR, "Trainings on other data suggested these changes"),
+        (Basis.RULE, "Your config contradicted itself, its data or your options in these settings"),
     ):
         if settings := [change.setting for change in result.changes if change.basis is basis]:
             sentences.append(f"{heading}: {', '.join(settings)}.")
@@ -43,7 +43,9 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
 
     score, total = winner.scores[-1], winner.length.steps
     step = winner.step_of(score)
-    when = f"at step {step:,} of {total:,}" if step < total else f"after {counted(step, 'step')}"
+    when = f"after {counted(step, 'step')}"
+    if step < total:
+        when = f"when it was last scored, at step {step:,} of {total:,}"
     reached = f"reached a validation AP of {score.ap:.3f} {when}"
     if is_yours:
         return _users_config_won(board, result, reached)
@@ -56,7 +58,7 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
     elif comparison.is_clear_loss:
         relation = "started more slowly than yours"
     interval = f"{gain.ap:+.3f}, 95% interval {gain.low:+.3f} to {gain.high:+.3f}"
-    return f"the tuned config {reached}. It {relation}: where they were last compared, it had {comparison} ({interval})"
+    return f"the tuned config {reached}. It {relation}, with {comparison}, the furthest point to which both were trained and scored ({interval})"
 
 
 def _why_unresolved(board: Leaderboard, winner: Contender) -> str | None:

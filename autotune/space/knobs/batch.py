@@ -53,7 +53,7 @@ class BatchSize(Knob):
         )
 
     def competes(self, value: int) -> bool:
-        return value >= self.problem.least_batch
+        return value >= self.problem.min_batch_size
 
     def moved(self, candidate: Candidate, value: int) -> Candidate:
         return self.problem.reshaped(candidate, candidate.shape.at_batch(value))

@@ -158,7 +158,7 @@ class LearningRate(Knob):
         return candidate, WITHIN_BOUNDS
 
     def by_rule(self, candidate: Candidate) -> Move | None:
-        found = contradictions.rate_of_a_larger_batch(self.problem.config, self.problem.context)
+        found = contradictions.zoo_learning_rate(self.problem.config, self.problem.context)
         if not found or candidate.optimizer is not Optimizer.MOMENTUM:
             return None
         return candidate.but(learning_rate=found.edits[found.place]), found.problem

@@ -43,7 +43,7 @@ class Train(Job):
     resume_from: str | None = None  # a checkpoint's prefix. None means the latest in `model_dir`
     save_every_seconds: float = math.inf
     score_every: int | None = 0
-    held_out_batches: float = 0.0  # The size of the validation set, in training batches.
+    validation_batches: float = 0.0  # The size of the validation set, in training batches.
 
 
 @dataclass(frozen=True)

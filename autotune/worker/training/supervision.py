@@ -30,7 +30,7 @@ class Supervisor:
         self._stop_path = os.path.join(job.exchange_dir, messages.STOP_FILE)
         self._detections_path = os.path.join(job.exchange_dir, messages.DETECTIONS_FILE)
         self._schedule = ScoreSchedule(
-            job.score_every, watch.first_step, job.steps, job.held_out_batches
+            job.score_every, watch.first_step, job.steps, job.validation_batches
         )
         self._saved_step, self._saved_at = watch.first_step, time.monotonic()
         self._terminated = False

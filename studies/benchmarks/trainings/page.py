@@ -23,7 +23,7 @@ _TEXT = """\
 `python -m studies.benchmarks.trainings.page` writes this page from a table of complete trainings, which holds
 **{recorded} of its {planned} planned runs**. The search's portfolio is [computed from it](replay.md).
 
-The same {recipes} configs of SSD MobileNetV2 FPNLite are fine-tuned on each [data set](benchmarks.md#machine-and-data). Each gets the training time of
+The plan fine-tunes the same {recipes} configs of SSD MobileNetV2 FPNLite on each [data set](benchmarks.md#machine-and-data). Each gets the training time of
 {steps:,} steps at 160 px and batch 4. Anchors are scaled to the boxes as a search would scale them, except in `tutorial` and `other-anchors`. The COCO weights were rebuilt from an 8-bit copy, so the zoo's own checkpoint may prefer
 somewhat different learning rates.
 
@@ -32,7 +32,7 @@ Spearman's correlation between the validation AP after that fraction of a traini
 
 {ranking}
 
-All but the given configs warm up, hold their learning rate until halfway, and then decay it. The next table compares the test AP of that schedule with
+All but the tutorials' configs warm up, hold their learning rate until halfway, and then decay it. The next table compares the test AP of that schedule with
 a plain cosine (both `{held}`).
 
 {checks}
@@ -47,7 +47,7 @@ These are test APs at the usual training time, and at {long} times as much.
 python -m studies.benchmarks.trainings.record MATERIAL    # once for each core; the same command resumes
 ```
 
-`plan.py`, beside that script, lists the configs. Steps follow from step costs that were measured in one run. A training uses the probes' training step under the
+`plan.py`, beside that script, lists the configs. A config's steps are the training time divided by its step time, and all step times were measured in one run. A training uses the probes' training step under the
 config's own schedule. Early scores are taken as a probe's are, with averaged weights and fresh batch-norm statistics; final ones use the model as it stands.
 A data set without a test split gives half of its validation images to one.
 """
