@@ -43,7 +43,7 @@ def notes(result: Result, table: list[dict[str, str]]) -> Iterator[str]:
     if result.latency_seconds:
         yield "Inference was timed on one CPU thread. Candidates with the same model and resolution share one figure."
     if any(row[_TRAINING_TIME] for row in table[1:]):
-        yield "\"Full training\" is the time from step 0 to the candidate's num_steps, which can differ from row to row. The winner's is based on the speed of its confirmation run, if it had one. The others are scaled from it by num_steps, batch size and measured speed."
+        yield "\"Full training\" is the time from step 0 to the candidate's num_steps, which can differ from row to row. The winner's is based on the speed of its confirmation run, if it had one. The others are scaled from it by num_steps, batch size and speed."
     if any(row["Candidate"] == _ON_FRONT for row in table):
         yield f'"{_ON_FRONT}" marks a candidate that no other beats in both AP and one of the costs: memory, training time per image or inference time.'
     if any(_SHARED in row["Training images/s"] for row in table):

@@ -148,7 +148,7 @@ def test_fewer_detections_than_objects(project, findings, model, words):
         ("PNG", {ex.MASK: [bytes(48 * 64)] * 2}, "error", "not PNG"),
         ("PNG", {ex.MASK: [MASK, image_bytes("PNG", (24, 32))]}, "error", "24x32 in an image of 48x64"),
         ("PNG", {ex.MASK: [image_bytes("PNG", (64, 48))] * 2}, "error", "64x48 in an image"),
-        ("PNG", {ex.MASK: [image_bytes("PNG", (24, 32))] * 2}, "warning", "stretches"),
+        ("PNG", {ex.MASK: [image_bytes("PNG", (24, 32))] * 2}, "warning", "resizes the masks"),
         ("PNG", {ex.MASK: [blank_png()] * 2}, "error", "blank"),
         ("PNG", {ex.MASK: [1.0] * 6144}, "error", "mask_type: NUMERICAL_MASKS"),
         ("NUMERICAL", {ex.MASK: [MASK] * 2}, "error", "mask_type: PNG_MASKS"),
