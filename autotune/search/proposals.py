@@ -15,8 +15,10 @@ from autotune.space.knob import Knob
 from autotune.space.step_size import SMALL_EPSILON
 
 _RATE_FACTOR = 3.0  # the usual step of a learning-rate sweep, about half a decade
-
 _MOST_CANDIDATES = 100  # in one run, which is Optuna's usual number of trials
+# In the recorded trainings, dropping the random crops often helped at up to 53 epochs. From 128
+# epochs on, it led at the early rungs and then ended lower, which probes cannot foresee.
+_MOST_EPOCHS_WITHOUT_CROPS = 100
 
 _Proposal = tuple[Candidate, Stage]
 
@@ -55,7 +57,23 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
         ((proposal, Stage.CHALLENGE) for proposal in sampler.proposals(board, centre)),
     ):
         if board.is_new(candidate) and board.is_worth_trying(candidate):
-            yield board.contender(candidate, stage)
+            contender = board.contender(candidate, stage)
+            if not _would_overfit(board, contender):
+                yield contender
+
+
+def _would_overfit(board: Leaderboard, contender: Contender) -> bool:
+    """Return whether it drops the user's random crops from a long training, without being asked."""
+    view, candidate = board.view, contender.candidate
+    had_crops, has_crops = (
+        any("crop" in name for name in c.augmentations) for c in (view.start.candidate, candidate)
+    )
+    images, records = (
+        contender.length.last_step * candidate.batch_size,
+        view.problem.context.records,
+    )
+    is_long = images > _MOST_EPOCHS_WITHOUT_CROPS * (records or math.inf)
+    return is_long and had_crops and not has_crops and not view.space.knobs["augmentations"].named
 
 
 def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]:

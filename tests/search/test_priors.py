@@ -220,3 +220,24 @@ def test_a_better_learning_rate_is_followed_up_and_carried_to_later_members(proj
     rates = [c.learning_rate for c in begun if c.optimizer is Optimizer.ADAM]
     assert rates[:5] == [0.01, 0.01, 0.0033, 0.0011, 0.00037]
     assert next(c for c in begun if c.shape.height == 192).learning_rate == 0.0011
+
+
+@pytest.mark.parametrize(
+    ("epochs", "asked", "is_tried"),
+    [
+        (50, {}, True),
+        (200, {}, False),
+        (200, {"augmentations": (("random_crop_image",), ("random_horizontal_flip",))}, True),
+    ],
+)
+def test_a_long_training_keeps_its_crops_unless_the_user_asks(
+    project, search, epochs, asked, is_tried
+):
+    project.edit("random_horizontal_flip", "random_crop_image")
+    write_records(project.train, [record() for _ in range(80)])
+    uncropped = replace(PORTFOLIO.members[0], settings=portfolio.Settings(crops=False))
+    members = replace(PORTFOLIO, members=(PORTFOLIO.members[0], uncropped))
+    length = Length(steps=epochs * 80 // 4)
+    run = search(World(), portfolio=members, length=length, **SAME_SIZE, **asked)
+    tried = {trial.candidate.augmentations for trial in run.result.trials if trial.score}
+    assert any("crop" not in " ".join(names) for names in tried) is is_tried
