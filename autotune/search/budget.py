@@ -11,13 +11,14 @@ from autotune.space.lengths import keeping_images
 _CLOSING_SECONDS, _CLOSING_SHARE = 8.0, 0.004  # for writing the model folder, files and plots
 # A trial has hung once it has taken this multiple of its expected time, plus these seconds.
 _HUNG_FACTOR, _GRACE_SECONDS = 3.0, 30.0
-FIT_SECONDS, _FIT_STEPS = 5.0, 24  # A memory test trains until it reaches either.
+FIT_SECONDS, _FIT_STEPS = 5.0, 24  # A memory test stops after these seconds or these steps.
 _FIRST_FIT_SECONDS = 80.0  # expected of the first memory test, as a large model starts slowly
 CONFIRMING_STEPS = 4  # the length of the shortest confirmation
 # Beyond those steps, a confirmation trains for this share of the budget, or 10 seconds if more.
 _CONFIRMING_SHARE, _CONFIRMING_SECONDS = 0.02, 10.0
 _TIGHT_LOAD = 0.85  # A candidate this near the memory limit may need a second confirmation.
-_EVALUATING_SHARE = 0.05  # of the budget. A slower evaluation runs only if time is left over.
+# An evaluation that needs more than this share of the budget runs only if time is left over.
+_EVALUATING_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,10 @@ class Budget:
         return view.snapshot.slots > 1 and not view.setup.limits.gpu_bytes and 2 * load < 1
 
     def is_quick_to_evaluate(self, candidate: Candidate) -> bool:
-        most_seconds = _EVALUATING_SHARE * self.view.snapshot.budget_seconds
+        max_seconds = _EVALUATING_SHARE * self.view.snapshot.budget_seconds
         return (
             self.can_evaluate_beside(candidate)
-            or self.evaluation_seconds(candidate.shape) <= most_seconds
+            or self.evaluation_seconds(candidate.shape) <= max_seconds
         )
 
     def seconds_after_confirming(self, candidate: Candidate) -> float:
@@ -101,8 +102,8 @@ class Budget:
     ) -> Suggestion:
         """Return a trial that is killed if it hangs, or at the latest after `max_seconds`."""
         view, replicas = self.view, self.view.problem.replicas
-        # A probe that shares the machine puts the whole batch on one GPU. So it needs every GPU if
-        # that would not fit, or if it is a memory test, which measures each GPU's part.
+        # A probe beside other probes has one GPU for its whole batch. It takes all GPUs instead if
+        # the batch would not fit on one, or if it is a memory test, which measures each GPU's part.
         gpu_load = view.setup.limits.gpu_load(
             (view.memory.gpu_bytes(candidate.shape) or 0) * replicas
         )

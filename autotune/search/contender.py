@@ -12,7 +12,7 @@ from autotune.core.trial import Score, Stage, TrainingLength, Trial
 class Role(IntEnum):
     """Says who wins when a difference is within the noise: the contender with the higher role."""
 
-    FOR_COMPARISON = -1  # the user's config as written, if a rule or a limit has to change it
+    FOR_COMPARISON = -1  # the user's config as written, if rules or limits require changes to it
     CHALLENGER = 0
     INCUMBENT = 1  # a nightly study's previous best, or else the user's config
 
@@ -53,10 +53,11 @@ class Contender:
 
     @property
     def rung(self) -> float:
+        """The highest rung that has a score, or 0."""
         return max(self.rungs, default=0.0)
 
     def score_at(self, rung: float) -> Score | None:
-        """Return the score at a rung. A score of the last step holds for all later rungs."""
+        """Return the score at a rung. A finished training keeps its last score at higher rungs."""
         if self.step_at(self.rung) == self.length.last_step:
             rung = min(rung, self.rung)
         return next((score for score in self.scores if score.fraction == rung), None)

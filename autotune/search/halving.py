@@ -1,7 +1,8 @@
 """Decides which training to continue, by asynchronous successive halving (Li et al. 2020).
 
-New candidates are tried until they stop bringing gains, and for longer if the leader can still
-finish. After that the leader has priority, and halving goes on only in the other workers.
+The leader is the contender that has priority in training; selection.py picks the winner. New
+candidates are tried until they stop bringing gains, and also in any time that the leader does not
+need to finish. After that the leader comes first, and halving goes on only in the other workers.
 """
 
 import itertools
@@ -18,6 +19,8 @@ from autotune.space.portfolio import Portfolio
 
 
 class FirstScore(NamedTuple):
+    """A candidate's score at the first rung, with the start time and stage of that probe."""
+
     started_seconds: float
     stage: Stage
     score: Score
@@ -28,7 +31,7 @@ def end_of_exploring(firsts: Sequence[FirstScore], now: float, end: float, share
 
     Exploring gets `share` of the time that was left at the last gain. A gain is a first score that
     clearly beats all earlier ones, or beats them at all in a learning-rate sweep. `firsts` leaves
-    out the user's config. While it is empty, the time counts from `now`, or from halfway at latest.
+    out the user's config. If it is empty, the last gain is taken as `now`, or halfway if earlier.
     """
 
     def is_gain(new: FirstScore) -> bool:
@@ -93,17 +96,17 @@ class Halving:
     def _place(self, contender: Contender) -> tuple[int, float]:
         """Return a sort key from the contender's rank at the highest rung that it was scored at.
 
-        Among those that rank first, the least trained comes first, as it beat the others at its
-        rung. At any other rank, the most trained comes first.
+        Of the contenders that top a rung, the least trained comes first, as it beat the others'
+        scores at its own rung. At any other rank, the most trained comes first.
         """
         rung = next(rung for rung, ranking in self._rankings.items() if contender in ranking)
         place = self._rankings[rung].index(contender)
         return place, -rung if place else rung
 
     def _is_too_late(self, contender: Contender) -> bool:
-        """Return whether the contender is below the top rung, with no time left to finish.
+        """Return whether the contender is below the highest rung so far, with no time to finish.
 
-        The incumbent, or a contender with a clear lead, only needs time to reach the top rung.
+        The incumbent, or a contender with a clear lead, only needs time to reach that rung.
         """
         top, rung, score = self._top_rung, contender.rung, contender.scores[-1]
         furthest = next((rival for rival in self._rankings[rung] if rival.rung == top), contender)
@@ -134,7 +137,7 @@ class Halving:
         """Yield the contenders that the winner is compared with, if they have fallen behind.
 
         The incumbent is trained to the top rung until it has lost. A beaten incumbent and the
-        user's config stay two rungs below, since a schedule with a long warm-up may yet catch up.
+        user's config are kept two rungs below it, as a schedule with a long warm-up may catch up.
         """
         for contender in self.contenders:
             is_incumbent = contender.role is Role.INCUMBENT
@@ -146,9 +149,9 @@ class Halving:
                 yield contender
 
     def _default_if_behind(self) -> Iterator[Contender]:
-        """Yield the first contender, until it reaches the top rung or loses after its first rung.
+        """Yield the first contender until it reaches the top rung, or loses above its first rung.
 
-        It is the best config that was known before the search. Early rungs favour weak
+        That is normally the default, the best config known beforehand. Early rungs favour weak
         augmentations, so a rival that overtook it there may still end lower.
         """
         for default in self._competing[:1]:

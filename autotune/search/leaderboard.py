@@ -11,7 +11,7 @@ from autotune.core.trial import Outcome, Stage, Suggestion, TrainingLength, Tria
 from autotune.search import previous_best, selection
 from autotune.search.budget import FIT_SECONDS, Budget
 from autotune.search.contender import Contender, Role
-from autotune.search.state import Choice
+from autotune.search.state import ExplainedCandidate
 from autotune.search.view import View
 from autotune.space import portfolio
 
@@ -39,8 +39,8 @@ class Leaderboard:
                     self._trials.setdefault(key, []).append(record)
 
     @cached_property
-    def previous_best(self) -> Choice | None:
-        return previous_best.choice(self.view)
+    def previous_best(self) -> ExplainedCandidate | None:
+        return previous_best.for_this_search(self.view)
 
     @cached_property
     def uses_priors(self) -> bool:
@@ -49,10 +49,10 @@ class Leaderboard:
     @cached_property
     def starts_as_written(self) -> bool:
         """Whether the search starts from the user's config, as no rule or limit changes it."""
-        view, user = self.view, self.view.space.user
-        lengths = view.lengths.as_written(user), view.lengths.of(user)
-        texts = {view.emitter.config(view.problem.config, user, length).text for length in lengths}
-        return view.start.candidate == user and len(texts) == 1
+        view, users_config = self.view, self.view.space.user
+        lengths = view.lengths.as_written(users_config), view.lengths.of(users_config)
+        texts = {view.emitter.config(view.problem.config, users_config, n).text for n in lengths}
+        return view.start.candidate == users_config and len(texts) == 1
 
     @cached_property
     def default(self) -> tuple[Candidate, Role]:
@@ -66,21 +66,19 @@ class Leaderboard:
         faults = contradictions.findings(view.problem.config, view.problem.context)
         is_faulty = faults or space.corrected != space.within_bounds
         if self.uses_priors and is_faulty and not self.starts_as_written:
-            members = view.setup.portfolio.candidates(space, start)
+            members = view.portfolio_candidates()
             return next(filter(None, map(self.made_to_fit, members)), start), Role.CHALLENGER
         return start, Role.INCUMBENT
 
     @cached_property
     def contenders(self) -> list[Contender]:
         """The default candidate, the user's config, and then the others in their starting order."""
-        default, user = self.default[0], self.view.space.user
-        is_baseline = self.starts_as_written and default.learns_like(user)
+        default, users_config = self.default[0], self.view.space.user
+        is_baseline = self.starts_as_written and default.learns_like(users_config)
         stage = Stage.PREVIOUS_BEST if self.previous_best else Stage.CHALLENGE
-        baseline = self.contender(user, Stage.BASELINE, self.view.lengths.as_written(user))
-        known = [
-            baseline if is_baseline else self.contender(default, stage),
-            baseline,
-        ]
+        known: list[Contender] = [] if is_baseline else [self.contender(default, stage)]
+        as_written = self.view.lengths.as_written(users_config)
+        known.append(self.contender(users_config, Stage.BASELINE, as_written))
         for candidate, length, first_stage in self._begun.values():
             known.append(self.contender(candidate, first_stage, length))
         by_key = {key_of(contender.candidate, contender.length): contender for contender in known}
@@ -92,17 +90,13 @@ class Leaderboard:
 
     def _replacements(self, failed: list[Contender]) -> Iterator[Candidate]:
         """Yield smaller shapes and lower learning rates, for when every contender has failed."""
-        problem = self.view.problem
-        for contender in sorted(
-            failed, key=lambda other: (other.role is Role.FOR_COMPARISON, -other.step)
-        ):
+        trained = [contender.candidate for contender in failed if contender.trials]
+        for contender in sorted(failed, key=lambda c: (c.role is Role.FOR_COMPARISON, -c.step)):
             candidate = contender.candidate
             if any(trial.measured.outcome is Outcome.DIVERGED for trial in contender.trials):
-                candidate = problem.after_divergence(candidate)
+                candidate = self.view.problem.after_divergence(candidate)
             fitting = self.made_to_fit(candidate)
-            if fitting and not any(
-                other.trials and other.candidate.learns_like(fitting) for other in failed
-            ):
+            if fitting and not any(other.learns_like(fitting) for other in trained):
                 yield fitting
         if fitting := self.made_to_fit(self.view.start.candidate):
             yield fitting
@@ -129,12 +123,12 @@ class Leaderboard:
     def is_worth_trying(self, candidate: Candidate) -> bool:
         """Return whether the candidate meets the bounds and the memory, latency and time limits.
 
-        A batch size or resolution that the user asked for is exempt from the limit on time.
+        The time limit is on its whole training, and exempts a shape that the user asked for.
         """
         view, start = self.view, self.view.start.candidate
         knobs = (view.space.knobs[name] for name in ("batch_size", "resolution"))
         is_named = any(knob.named and candidate[knob.name] != start[knob.name] for knob in knobs)
-        # Measured speeds drift, so a shape that was thought affordable when it began stays so.
+        # Measured speeds drift, so a shape that has begun training is not checked again.
         begun = {other.shape for other, length, _ in self._begun.values() if not length.as_written}
         is_exempt = is_named or candidate.shape in {start.shape, *begun}
         in_time = is_exempt or view.lengths.is_affordable(candidate)
@@ -152,9 +146,8 @@ class Leaderboard:
         saved = [t.measured for t in trained if t.measured.checkpoint in view.snapshot.checkpoints]
         latest = max(saved, key=lambda measured: measured.steps or 0, default=None)
         if not length.as_written:
-            candidate = candidate.but(
-                buffers=view.memory.buffers_for(candidate) or candidate.buffers
-            )
+            buffers = view.memory.buffers_for(candidate) or candidate.buffers
+            candidate = candidate.but(buffers=buffers)
         fit_seconds = 0 if shape in view.memory.fitted else FIT_SECONDS
         return Contender(
             candidate,
@@ -174,12 +167,11 @@ class Leaderboard:
         )
 
     def _length_of(self, candidate: Candidate) -> TrainingLength:
-        """Return the length of its shape's first challenger, if any, as measured speeds drift."""
+        """Reuse the length of this shape's first challenger, if any, as measured speeds drift."""
         start = self.view.start.candidate
         for other, length, _ in () if candidate.learns_like(start) else self._begun.values():
-            if other.shape == candidate.shape and not (
-                length.as_written or other.learns_like(start)
-            ):
+            is_challenger = not (length.as_written or other.learns_like(start))
+            if is_challenger and other.shape == candidate.shape:
                 return length
         return self.view.lengths.of(candidate)
 
@@ -209,10 +201,8 @@ class Leaderboard:
         Running out of memory in a confirmation does not, as smaller buffers are tried next.
         """
         outcome, rate = trial.measured.outcome, trial.candidate.learning_rate
-        if (
-            trial.stage is Stage.STRESS_TEST
-            and self.view.problem.bounds.range("learning_rate").low >= rate
-        ):
+        allowed_rates = self.view.problem.bounds.range("learning_rate")
+        if trial.stage is Stage.STRESS_TEST and allowed_rates.low >= rate:
             return False  # The stress test is harsh, and the user allows no lower learning rate.
         is_probe = trial.stage is not Stage.CONFIRM
         is_unfit = is_probe and (outcome.out_of_memory or outcome is Outcome.INVALID)

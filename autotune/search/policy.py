@@ -63,10 +63,8 @@ def _startable(view: View, wanted: Suggestion | None) -> Suggestion | None:
     own = view.snapshot.own
     if wanted is None or wanted in view.snapshot.running:
         return None
-    trials = (wanted, *own)
-    peak_bytes = sum(
-        view.memory.probe_bytes(t.candidate.shape, t.candidate.buffers) for t in trials
-    )
+    trials, memory = (wanted, *own), view.memory
+    peak_bytes = sum(memory.probe_bytes(t.candidate.shape, t.candidate.buffers) for t in trials)
     has_room = peak_bytes <= view.setup.limits.usable_host_bytes and len(own) < view.parallel_probes
     can_share = has_room and not any(trial.exclusive for trial in trials)
     return wanted if can_share or not own else None

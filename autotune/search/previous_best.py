@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from autotune.core.candidate import Candidate
 from autotune.core.result import PreviousBest
-from autotune.search.state import Choice
+from autotune.search.state import ExplainedCandidate
 from autotune.search.view import View
 from autotune.space.problem import Problem
 
@@ -15,29 +15,28 @@ from autotune.space.problem import Problem
 _OPTIMIZER_SETTINGS = {"optimizer", "learning_rate", "epsilon", "decay", "schedule"}
 
 
-def choice(view: View) -> Choice | None:
+def for_this_search(view: View) -> ExplainedCandidate | None:
     """Return the previous best, unless there is none for this objective and these bounds."""
-    best, start, user = view.state.previous_best, view.start, view.space.user
-    if best and (edited := edited_settings(best, user)):
-        best = _with_edits(best, edited, start.candidate, view.problem)
-    if not best or best.objective is not view.problem.objective:
+    best, problem, users_config = view.state.previous_best, view.problem, view.space.user
+    if best and (edited := edited_settings(best, users_config)):
+        best = _with_edits(best, edited, view.start.candidate, problem)
+    if not best or best.objective is not problem.objective or not view.space.allows(best.candidate):
         return None
-    if not view.space.allows(best.candidate):
-        return None
-    inherited = start.changed(best.candidate.but(buffers=user.buffers), "as in the previous best")
+    candidate = best.candidate.but(buffers=users_config.buffers)
+    inherited = view.start.changed(candidate, "as in the previous best")
     return replace(inherited, reasons={**inherited.reasons, **best.reasons}, priors=best.priors)
 
 
-def edited_settings(best: PreviousBest, user: Candidate) -> tuple[str, ...]:
+def edited_settings(best: PreviousBest, users_config: Candidate) -> tuple[str, ...]:
     """Return the knobs whose value in the user's config has changed since `best` was found."""
-    now, then = user.settings(), best.users_settings or {}
-    return tuple(name for name in user if name in then and then[name] != now[name])
+    now, then = users_config.settings(), best.users_settings or {}
+    return tuple(name for name in users_config if name in then and then[name] != now[name])
 
 
 def _with_edits(
     best: PreviousBest, edited: tuple[str, ...], start: Candidate, problem: Problem
 ) -> PreviousBest:
-    """Return the previous best, with `start`'s value wherever the user edited or no search changed.
+    """Return the previous best, taking from `start` each setting that was edited or never tuned.
 
     `start` is the user's current config, moved within their bounds and shrunk to fit in memory. If
     one optimizer setting was edited, all of them and the batch size are taken from `start`.
@@ -51,7 +50,7 @@ def _with_edits(
         from_start -= _OPTIMIZER_SETTINGS  # They were tuned together, so they stay together.
     values = {name: start[name] for name in from_start - {"pad_to_max_dimension"}}
     merged = problem.reshaped(best.candidate, best.candidate.but(**values).shape).but(**values)
-    reasons = Choice(best.candidate, best.reasons).changed(merged, "").reasons
+    reasons = ExplainedCandidate(best.candidate, best.reasons).changed(merged, "").reasons
     return replace(
         best,
         candidate=merged,

@@ -15,10 +15,10 @@ from autotune.space.knob import Knob
 from autotune.space.step_size import SMALL_EPSILON
 
 _RATE_FACTOR = 3.0  # the usual step of a learning-rate sweep, about half a decade
-_MOST_CANDIDATES = 100  # in one run, which is Optuna's usual number of trials
+_MAX_CANDIDATES = 100  # in one run, which is Optuna's usual number of trials
 # In the recorded trainings, dropping the random crops often helped at up to 53 epochs. From 128
 # epochs on, it led at the early rungs and then ended lower, which probes cannot foresee.
-_MOST_EPOCHS_WITHOUT_CROPS = 100
+_MAX_EPOCHS_WITHOUT_CROPS = 100
 
 _Proposal = tuple[Candidate, Stage]
 
@@ -26,14 +26,14 @@ _Proposal = tuple[Candidate, Stage]
 def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
     """Yield untried candidates, in the order to try them.
 
-    Three sources take turns at going first: whole configs, learning rates, and each `asked` knob.
-    But if a new learning rate has just taken the lead, its sweep goes on first. The other knobs
-    come later, so that they are tried at a good learning rate.
+    Whole configs, learning rates and each `Knob.asked` knob take turns at going first. But if a new
+    learning rate has just taken the lead, the learning rates go first again. The other knobs come
+    later, so that they are tried at a good learning rate.
     """
     view, centre = board.view, leader.candidate
     tried = [contender.candidate for contender in board.contenders]
     carried = sum(any(t.from_run for t in contender.trials) for contender in board.contenders)
-    if len(tried) - carried >= _MOST_CANDIDATES:
+    if len(tried) - carried >= _MAX_CANDIDATES:
         return
     knobs = sorted(view.space.searched, key=lambda knob: knob.name != "resolution")
 
@@ -52,7 +52,7 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
         *taking_turns[turn:],
         *taking_turns[:turn],
         neighbours(unvaried),
-        ((guess, Stage.CHALLENGE) for guess in _guesses(board, optimizers)),
+        ((usual, Stage.CHALLENGE) for usual in _usual_rates(board, optimizers)),
         neighbours(knobs),
         ((proposal, Stage.CHALLENGE) for proposal in sampler.proposals(board, centre)),
     ):
@@ -63,23 +63,20 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
 
 
 def _would_overfit(board: Leaderboard, contender: Contender) -> bool:
-    """Return whether it drops the user's random crops from a long training, without being asked."""
+    """Return whether the contender drops random crops from a long training, unasked by the user."""
     view, candidate = board.view, contender.candidate
     had_crops, has_crops = (
         any("crop" in name for name in c.augmentations) for c in (view.start.candidate, candidate)
     )
-    images, records = (
-        contender.length.last_step * candidate.batch_size,
-        view.problem.context.records,
-    )
-    is_long = images > _MOST_EPOCHS_WITHOUT_CROPS * (records or math.inf)
+    images = contender.length.last_step * candidate.batch_size
+    is_long = images > _MAX_EPOCHS_WITHOUT_CROPS * (view.problem.context.records or math.inf)
     return is_long and had_crops and not has_crops and not view.space.knobs["augmentations"].named
 
 
 def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]:
-    """Yield the portfolio, the user's config with the rules' fixes, and `_guesses`.
+    """Yield the portfolio, the user's config as corrected by the rules, and `_usual_rates`.
 
-    The portfolio is left out unless a whole detector is fine-tuned.
+    The portfolio is left out unless the training starts from a detection checkpoint.
     """
     view, start = board.view, board.view.start.candidate
     corrected = view.problem.reshaped(view.space.corrected, start.shape)
@@ -87,28 +84,26 @@ def _whole_configs(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal]
         members = _members(board, centre)
         rmsprop = {Optimizer.RMSPROP} & {start.optimizer}  # RMSProp is tried at several epsilons.
         first_aps = {rival: rival.scores[0].ap for rival in board.contenders if rival.scores}
-        baseline_led = (
-            len(first_aps) > 1 and max(first_aps, key=first_aps.__getitem__) is board.baseline
-        )
+        best = max(first_aps, key=first_aps.__getitem__) if len(first_aps) > 1 else None
         # If the user's config had the best first score, its corrected version precedes the portfolio.
-        whole = [corrected, *members] if baseline_led else [*members, corrected]
-        candidates = [*whole, *_guesses(board, rmsprop)]
+        whole = [corrected, *members] if best is board.baseline else [*members, corrected]
+        candidates = [*whole, *_usual_rates(board, rmsprop)]
     else:
         adam = {Optimizer.ADAM}.intersection(view.space.knobs["optimizer"].domain)
-        candidates = [corrected, *_guesses(board, [start.optimizer, *adam])]
+        candidates = [corrected, *_usual_rates(board, [start.optimizer, *adam])]
     for candidate in filter(None, map(board.made_to_fit, candidates)):
         if _has_new_rate(board, candidate):
             yield candidate, Stage.CHALLENGE
 
 
 def _members(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
-    """Yield the portfolio, scaled to the leader's learning rate once its own has been tried."""
+    """Yield the portfolio. Once its first learning rate was tried, scale all to the leader's."""
     view, problem = board.view, board.view.problem
-    members = list(view.setup.portfolio.candidates(view.space, view.start.candidate))
+    members = list(view.portfolio_candidates())
     step_size = problem.step_size(members[0].optimizer).at_any_batch
 
     def factor_of(candidate: Candidate) -> float | None:
-        """Return the candidate's step size over the first member's, in whole sweep steps."""
+        """Return its step size over the first member's, rounded to a power of `_RATE_FACTOR`."""
         if candidate.optimizer is not members[0].optimizer:
             return None
         ratio = step_size(candidate) / step_size(members[0])
@@ -130,14 +125,13 @@ def _has_new_rate(board: Leaderboard, candidate: Candidate) -> bool:
     )
 
 
-def _guesses(board: Leaderboard, optimizers: Iterable[Optimizer]) -> Iterator[Candidate]:
+def _usual_rates(board: Leaderboard, optimizers: Iterable[Optimizer]) -> Iterator[Candidate]:
     """Yield each optimizer at its usual learning rate, which for RMSProp depends on epsilon."""
     space, problem = board.view.space, board.view.problem
     corrected = problem.reshaped(space.corrected, board.view.start.candidate.shape)
     for optimizer in optimizers:
-        moved = portfolio.with_held_cosine(
-            space, space.knobs["optimizer"].moved(corrected, optimizer)
-        )
+        switched = space.knobs["optimizer"].moved(corrected, optimizer)
+        moved = portfolio.with_held_cosine(space, switched)
         allowed = problem.bounds.range("epsilon")
         small = [allowed.clamp(SMALL_EPSILON)] if optimizer is Optimizer.RMSPROP else []
         for epsilon in (*small, moved.epsilon, *(allowed.named if moved.epsilon else ())):
@@ -157,7 +151,7 @@ def _learning_rates(board: Leaderboard, centre: Candidate) -> Iterator[_Proposal
 
 
 def _neighbours(tried: list[Candidate], centre: Candidate, knob: Knob) -> Iterator[_Proposal]:
-    """Yield the leader with each of a knob's next values that no candidate has had."""
+    """Yield the leader with each neighbouring value of a knob that no candidate has tried yet."""
     known = {candidate.get(knob.name) for candidate in tried}
     for values in filter(known.isdisjoint, knob.neighbours(centre[knob.name])):
         yield from ((knob.moved(centre, value), Stage.CHALLENGE) for value in values)

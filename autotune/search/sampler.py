@@ -1,6 +1,6 @@
 """Asks Optuna's TPE for candidates near the leader.
 
-The sampler gets a study of its own in memory, so the same snapshot gives the same proposals.
+Each call builds a new Optuna study in memory, so the same snapshot gives the same proposals.
 """
 
 import warnings
@@ -46,6 +46,7 @@ def proposals(board: Leaderboard, centre: Candidate) -> Iterator[Candidate]:
     for attempt in range(turn, turn + _PROPOSALS):
         asked = study.ask()
         yield _candidate(board, parameters, centre, asked, every_knob=attempt % 2 == 1)
+        # The caller asks again only if it declined this proposal, so steer TPE away from it.
         asked.set_constraint("declined", 1.0)
         study.tell(asked, state=TrialState.PRUNED)
 

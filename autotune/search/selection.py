@@ -30,8 +30,8 @@ def ranked_at(contenders: Sequence[Contender], rung: float) -> list[Contender]:
 def _outscores(contender: Contender, rival: Contender) -> bool:
     """Return whether the contender's latest score is clearly above the rival's.
 
-    A rival at a later rung may have scored as well and then dipped. Among many scores some dip by
-    chance, so that counts against it only with 95% confidence.
+    A rival that has trained further may have matched that score earlier and then dipped. Some dips
+    are only chance, so against such a rival the lead must hold with 95% confidence.
     """
     score = contender.scores[-1]
     has_matched = rival.rung > contender.rung and not all(
@@ -44,7 +44,7 @@ def winner(contenders: Sequence[Contender]) -> Contender | None:
     """Return the contender to emit. No other contender outscores it.
 
     Within the noise, the higher role wins, and then a contender that has trained at least twice as
-    long. If only a FOR_COMPARISON contender has scores, the first of another role wins.
+    long. If at most a FOR_COMPARISON contender has scores, the first of the other contenders wins.
     """
     scores = {rival: rival.scores[-1] for rival in contenders if rival.scores}
     if all(rival.role is Role.FOR_COMPARISON for rival in scores):

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 from autotune.core.candidate import Candidate
 from autotune.core.result import PreviousBest
@@ -9,18 +10,18 @@ from autotune.core.trial import Suggestion, Trial
 
 
 @dataclass(frozen=True)
-class Choice:
+class ExplainedCandidate:
     """A candidate, with the reason for each setting that differs from the user's config."""
 
     candidate: Candidate
     reasons: Mapping[str, str] = field(default_factory=dict)
-    priors: tuple[str, ...] = ()  # the settings whose reason is a prior
+    priors: tuple[str, ...] = ()  # names of the settings that only results on other data justify
 
-    def changed(self, candidate: Candidate, reason: str, shared: bool = False) -> "Choice":
-        """Return a choice of `candidate`, with `reason` for each setting that it changes.
+    def changed(self, candidate: Candidate, reason: str, shared: bool = False) -> Self:
+        """Return a copy that holds `candidate`, with `reason` for each setting that changes.
 
-        A learning rate that changes with the batch size is explained as scaling instead, unless the
-        reason is `shared` by settings that were tried together.
+        If the learning rate changes along with the batch size, it is explained as scaled to the new
+        batch. Pass `shared` for settings that were tried together, so that all get `reason`.
         """
         before, after = self.candidate.settings(), candidate.settings()
         reasons = {name: reason for name in after if after[name] != before[name]}
@@ -31,7 +32,7 @@ class Choice:
         if "pad_to_max_dimension" in reasons:
             reasons["pad_to_max_dimension"] = "the images in a batch must all have one size"
         priors = tuple(name for name in self.priors if name not in reasons)
-        return Choice(candidate, {**self.reasons, **reasons}, priors)
+        return type(self)(candidate, {**self.reasons, **reasons}, priors)
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,11 @@ class SearchState:
     """The decisions that the trials do not show. It is stored, so a new field needs a default."""
 
     previous_best: PreviousBest | None = None  # of a nightly study's earlier runs
-    start: Choice | None = None  # the user's config, changed only by rules and to fit in memory
+    start: ExplainedCandidate | None = None  # the user's config, after rules and memory limits
     users_batch_fits: bool = True
     is_fastest: bool = False  # whether `start` has the fastest batch size, if that is the objective
     first_rung: float | None = None
-    # If the leader cannot finish in a shared worker, it runs alone once the running probes end.
+    # Whether the leader needs the whole machine to finish. If so, no more probes start beside it.
     is_leader_late: bool = False
 
 
@@ -57,7 +58,7 @@ class Snapshot:
     budget_seconds: float
     elapsed_seconds: float
     warm: frozenset[Hashable] = frozenset()  # this driver's idle workers, see `Backend.warm`
-    slots: int = 1
+    slots: int = 1  # the most trials that this driver may run at once
     checkpoints: frozenset[str] = frozenset()
     own: tuple[Suggestion, ...] = ()  # the running trials that this driver started
     driver: int = 0

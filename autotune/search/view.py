@@ -1,5 +1,6 @@
-"""A snapshot together with the estimates of time and memory that follow from its trials."""
+"""Holds a search's fixed inputs (`Setup`), and what the policy derives from a snapshot (`View`)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from autotune.costs.memory import MemoryEstimate
 from autotune.costs.reader import ReaderModel
 from autotune.costs.time import TimeEstimate
 from autotune.search.halving import FirstScore, end_of_exploring
-from autotune.search.state import Choice, Snapshot
+from autotune.search.state import ExplainedCandidate, Snapshot
 from autotune.space.emit import Emitter
 from autotune.space.lengths import Lengths
 from autotune.space.portfolio import PORTFOLIO, Portfolio
@@ -37,6 +38,8 @@ class Setup:
 
 
 class View:
+    """A `Setup` and a `Snapshot`, with the time, memory and latency that the trials predict."""
+
     def __init__(self, setup: Setup, snapshot: Snapshot) -> None:
         self.setup, self.snapshot, self.state = setup, snapshot, snapshot.state
         self.space, self.problem = setup.space, setup.space.problem
@@ -49,7 +52,7 @@ class View:
         self.latency = LatencyEstimate(self.trials, self.problem.max_latency_seconds)
 
     @property
-    def start(self) -> Choice:
+    def start(self) -> ExplainedCandidate:
         assert self.state.start is not None
         return self.state.start
 
@@ -85,13 +88,16 @@ class View:
 
     @cached_property
     def exploring_seconds(self) -> float:
-        """The time that is left for trying new candidates, before the leader gets priority."""
+        """The time left for trying new candidates. Once it is negative, the leader comes first."""
         now, deadline = self.snapshot.elapsed_seconds, self.snapshot.budget_seconds
         scored = (t for t in self.snapshot.trials if t.measured.scores and not t.as_written)
         new = (t for t in scored if not t.candidate.learns_like(self.start.candidate))
         begun = (t for t in new if t.from_run or len(t.measured.scores) == 1)
         firsts = [FirstScore(t.started_seconds, t.stage, t.measured.scores[0]) for t in begun]
         return end_of_exploring(firsts, now, deadline, self.setup.portfolio.exploration_share) - now
+
+    def portfolio_candidates(self) -> Iterator[Candidate]:
+        return self.setup.portfolio.candidates(self.space, self.start.candidate)
 
     def of_stage(self, stage: Stage) -> list[Trial]:
         return [trial for trial in self.trials if trial.stage is stage]

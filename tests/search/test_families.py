@@ -11,15 +11,10 @@ from autotune.space.bounds import Range
 from autotune.space.framing import Framing
 from tests.support.expected import candidate_of
 from tests.support.inputs import image_bytes, record, write_records
-from tests.support.simulation import World, simulate
+from tests.support.simulation import World
 
 FIXED = "fixed_shape_resizer { height: 128 width: 128 }"
 KEEPS_RATIO = "keep_aspect_ratio_resizer { min_dimension: 128 max_dimension: 192 }"
-
-
-@pytest.fixture
-def search(project, library):
-    return lambda world=None, **options: simulate(project, library, world, **options)
 
 
 @pytest.fixture
@@ -42,7 +37,7 @@ def test_tf1_keeps_its_decay_and_is_tuned_all_the_same(tf1, search):
     assert run.result.gain.low > 0 and "decay" not in run.changes
 
 
-def test_a_switch_to_rmsprop_in_tf1_gives_it_a_discount(tf1, project, search):
+def test_a_switch_to_rmsprop_in_tf1_sets_its_decay_to_0_9(tf1, project, search):
     project.edit("rms_prop_optimizer", "momentum_optimizer")
     project.edit("      epsilon: 1.0\n      decay: 0.9\n", "")
     run = search(optimizer=(Optimizer.RMSPROP,))

@@ -84,7 +84,7 @@ def test_a_winner_that_cannot_stay_is_replaced(search, change, words):
     assert Outcome.HOST_OOM not in second.outcomes()
 
 
-def test_a_night_too_short_to_tell_keeps_the_winner(search):
+def test_a_night_too_short_to_compare_candidates_keeps_the_winner(search):
     first = search()
     second = search(nights=[first], budget=140)
     assert (second.result.status, second.winner) == ("confirmed", first.winner)

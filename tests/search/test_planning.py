@@ -12,12 +12,7 @@ from autotune.report.series import Activity, time_shares
 from autotune.search.halving import FirstScore, end_of_exploring
 from autotune.space.bounds import Length, Range
 from autotune.space.lengths import Lengths
-from tests.support.simulation import World, simulate, step_of
-
-
-@pytest.fixture
-def search(project, library):
-    return lambda world=None, **options: simulate(project, library, world, **options)
+from tests.support.simulation import World, step_of
 
 
 def test_twenty_minutes_go_to_many_candidates_and_mostly_to_training(search):
@@ -68,7 +63,7 @@ def test_the_last_probe_is_scored_even_if_that_takes_longer_than_before(search):
     assert result.trials[-1].score == result.winner.score and result.elapsed_seconds > 0.95 * 1200
 
 
-def test_the_rate_found_at_one_batch_is_carried_to_the_next(search):
+def test_the_learning_rate_found_at_one_batch_size_is_carried_to_the_next(search):
     world = World(best_step=3.0)
     run = search(world)
     others = [t.candidate for t in run.result.trials if t.score and t.candidate.batch_size != 8]
@@ -92,7 +87,7 @@ def test_throughput_takes_the_fastest_batch_and_keeps_resolution_and_augmentatio
     assert (
         "1.77 times yours" in run.result.verdict and "images/s" in run.changes["batch_size"].reason
     )
-    assert any("2.0 times your images" in finding.message for finding in run.result.findings)
+    assert any("2.0 times as many images" in finding.message for finding in run.result.findings)
 
 
 def test_throughput_keeps_your_batch_on_a_tie_and_steps_an_unstable_rate_down(project, search):
@@ -109,7 +104,7 @@ def test_throughput_never_lowers_the_resolution_to_fit(search):
     assert (lower.result.status, lower.winner.shape.height) == ("confirmed", 64)
 
 
-def test_named_sets_are_tried_as_written_in_place_of_ours(search):
+def test_the_users_augmentation_sets_replace_the_built_in_ones(search):
     sets = (("bare", ()), ("colour", ("random_adjust_hue", "random_horizontal_flip")))
     run = search(World(helped_by="random_adjust_hue", resolution_gain=0), augmentation_sets=sets)
     assert {trial.candidate.augmentations for trial in run.result.trials} == {

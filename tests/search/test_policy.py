@@ -11,14 +11,9 @@ from autotune.search.selection import is_clearly_higher
 from autotune.space.bounds import Range
 from tests.support.expected import candidate_of
 from tests.support.inputs import image_bytes, record, write_records
-from tests.support.simulation import World, simulate, step_of
+from tests.support.simulation import World, step_of
 
 GOOD_RATE = "learning_rate_base: 0.07"
-
-
-@pytest.fixture
-def search(project, library):
-    return lambda world=None, **options: simulate(project, library, world, **options)
 
 
 def stages(run):
@@ -119,7 +114,7 @@ def test_a_diverging_baseline_is_recorded_and_optuna_is_told(project, search):
     assert told.state is TrialState.PRUNED and told.params and told.constraints["diverged"] > 0
 
 
-def test_batch_1000_is_never_started_and_its_steps_stand(project, search):
+def test_batch_1000_is_never_started_and_num_steps_is_kept(project, search):
     project.edit("batch_size: 8", "batch_size: 1000")
     run = search(gib=2.5, resolution=Range(128, 128))
     assert run.result.baseline is None and "yours was not run" in run.result.verdict
@@ -223,7 +218,7 @@ def test_a_slow_model_ends_confirmed_with_accuracy_unresolved(search):
     assert not run.changes and Stage.STRESS_TEST in stages(run)
 
 
-def test_four_held_out_images_resolve_nothing(search):
+def test_four_validation_images_are_too_few_to_compare_configs(search):
     run = search(held_out=4)
     assert "4 validation images, too few" in run.result.verdict and not run.changes
     assert run.summary.winner.finished

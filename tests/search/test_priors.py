@@ -143,7 +143,7 @@ def test_a_member_that_diverges_is_not_emitted(search):
     assert run.result.status == "confirmed"
 
 
-def test_scores_that_are_against_a_member_win(search):
+def test_a_member_that_scores_worse_is_not_emitted(search):
     run = search(World(best_step=0.173, ruined_by="adam"), **SAME_SIZE)
     assert run.winner.optimizer is not Optimizer.ADAM
 
@@ -172,7 +172,7 @@ def test_a_short_training_is_made_longer_within_twice_its_cost(project, search, 
     assert run.config.get(schedule.NUM_STEPS) == run.result.plan.steps == steps
 
 
-def test_a_zoo_batch_that_fits_is_not_kept_at_the_price_of_every_probe(project, search):
+def test_a_zoo_batch_that_fits_is_reduced_if_it_leaves_no_time_for_probes(project, search):
     project.edit("batch_size: 4", "batch_size: 128")
     run = search(World(seconds_per_image=0.01), gib=64, budget=600)
     assert run.winner.batch_size <= 32 and run.result.winner.score

@@ -1,4 +1,4 @@
-"""A search mends a config that contradicts itself, however little its probes can tell."""
+"""A search corrects a config that contradicts itself, even if no probe is scored."""
 
 import pytest
 
@@ -11,7 +11,7 @@ TOO_SLOW_TO_SCORE = World(seconds_per_image=2, start_seconds=30)
 
 @pytest.fixture
 def search(project, library):
-    """Of a config as tutorials leave it: the zoo's schedule for batch 128, at batch 4."""
+    """Search a config as tutorials leave it: the zoo's schedule for batch 128, at batch 4."""
     project.edit("rms_prop_optimizer", "momentum_optimizer")
     project.edit("      epsilon: 1.0\n      decay: 0\n", "")
     project.edit("batch_size: 8", "batch_size: 4")
@@ -28,7 +28,7 @@ def changes(run):
     }
 
 
-def test_rules_apply_where_probes_tell_nothing(search):
+def test_rules_apply_even_if_no_probe_is_scored(search):
     run = search()
     assert run.result.status == "confirmed" and "contradicted itself" in run.result.verdict
     assert changes(run) == {
@@ -44,7 +44,7 @@ def test_a_rate_that_probes_moved_is_measured_and_the_schedule_is_still_by_rule(
     assert (found["learning_rate"][2], found["total_steps"][2]) == ("measured", "rule")
 
 
-def test_only_measured_changes_nothing_that_was_not(project, search):
+def test_only_measured_makes_no_change_without_a_measurement(project, search):
     assert search(only_measured=True).config.text == project.config.read_text()
     found = changes(search(World(best_step=0.1), only_measured=True))
     assert "learning_rate" in found and "total_steps" not in found
@@ -67,6 +67,6 @@ def test_an_absurd_length_is_cut_unless_it_was_asked_for(project, search):
     assert longer.after == "100000" and "as many images as before" in longer.reason
 
 
-def test_the_learning_rate_goes_back_up_where_probes_are_clearly_for_it(search):
+def test_the_learning_rate_goes_back_up_if_that_scores_clearly_higher(search):
     run = search(World(best_step=1.1, resolution_gain=0), batch_size=Range(4, 4))
     assert 0.5 < step_of(run.winner) < 2.5 and "total_steps: 50000" not in run.config.text

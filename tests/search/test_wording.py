@@ -11,14 +11,9 @@ from autotune.search.result import advice
 from autotune.search.result.summary import summarize
 from autotune.space.bounds import Length, Range
 from tests.support.inputs import record, write_records
-from tests.support.simulation import World, simulate
+from tests.support.simulation import World
 
 ONE_SHAPE = {"batch_size": Range(8, 8), "resolution": Range(128, 128), "budget": 400}
-
-
-@pytest.fixture
-def search(project, library):
-    return lambda world=None, **options: simulate(project, library, world, **options)
 
 
 def interrupted(run):

@@ -7,7 +7,7 @@ from autotune.search.leaderboard import Leaderboard
 
 # Time estimates err high, so a confirmation starts if this fraction of its estimate is left.
 _BEST_CASE = 0.5
-_MOST_FAILURES = 4
+_MAX_FAILURES = 4
 # Memory that grows slowly looks like a leak until it levels off. So after a suspected leak, the
 # next confirmation trains this many times as long.
 _LEAK_RECHECK_FACTOR = 4
@@ -32,7 +32,7 @@ def suggestion(board: Leaderboard, winner: Contender) -> Suggestion | None:
         last.measured.ok or last.measured.outcome is Outcome.INVALID or leaks > 1
     )
     shortest = budget.shortest_confirmation(shape)
-    if is_settled or failures >= _MOST_FAILURES or budget.seconds_left < _BEST_CASE * shortest:
+    if is_settled or failures >= _MAX_FAILURES or budget.seconds_left < _BEST_CASE * shortest:
         return None
     seconds = budget.confirming_seconds * (_LEAK_RECHECK_FACTOR if leaks else 1)
     seconds += board.view.time.steps(shape, CONFIRMING_STEPS)
@@ -46,12 +46,12 @@ def suggestion(board: Leaderboard, winner: Contender) -> Suggestion | None:
 
 
 def timing_run(board: Leaderboard) -> Suggestion | None:
-    """Return a trial that times the real training loop, if --train-time still needs that speed."""
-    view, budget, default = board.view, board.budget, board.winner
+    """Return a trial that times the real training loop, to convert --train-time into steps."""
+    view, budget, winner = board.view, board.budget, board.winner
     has_begun = view.of_stage(Stage.CONFIRM) or any(rival.trials for rival in board.contenders)
-    if not (view.problem.length.seconds and default) or has_begun:
+    if not (view.problem.length.seconds and winner) or has_begun:
         return None
-    seconds = budget.shortest_confirmation(default.candidate.shape) + budget.confirming_seconds
+    seconds = budget.shortest_confirmation(winner.candidate.shape) + budget.confirming_seconds
     if 2 * seconds > budget.seconds_left:
         return None
     start = board.contender(view.start.candidate, Stage.CONFIRM)

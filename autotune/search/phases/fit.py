@@ -10,12 +10,12 @@ from autotune.core.limits import HEADROOM
 from autotune.core.trial import Outcome, Suggestion
 from autotune.core.units import format_duration, format_size
 from autotune.search.budget import Budget
-from autotune.search.state import Choice, SearchState
+from autotune.search.state import ExplainedCandidate, SearchState
 from autotune.search.view import View
 
-_NEAR_BEST_THROUGHPUT = 0.85
+_NEAR_BEST_THROUGHPUT = 0.85  # The smallest batch with this share of the best speed is chosen.
 _SAFE_BATCH_PIXELS = 8 * 160 * 160  # Any machine can hold a batch with this many pixels.
-_MAX_GROWTH = 4
+_MAX_GROWTH = 4  # Each memory test's batch is at most this many times the last one that fitted.
 _ENOUGH_FOR_BATCH_NORM = 8
 _LARGE_BATCH, _ENOUGH_STEPS = 16, 1000
 _GROWING_SHARE = 0.35  # Growing the batch may take this share of the budget.
@@ -108,9 +108,9 @@ def _is_too_slow(view: View, shape: Shape) -> bool:
     return view.time.steps(shape, _ENOUGH_STEPS) > view.snapshot.budget_seconds
 
 
-def _with_reasons(view: View, shape: Shape) -> Choice:
+def _with_reasons(view: View, shape: Shape) -> ExplainedCandidate:
     space, memory, wanted = view.space, view.memory, view.space.start.shape
-    found = Choice(space.user)
+    found = ExplainedCandidate(space.user)
     for move in space.moves:
         found = found.changed(*move)
     if shape.pixels < wanted.pixels:

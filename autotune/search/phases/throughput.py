@@ -1,4 +1,4 @@
-"""Finds the fastest batch size for --objective throughput. Resolution and augmentations stay."""
+"""Finds the fastest batch size for --objective throughput. The resolution is not changed."""
 
 from dataclasses import replace
 
@@ -11,8 +11,9 @@ from autotune.search.view import View
 
 # On an idle machine, timings of one shape over 20 s differ by up to about this much.
 NOISE_SHARE = 0.05
+# A timing lasts this share of the budget, but within this range of seconds.
 _TIMING_SHARE, _TIMING_SECONDS = 0.05, (5.0, 60.0)
-_LEAST_STEPS = 4
+_MIN_STEPS = 4
 _PATIENCE = (2, 1)  # how many larger, and smaller, batch sizes in a row may bring no gain
 
 
@@ -24,7 +25,7 @@ def timing_of(view: View, shape: Shape) -> float | None:
 
 def step(view: View) -> Suggestion | SearchState:
     """Time larger batches while they get faster. If none is faster, try smaller ones."""
-    first = fastest = previous_best.choice(view) or view.start
+    first = fastest = previous_best.for_this_search(view) or view.start
     knob = view.space.knobs["batch_size"]
     if (best_speed := timing_of(view, first.candidate.shape)) is None:
         start = first if view.memory.might_fit(first.candidate.shape) else view.start
@@ -50,7 +51,7 @@ def _timing(view: View, candidate: Candidate) -> Suggestion | None:
     """Return a shape's next trial, or None if it has failed, does not fit or there is no time."""
     budget, shape, (low, high) = Budget(view), candidate.shape, _TIMING_SECONDS
     seconds = min(max(_TIMING_SHARE * view.snapshot.budget_seconds, low), high)
-    seconds = max(seconds, view.time.steps(shape, _LEAST_STEPS))
+    seconds = max(seconds, view.time.steps(shape, _MIN_STEPS))
     if running := view.running(candidate, Stage.SPEED) or view.running(candidate, Stage.FIT):
         return running
     attempts = [

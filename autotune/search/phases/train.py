@@ -18,7 +18,7 @@ from autotune.search.view import View
 _RECORDED_FIRST_RUNG = 1 / 16  # as in the table of trainings that the portfolio was fitted on
 _FEWEST_STEPS = 60  # in a first rung or a stress test. The shortest recorded first rung has 44.
 _FIRST_CANDIDATES = 5  # The first rung is made short enough to try about this many candidates.
-# A candidate is dropped after this many crashes or hangs in a row, and the search after one more.
+# A candidate is dropped after this many crashes or hangs in a row. One more ends all probes.
 _ATTEMPTS = 2
 
 
@@ -50,7 +50,7 @@ def halving_of(board: Leaderboard) -> Halving:
 def leader_needs_the_machine(board: Leaderboard) -> bool:
     """Return whether the leader must run alone from now on.
 
-    A leader that runs alone goes on doing so, unless it could finish even in a new, shared worker.
+    Once it runs alone it keeps the machine, unless it could finish even in a new, shared worker.
     """
     view, time = board.view, board.view.time
     if view.exploring_seconds >= 0:
@@ -70,9 +70,9 @@ def leader_needs_the_machine(board: Leaderboard) -> bool:
 def _seconds_of_sharing(board: Leaderboard, halving: Halving, leader: Contender) -> float:
     """Return how much longer probes may run side by side, which is inf if there is no limit.
 
-    After exploring, there is one if the leader cannot finish in a shared worker and would be faster
-    alone. Sharing then lasts while it could still finish alone, and for at least half of the
-    budget, so that the leader is compared with its rivals at a later rung.
+    Sharing is limited after exploring, if the leader cannot finish in a shared worker and would be
+    faster alone. It then ends at the last moment that lets the leader finish alone, but not before
+    half of the budget has gone, so that the leader is compared with its rivals at a later rung.
     """
     view, time, shared = board.view, board.view.time, leader.seconds_to(1)
     if not is_available(board, leader):  # Its running probe began after its last trial ended.
@@ -158,18 +158,19 @@ def is_available(board: Leaderboard, contender: Contender) -> bool:
 
 def why_no_baseline(board: Leaderboard) -> str | None:
     """Return why the user's config is not trained for comparison, if it is not."""
-    view, user, obstacle = board.view, board.view.space.user, board.baseline.obstacle
+    view, users_config, obstacle = board.view, board.view.space.user, board.baseline.obstacle
     memory, limits = view.memory, view.setup.limits
+    shape, buffers = users_config.shape, users_config.buffers
     if obstacle and obstacle[0] is Obstacle.FAILED:
         return obstacle[1]
-    host_load = memory.probe_bytes(user.shape, user.buffers) / limits.host_bytes
-    if max(host_load, limits.gpu_load(memory.gpu_bytes(user.shape))) > WORTH_MEASURING:
-        return f"it {memory.need(user.shape, user.buffers)}"
-    if memory.known_too_large(user.shape, user.buffers):
+    host_load = memory.probe_bytes(shape, buffers) / limits.host_bytes
+    if max(host_load, limits.gpu_load(memory.gpu_bytes(shape))) > WORTH_MEASURING:
+        return f"it {memory.need(shape, buffers)}"
+    if memory.known_too_large(shape, buffers):
         return "it is at least as large as a candidate that ran out of memory"
-    can_batch = view.problem.framing.batches_as_written or user.batch_size == 1
-    if user.batch_size % view.problem.replicas or not can_batch:
-        return f"its batch of {user.batch_size} cannot be built from these images or split across these GPUs"
+    can_batch = view.problem.framing.batches_as_written or shape.batch_size == 1
+    if shape.batch_size % view.problem.replicas or not can_batch:
+        return f"its batch of {shape.batch_size} cannot be built from these images or split across these GPUs"
     return None
 
 
@@ -234,9 +235,8 @@ def _stress_test(board: Leaderboard, leader: Contender, more_steps: float) -> Su
     is_tested = any(
         t.stage is Stage.STRESS_TEST and not t.measured.outcome.accidental for t in leader.trials
     )
-    next_step = (
-        leader.step_at(leader.next_rung(view.state.first_rung or 1)) if leader.scores else math.inf
-    )
+    next_rung = leader.next_rung(view.state.first_rung or 1)
+    next_step = leader.step_at(next_rung) if leader.scores else math.inf
     if is_tested or max(leader.step, min(next_step, leader.step + more_steps)) >= warmup:
         return None
     spare = budget.seconds_for_probes(candidate) - budget.startup_seconds(candidate)

@@ -24,7 +24,8 @@ _INPUT_WAIT_SHARE = 0.2
 # augmenting a 12-megapixel photo took a core 0.07 to 0.47 s, on two machines.
 _DECODING_SECONDS_PER_PIXEL = 10e-9
 _DECODING_SHARE = 0.4
-_OVERSIZE = 6  # `shrink` keeps 4 times the model's pixels, so a lower ratio gains little.
+# `autotune shrink` keeps 4 times the model's pixels, so it is advised only above this multiple.
+_OVERSIZE = 6
 
 
 def warnings(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
@@ -38,15 +39,13 @@ def on_time_left(board: Leaderboard, winner: Contender) -> Iterator[Finding]:
     snapshot = board.view.snapshot
     if board.budget.seconds_left < _UNUSED_BUDGET_SHARE * snapshot.budget_seconds:
         return
+    probe_seconds = board.budget.seconds_for_probes(winner.candidate)
     why = "that is too short for another probe and a confirmation. Add time with --resume --budget"
     if train.keeps_crashing(board.view):
         why = "its last trials all crashed or hung. See the logs in the run's folder"
     elif board.view.problem.objective is Objective.THROUGHPUT:
         why = "it has timed every promising batch size that the time allowed"
-    elif (
-        winner.finished
-        and board.budget.seconds_for_probes(winner.candidate) > winner.overhead_seconds
-    ):
+    elif winner.finished and probe_seconds > winner.overhead_seconds:
         why = "it had no more candidates to try in that time"
     left = format_duration(snapshot.budget_seconds - snapshot.elapsed_seconds)
     yield Finding(Severity.NOTE, f"the search ended with {left} left, as {why}")
@@ -68,12 +67,9 @@ def _untested(board: Leaderboard, winner: Contender) -> Iterator[str]:
     for knob in view.space.searched if view.problem.objective is Objective.ACCURACY else ():
         if knob.named and len({candidate.get(knob.name) for candidate in trained}) < 2:
             yield f"no other value of {knob.name} was tried, for lack of time or memory"
-    if (
-        view.problem.only_measured
-        and portfolio.applies_to(view.problem)
-        and winner.length.as_written
-    ):
-        first = next(view.setup.portfolio.candidates(view.space, view.start.candidate))
+    problem = view.problem
+    if problem.only_measured and portfolio.applies_to(problem) and winner.length.as_written:
+        first = next(view.portfolio_candidates())
         yield f"--only-measured has left out the settings that did best on other data: {first}"
 
 
@@ -94,7 +90,7 @@ def _config_risks(view: View, winner: Contender) -> Iterator[str]:
     longer = winner.length.steps * best.batch_size / (users_images or 1)
     keeps_images = view.state.is_fastest and view.state.users_batch_fits
     if keeps_images and view.problem.length == Length() and longer > _MAX_LENGTH_RATIO:
-        yield f"num_steps was rounded up to the next checkpoint, so this config trains on {longer:.1f} times your images. Limit --batch-size to keep it shorter"
+        yield f"num_steps was rounded up to the next checkpoint, so this config trains on {longer:.1f} times as many images as yours. Limit --batch-size to keep it shorter"
     if (attempt := confirm.last_attempt(winner)) and (measured := attempt.measured).ok:
         if measured.projected_bytes:
             yield f"{measured.reason}. That fits, but a longer training may not"

@@ -13,7 +13,7 @@ from autotune.search.leaderboard import Leaderboard
 from autotune.search.phases import confirm
 from autotune.search.phases.throughput import NOISE_SHARE, timing_of
 from autotune.search.selection import is_clearly_higher
-from autotune.search.state import Choice
+from autotune.search.state import ExplainedCandidate
 from autotune.space.emit import LENGTH
 from autotune.space.lengths import ALLOWANCE, keeping_images
 
@@ -22,7 +22,7 @@ from autotune.space.lengths import ALLOWANCE, keeping_images
 class Comparison:
     """Two contenders' latest scores from the same point of their trainings, and the steps there.
 
-    If one training has finished, its last score is compared with the other's later scores too.
+    A finished training's last score also stands for every later point.
     """
 
     score: Score
@@ -60,31 +60,36 @@ def emitted(board: Leaderboard, is_over: bool) -> Contender | None:
     return winner
 
 
-def choice_of(board: Leaderboard, winner: Contender) -> Choice:
+def explain(board: Leaderboard, winner: Contender) -> ExplainedCandidate:
     """Return the reason for each change. Settings that were tried together share one reason."""
     view, candidate = board.view, winner.candidate
-    choice = Choice(candidate) if winner.length.as_written else view.start
+    explained = ExplainedCandidate(candidate) if winner.length.as_written else view.start
     if board.previous_best and board.previous_best.candidate.learns_like(candidate):
-        choice = board.previous_best
-    elif not choice.candidate.learns_like(candidate):
-        names = [name for name in candidate if candidate[name] != choice.candidate[name]]
-        priors = _priors(board, winner, names)
-        changed = choice.changed(
-            candidate.but(buffers=choice.candidate.buffers), _measured(board, winner), shared=True
+        explained = board.previous_best
+    elif not explained.candidate.learns_like(candidate):
+        names = [name for name in candidate if candidate[name] != explained.candidate[name]]
+        prior_settings = _prior_settings(board, winner, names)
+        changed = explained.changed(
+            candidate.but(buffers=explained.candidate.buffers),
+            _measured(board, winner),
+            shared=True,
         )
-        reasons = {**changed.reasons, **dict.fromkeys(priors, _from_other_data(board, winner))}
+        reasons = {
+            **changed.reasons,
+            **dict.fromkeys(prior_settings, _from_other_data(board, winner)),
+        }
         kept = keeping_images(view.problem, candidate.batch_size, view.state.users_batch_fits)
         if winner.length.steps != kept.steps:
-            priors += [LENGTH] if priors else []
+            prior_settings += [LENGTH] if prior_settings else []
             reasons[LENGTH] = (
                 f"a candidate's training may take up to {ALLOWANCE:g} times as long as your config's. The steps that fit in that time were rounded down, so that the last one saves a checkpoint. Use --train-steps to set the length yourself"
             )
-        choice = Choice(changed.candidate, reasons, tuple(priors))
+        explained = ExplainedCandidate(changed.candidate, reasons, tuple(prior_settings))
     failed = [t for t in winner.trials if t.measured.outcome.out_of_memory]
     why_smaller = view.memory.buffers_reason(candidate.shape)
     for trial in failed[-1:]:
         why_smaller = f"in the confirmation with larger buffers, {trial.measured.reason}"
-    return choice.changed(candidate, why_smaller)
+    return explained.changed(candidate, why_smaller)
 
 
 def _beats(winner: Contender, rival: Contender) -> bool:
@@ -92,14 +97,12 @@ def _beats(winner: Contender, rival: Contender) -> bool:
     return bool(comparison and comparison.is_clear_gain)
 
 
-def _priors(board: Leaderboard, winner: Contender, names: list[str]) -> list[str]:
+def _prior_settings(board: Leaderboard, winner: Contender, names: list[str]) -> list[str]:
     """Return the changed settings that come from the portfolio and had no clear gain here."""
     view, candidate, default = board.view, winner.candidate, board.contenders[0]
     if not board.uses_priors or _beats(winner, board.baseline):
         return []
-    members = map(
-        board.made_to_fit, view.setup.portfolio.candidates(view.space, view.start.candidate)
-    )
+    members = map(board.made_to_fit, view.portfolio_candidates())
     if not _beats(winner, default) and any(m and m.learns_like(candidate) for m in members):
         return names
     default_is_member = default.role is Role.CHALLENGER
@@ -163,25 +166,16 @@ def not_chosen(board: Leaderboard, winner: Contender) -> Iterator[NotChosen]:
                 yield NotChosen(trial.number, *reason)
     winning_score = winner.scores[-1] if winner.scores else Score(0, 0.0, 0.0)
     for other in (c for c in board.contenders if c.scores and c.scores[-1].ap > winning_score.ap):
-        lead, margin = (
-            other.scores[-1].ap - winning_score.ap,
-            noise(other.scores[-1], winning_score),
-        )
-        reason = (
-            Obstacle.WITHIN_NOISE,
-            f"its lead of {lead:.3f} AP is within the noise (±{margin:.3f})",
-        )
+        lead = other.scores[-1].ap - winning_score.ap
+        margin = noise(other.scores[-1], winning_score)
+        kind = Obstacle.WITHIN_NOISE
+        why = f"its lead of {lead:.3f} AP is within the noise (±{margin:.3f})"
         if board.winner is not winner and lead > margin:
-            reason = Obstacle.NOT_CONFIRMED, "the time ran out before it was confirmed"
+            kind, why = Obstacle.NOT_CONFIRMED, "the time ran out before it was confirmed"
         elif lead > margin and winner.scores:
             best = max(score.ap for score in winner.scores)
-            reason = (
-                Obstacle.WITHIN_NOISE,
-                f"the winner trained for longer, and its AP was {best:.3f} earlier on",
-            )
+            why = f"the winner trained for longer, and its AP was {best:.3f} earlier on"
         elif other.role is Role.FOR_COMPARISON and not winner.scores:
-            reason = (
-                Obstacle.NOT_CONFIRMED,
-                "a rule or a limit had to change it, and no other candidate was scored",
-            )
-        yield NotChosen(other.trials[-1].number, *(other.obstacle or reason))
+            kind = Obstacle.NOT_CONFIRMED
+            why = "a rule or a limit had to change it, and no other candidate was scored"
+        yield NotChosen(other.trials[-1].number, *(other.obstacle or (kind, why)))

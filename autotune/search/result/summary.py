@@ -25,7 +25,7 @@ from autotune.search.phases import confirm, fit
 from autotune.search.phases.throughput import timing_of
 from autotune.search.result import advice, reasons
 from autotune.search.result.verdict import verdict
-from autotune.search.state import Choice
+from autotune.search.state import ExplainedCandidate
 from autotune.search.view import View
 
 
@@ -35,8 +35,8 @@ class Summary:
 
     result: Result
     winner: Contender | None = None
-    choice: Choice | None = None
-    succession: Succession | None = None  # It goes into the result only if there is a history.
+    choice: ExplainedCandidate | None = None
+    succession: Succession | None = None  # goes into the result only in a nightly study
 
 
 def summarize(view: View, machine: Machine, interrupted: bool) -> Summary:
@@ -59,7 +59,7 @@ def summarize(view: View, machine: Machine, interrupted: bool) -> Summary:
         why = _why_nothing_is_left(board) if board else fit.why_nothing_fits(view)
         return Summary(result if interrupted else replace(result, verdict=why))
 
-    attempt, choice = confirm.last_attempt(winner), reasons.choice_of(board, winner)
+    attempt, choice = confirm.last_attempt(winner), reasons.explain(board, winner)
     status, findings = Status.CONFIRMED, list(advice.warnings(board, winner))
     if interrupted:
         status = Status.INTERRUPTED
@@ -121,10 +121,8 @@ def _succession(board: Leaderboard, winner: Contender) -> Succession:
     carried = sum(bool(trial.from_run) for trial in view.snapshot.trials)
     if best is None:
         return Succession(HistoryOutcome.FIRST, "This study had no previous best.", carried)
-    subject, comparison = (
-        f"The previous best, of {best.since},",
-        reasons.Comparison.of(winner, incumbent),
-    )
+    subject = f"The previous best, of {best.since},"
+    comparison = reasons.Comparison.of(winner, incumbent)
     if best.candidate.learns_like(winner.candidate):
         reason = f"{subject} stays, as no other candidate reached a clearly higher AP."
         return Succession(HistoryOutcome.KEPT, reason, carried)
@@ -151,13 +149,13 @@ def _with_solo_speed(view: View, trial: Trial) -> Trial:
 
 def _baseline(view: View, board: Leaderboard | None) -> Trial | None:
     """Return the last failed trial of the user's config, or else its last scored trial."""
-    user = view.space.user
+    users_shape, users_buffers = view.space.user.shape, view.space.user.buffers
     own = list(board.baseline.trials) if board else []
     failures = [trial for trial in own if board and board.is_failure(trial)]
     failures += [
         trial
         for trial in view.trials
-        if (trial.candidate.shape, trial.candidate.buffers) == (user.shape, user.buffers)
+        if (trial.candidate.shape, trial.candidate.buffers) == (users_shape, users_buffers)
         and trial.measured.outcome.out_of_memory
         and not own
     ]
@@ -219,23 +217,23 @@ def augmentation_costs(trials: Sequence[Trial]) -> Iterator[AugmentationCost]:
     """Yield the cost of augmentations, by comparing probes with and without them.
 
     A machine's speed drifts, so the time cost is the smallest difference of any pair, or zero if
-    the pairs disagree in sign. If several shapes were compared, the last is used.
+    the pairs disagree in sign. If a cost was measured under several settings, the last is used.
     """
     groups: dict[tuple[object, frozenset[str]], list[tuple[int, float]]] = {}
     for trial in trials:
         measured, candidate = trial.measured, trial.candidate
         if trial.score and measured.peak_host_bytes and measured.images_per_second:
-            others = candidate.but(augmentations=(), learning_rate=0, epsilon=0, decay=0)
-            key = (others, trial.alone), frozenset(candidate.augmentations)
+            other_settings = candidate.but(augmentations=(), learning_rate=0, epsilon=0, decay=0)
+            key = (other_settings, trial.alone), frozenset(candidate.augmentations)
             groups.setdefault(key, []).append(
                 (measured.peak_host_bytes, measured.images_per_second)
             )
     costs: dict[frozenset[str], AugmentationCost] = {}
-    for (shape, more), runs_with in groups.items():
-        for (other_shape, fewer), runs_without in groups.items():
+    for (conditions, more), runs_with in groups.items():
+        for (other_conditions, fewer), runs_without in groups.items():
             added = more - fewer
             direct = not any(fewer < between < more for _, between in groups)
-            if shape == other_shape and fewer < more and direct:
+            if conditions == other_conditions and fewer < more and direct:
                 shares = [fast / slow - 1 for _, slow in runs_with for _, fast in runs_without]
                 size = runs_with[-1][0] - runs_without[-1][0]
                 time = median((min(shares), 0, max(shares)))

@@ -64,9 +64,9 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
 def _why_unresolved(board: Leaderboard, winner: Contender) -> str | None:
     images = board.view.setup.validation_images
     if not board.view.can_rank:
-        return f"it had {counted(images, 'validation image')}, too few to compare configs"
+        return f"the search had {counted(images, 'validation image')}, too few to compare configs"
     if not winner.scores:
-        return "there was no time to train and score it"
+        return "there was no time to train and score this config"
     if all(score.ap < LEAST_RANKABLE_AP for rival in board.contenders for score in rival.scores):
         return f"no candidate reached an AP of {LEAST_RANKABLE_AP} in this time"
     return None
@@ -89,10 +89,10 @@ def _baseline_outcome(board: Leaderboard, baseline: Trial | None) -> str:
 
 def _users_config_won(board: Leaderboard, result: Result, reached: str) -> str:
     """Call the config good only if it finished training and was compared with others."""
-    others = [c for c in board.contenders if c.scores and c is not board.baseline]
-    if not others:
+    rivals = [c for c in board.contenders if c.scores and c is not board.baseline]
+    if not rivals:
         return f"your config fits and {reached}; no other candidate was scored"
-    unbeaten = f"none of {counted(len(others), 'other candidate')} reached a clearly higher AP"
+    unbeaten = f"none of {counted(len(rivals), 'other candidate')} reached a clearly higher AP"
     if result.status is Status.INTERRUPTED:
         return f"your config {reached}, and {unbeaten} before the search was interrupted"
     if not board.baseline.finished:
