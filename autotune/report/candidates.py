@@ -20,9 +20,9 @@ _UNCOMPARED_SETTINGS = ("buffers", "pad_to_max_dimension")  # These follow from 
 
 @dataclass(frozen=True)
 class CandidateSummary:
-    """What a report shows for one candidate. `trial` is its first trial, and `score` its last score.
+    """What a report shows for one candidate.
 
-    `trials` are the trials that its figures come from. A winner that was never run has none.
+    The figures come from `trials`, which is empty for a winner that was never run.
     """
 
     candidate: Candidate
@@ -42,7 +42,7 @@ class CandidateSummary:
 
 
 def length_of(score: Score) -> float:
-    """Return a score's fraction of the allowed training time, or in older runs the images seen."""
+    """Return the training behind a score: its fraction of the allowed time, or in older runs images."""
     return score.fraction or score.images
 
 
@@ -55,7 +55,7 @@ def length_in_words(score: Score) -> str:
 def summarize(result: Result) -> list[CandidateSummary]:
     """Return one summary for each candidate, in the order in which they were first tried."""
     winner, baseline = result.winner, result.baseline
-    # A trial stored before a setting existed lacks it, and ran with the user's value.
+    # A trial from a release that did not know a setting ran with the user's value of that setting.
     known = (baseline, *result.trials, winner)
     defaults = dict(ChainMap(*(dict(trial.candidate) for trial in known if trial)))
     users_config = baseline and Candidate(**defaults)
@@ -119,7 +119,7 @@ def _scored(result: Result, trials: list[Trial]) -> tuple[list[Trial], tuple[Sco
 
 
 def _speed_test(result: Result, candidate: Candidate) -> list[Trial]:
-    """Return the trial that timed the candidate's shape, in a search for the highest throughput."""
+    """In a search for throughput, return the trial that timed this batch size and resolution."""
     if result.objective is not Objective.THROUGHPUT:
         return []
     timed = (trial for trial in result.trials if trial.stage is Stage.SPEED and trial.measured.ok)

@@ -1,6 +1,6 @@
-"""Format figures as the cells of a table, and lay a table out for the terminal.
+"""Format numbers as the cells of a table, and lay a table out for the terminal.
 
-A figure that was not measured gives an empty cell, and a column of empty cells is not shown.
+A value that was not measured gives an empty cell, and a column of empty cells is not shown.
 """
 
 import re
@@ -23,7 +23,7 @@ def size(size_bytes: float | None) -> str:
 
 
 def speed(value: float | None) -> str:
-    """Format a throughput or a latency with three significant digits, or from 100 as an integer."""
+    """Format a throughput or a latency with three significant digits, or as an integer if 100 or more."""
     if not value:
         return ""
     return f"{value:.3g}" if value < 100 else f"{value:,.0f}"

@@ -15,8 +15,8 @@ from autotune.metrics.statistics import TWO_SIDED_95, seed_noise
 from autotune.report import cells
 from autotune.report.candidates import median_of
 
-# Between runs on one idle machine, a shape's throughput has differed by up to 15%, and the peak
-# memory of a confirmation run by up to 4%.
+# Between runs on one idle machine, the throughput at one batch size and resolution has differed by
+# up to 15%, and the peak memory of a confirmation run by up to 4%.
 _SPEED_NOISE = 0.2
 _MEMORY_NOISE, _MEMORY_NOISE_BYTES = 0.08, 64 * MIB
 _LIMIT_NOISE = 0.1  # the default memory limit depends on how much happens to be free
@@ -45,7 +45,7 @@ class ComparedFigure:
     before: float
     after: float
     noise: float  # how much worse it may get without counting as a regression
-    of_winners: bool  # whether `before` and `after` are the figures that the winners' rows show
+    of_winners: bool  # False if the values are interpolated, or come from other trials
     regressed: bool = False
 
     def __post_init__(self) -> None:
@@ -172,9 +172,9 @@ def _caveat(before: Result, after: Result) -> str:
     elif "machine" in changed:
         comparable = "AP can still be compared, but throughput and memory cannot"
     elif "data" in changed:
-        comparable = "Throughput and memory can still be compared, but these APs cannot. `autotune nightly` scores both models on the same images"
+        comparable = "Throughput and memory can still be compared, but the APs cannot. `autotune nightly` avoids this by scoring the old and the new model on the same images"
     else:
-        comparable = "Every figure is still compared, but this may explain a difference"
+        comparable = "Every figure is still compared, but a difference may be due to that change"
     return f"{what[0].upper()}{what[1:]}. {comparable}. "
 
 
@@ -201,7 +201,7 @@ def _changes(before: Result, after: Result) -> Iterator[str]:
         if before.winner.score and not after.winner.score:
             yield "the APs cannot be compared, because this run's winner was not scored"
         elif before.winner.score and not _compared_ap(before.winner, after.winner):
-            yield "the APs cannot be compared, because the probes differ too much in length"
+            yield "the APs cannot be compared, because the winners' trainings differ too much in length"
 
 
 def _compared_figures(before: Result, after: Result) -> Iterator[ComparedFigure]:
@@ -214,16 +214,16 @@ def _compared_figures(before: Result, after: Result) -> Iterator[ComparedFigure]
     if "machine" in changed:
         return
     # A new winner may be slower or use more memory if it is clearly more accurate, or if the data
-    # changed. Both runs' costs are then compared at the earlier winner's shape.
+    # changed. Speed and memory are then compared at the earlier winner's batch size and resolution.
     may_cost_more = ap.after - ap.before > ap.noise if ap else "data" in changed
     shape, of_winners = old.candidate.shape, False
     if may_cost_more and old.candidate != new.candidate:
-        where = f"in probes of the earlier winner's shape ({shape})"
+        where = f"in probes of the earlier winner's batch size and resolution ({shape})"
         was, now = _probe_costs(before, shape), _probe_costs(after, shape)
     elif (before.status is Status.CONFIRMED) == (after.status is Status.CONFIRMED):
         where, was, now, of_winners = "for each winner", old.measured, new.measured, True
     else:  # a confirmation run uses more memory than a probe, so the two are never compared
-        where = "in probes of each winner's shape, because only one winner was confirmed"
+        where = "in probes of each winner's batch size and resolution, because only one winner was confirmed"
         was, now = _probe_costs(before, shape), _probe_costs(after, new.candidate.shape)
     for measure, first, second in (
         (Measure.THROUGHPUT, was.images_per_second, now.images_per_second),
@@ -248,7 +248,7 @@ def _probe_costs(result: Result, shape: Shape) -> Measurement:
 
 
 def _compared_ap(old: Trial, new: Trial) -> ComparedFigure | None:
-    """Compare two APs where the shorter training ended, or return None if that cannot be done."""
+    """Compare two APs where the shorter training ended. Return None if the curves do not overlap."""
     curves = old.measured.scores, new.measured.scores
     if not all(curves):
         return None
@@ -259,9 +259,9 @@ def _compared_ap(old: Trial, new: Trial) -> ComparedFigure | None:
         float(np.interp(np.log(images), np.log([s.images for s in curve]), [s.ap for s in curve]))
         for curve in curves
     )
-    where = f"after {images:,} images"
+    where = f"after training on {images:,} images"
     if not all(images in (score.images for score in curve) for curve in curves):
-        where += " (the longer probe's AP at that point is estimated by interpolation)"
+        where += " (the longer training's AP at that point is estimated by interpolation)"
     noise = TWO_SIDED_95 * math.hypot(*(seed_noise(curve[-1]) for curve in curves))
     of_winners = curves[0][-1].images == curves[1][-1].images
     return ComparedFigure(Measure.AP, where, before, after, noise, of_winners)

@@ -17,9 +17,9 @@ from autotune.report import cells, pages, style
 from autotune.report.comparison import ComparedRun, Comparison, Measure
 from autotune.report.table import csv_text
 
-_MOST_TICKS = 8
-_SAME_LENGTH = 0.2  # probes within this fraction of each other's length have comparable APs
-_NOTE = "AP is the winner's last validation score in the search, whose trainings are called probes. Throughput and memory are those of the winner's confirmation run in the Object Detection API's training loop, or of its probes if it had none. For a search with --objective throughput, the speed is that of the trial that timed the winner."
+_MAX_TICKS = 8
+_SAME_LENGTH = 0.2  # APs are comparable if the training lengths differ by at most this fraction
+_NOTE = "AP is the winner's last validation score during the search. Throughput and memory come from the winner's confirmation run, a brief training in the Object Detection API's own loop. If there was no such run, they come from the search's short trainings, called probes. For a search with --objective throughput, the throughput comes from the trial that timed the winner."
 # For each output: the file to read, and the text near its start that shows that autotune wrote it.
 _SIGNATURES = {
     "comparison.html": ("comparison.html", b"<title>autotune: comparison"),
@@ -90,7 +90,7 @@ def _page_row(number: int, run: ComparedRun) -> dict[str, str]:
     return {
         "Run": str(number),
         **_winners_row(run),
-        "Changes since the run before": "; ".join(run.changes),
+        "Changes since the previous winner": "; ".join(run.changes),
         "Regressions": "; ".join(run.regressions),
     }
 
@@ -116,7 +116,7 @@ def draw(comparison: Comparison) -> Figure:
     usual = statistics.mode(run.ap_images for run in runs)
     for place, run in zip(places, runs, strict=True):
         if usual and run.ap_images and not math.isclose(run.ap_images, usual, rel_tol=_SAME_LENGTH):
-            label = "trained on more or fewer images"
+            label = "trained for longer or shorter than most winners"
             accuracy.scatter(
                 place, run.ap or 0, 60, "white", edgecolor=style.BLUE, zorder=3, label=label
             )
@@ -125,7 +125,7 @@ def draw(comparison: Comparison) -> Figure:
         memory.plot(places[near], limits[near] / GIB, "k_", markersize=16, mew=2, label=label)
     _mark_compared_figures(runs, panels)
 
-    ticks = places[:: -math.ceil(len(runs) / _MOST_TICKS)]
+    ticks = places[:: -math.ceil(len(runs) / _MAX_TICKS)]
     starts = [(runs[tick - 1].started_at or "")[5:16].replace("T", " ") for tick in ticks]
     labels = [f"{tick}: {start}".rstrip(": ") for tick, start in zip(ticks, starts, strict=True)]
     titles = ("Last validation AP", "Throughput (images/s)", "Peak memory (GiB)")
@@ -138,7 +138,7 @@ def draw(comparison: Comparison) -> Figure:
 
 
 def _mark_compared_figures(runs: tuple[ComparedRun, ...], panels: list[Axes]) -> None:
-    """Mark each regression, and add any compared figures that the winners' lines do not show."""
+    """Mark each regression, and plot any compared values that the winners' lines do not show."""
     accuracy, speed, memory = panels
     earlier_place = 0
     for place, run in enumerate(runs, 1):
@@ -148,7 +148,7 @@ def _mark_compared_figures(runs: tuple[ComparedRun, ...], panels: list[Axes]) ->
             pair = np.array([figure.before, figure.after]) / (GIB if axes is memory else 1)
             is_plotted = figure.of_winners and not (on_gpu and figure.measure is Measure.HOST_PEAK)
             if not is_plotted and (figure.regressed or run is runs[-1]):
-                label = "other figures compared"
+                label = "other values that were compared"
                 axes.plot([earlier_place, place], pair, "s--", ms=5, color=style.GREY, label=label)
             if figure.regressed:
                 label = "regression"

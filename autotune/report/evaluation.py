@@ -42,7 +42,7 @@ def _confusions(metrics: Metrics) -> list[str]:
     pairs = sorted(np.argwhere(mix_ups).tolist(), key=lambda pair: -mix_ups[tuple(pair)])
     names = [scored.name for scored in metrics.classes]
     return [
-        f"{names[true]} detected as {names[found]} ({mix_ups[true, found]})"
+        f"{names[true]} detected as {names[found]} ({counted(mix_ups[true, found], 'time')})"
         for true, found in pairs[:_MAX_CONFUSIONS]
     ]
 
@@ -92,7 +92,7 @@ def _plotted(metrics: Metrics) -> tuple[list[int], list[str], str]:
 
 def _draw_aps(metrics: Metrics) -> Figure:
     indices, names, note = _plotted(metrics)
-    title = f"AP, with the number of true objects{note}"
+    title = f"AP, with the number of labelled objects in brackets{note}"
     figure, panels = style.figure_of(title, 2, max(2.8, 1.2 + 0.24 * len(indices)))
     classes = [metrics.classes[index] for index in indices]
     by_class = [(name, row.objects, row.ap) for name, row in zip(names, classes, strict=True)]
@@ -110,7 +110,7 @@ def _draw_aps(metrics: Metrics) -> Figure:
 def _draw_confusion(metrics: Metrics) -> Figure:
     indices, names, note = _plotted(metrics)
     counts = np.array(metrics.confusion)[np.ix_([*indices, -1], [*indices, -1])]
-    title = f"Confusion at IoU 0.5 and the threshold with the best F1{note}"
+    title = f"Confusion matrix at IoU 0.5 and the score threshold with the best F1{note}"
     figure, (axes,) = style.figure_of(title, 1, max(4.5, 2 + 0.28 * len(counts)))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")

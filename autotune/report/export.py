@@ -8,13 +8,13 @@ from autotune.report import pages
 from autotune.store.export_folder import Description
 
 _MEANINGS = {
-    "detection_boxes": "ymin, xmin, ymax, xmax, as fractions of the image. Clip them to 0 to 1",
+    "detection_boxes": "ymin, xmin, ymax, xmax, as fractions of the image. Clip them to between 0 and 1",
     "detection_classes": "The class of each detection",
-    "detection_scores": "From 0 to 1, highest first",
-    "num_detections": "How many of the rows are detections",
-    "detection_masks": "For each detection, probabilities over its box",
+    "detection_scores": "The confidence of each detection, from 0 to 1, highest first",
+    "num_detections": "How many rows of the other outputs are detections. The rest are padding",
+    "detection_masks": "For each detection, a grid of mask probabilities that covers its box",
     "detection_keypoints": "y and x, as fractions of the image",
-    "detection_keypoint_scores": "From 0 to 1",
+    "detection_keypoint_scores": "The confidence of each keypoint, from 0 to 1",
 }
 
 
@@ -35,7 +35,7 @@ def prediction_lines(prediction: Prediction) -> Iterator[str]:
     yield f"Found {counted(prediction.detections, 'object')} in {counted(prediction.images, 'photo')}, at a score of {prediction.threshold:g} or more."
     if prediction.skipped:
         yield f"Skipped: {', '.join(photo.path for photo in prediction.skipped)}"
-    yield f"The detections are in {prediction.path}, with the pictures beside it."
+    yield f"The detections are in {prediction.path}, and the photos with boxes drawn on them are in the same folder."
 
 
 def description_text(name: str, description: Description) -> str:

@@ -17,10 +17,10 @@ def write_files(folder: RunFolder, stored: Stored, progress: Progress) -> None:
     """Write the files in order of importance, in case the disk fills up."""
     result = stored.result
     if not folder.outputs(stored).may_write(folder.config.name):
-        message = "this config was edited after the search wrote it, so it was left as it is. The report describes the unedited config. To get that back, move this file away and run `autotune report`"
+        message = "this config was edited after the search wrote it, so it was left as it is. The report describes the unedited config. To get the unedited config back, move this file away and run `autotune report`"
         progress.finding(Finding(Severity.WARNING, message, str(folder.config)))
     elif stored.emitted_config is None:
-        folder.config.unlink(missing_ok=True)  # left by an interrupt before the run was resumed
+        folder.config.unlink(missing_ok=True)  # It may be left from before the run was resumed.
     else:
         write_text(folder.config, stored.emitted_config)
     write_text(folder.result, json.dumps(result_json(result), indent=1, allow_nan=False) + "\n")
@@ -35,5 +35,5 @@ def write_files(folder: RunFolder, stored: Stored, progress: Progress) -> None:
             with replacing(path) as file:
                 file.write(pictures[plot.name])
         else:
-            path.unlink(missing_ok=True)  # an earlier report of this run may have had it
+            path.unlink(missing_ok=True)  # An earlier report of this run may have drawn this plot.
     write_text(folder.page, pages.run_page(stored, pictures))

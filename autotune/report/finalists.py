@@ -20,13 +20,13 @@ _SAME_SPEED = {"optimizer", "learning_rate", "epsilon", "decay", "schedule", "an
 def rows(result: Result) -> list[dict[str, str]]:
     """Return rows for the winner, the runners-up, the Pareto fronts and the user's config."""
     summaries = summarize(result)
-    others = [summary for summary in summaries if not (summary.is_winner or summary.is_baseline)]
+    rivals = [summary for summary in summaries if not (summary.is_winner or summary.is_baseline)]
     roles = {summary: _winners_role(result, summary) for summary in summaries if summary.is_winner}
-    roles |= dict.fromkeys(_ranked(result, others)[:_RUNNERS_UP], "runner-up")
+    roles |= dict.fromkeys(_ranked(result, rivals)[:_RUNNERS_UP], "runner-up")
     for cost in series.Cost:
         front = series.pareto_front(series.ap_against(cost, result), cost)
         for point in reversed(front):
-            for summary in (other for other in others if other.trial == point.trial):
+            for summary in (rival for rival in rivals if rival.trial == point.trial):
                 roles.setdefault(summary, _ON_FRONT)
     roles |= {s: "your config" for s in summaries if s.is_baseline and not s.is_winner}
     return [{"Candidate": role, **_row(result, summary)} for summary, role in roles.items()]
@@ -37,17 +37,17 @@ def notes(result: Result, table: list[dict[str, str]]) -> Iterator[str]:
     if result.winner and table[1:]:
         yield "In every row but the winner's, the Settings column shows only the settings that differ from the winner's."
     if any(row["AP"] for row in table):
-        yield "AP is COCO average precision on the validation set, and AP50 is that at an IoU of 0.5. A trial trains a candidate until its next score, and a later trial may continue it. Step is where the candidate was last scored. Weaker candidates are not continued, so some rows trained for less time than others. The winner's AP was used to select it, and so reads slightly high."
+        yield "AP is COCO average precision on the validation set, and AP50 is the AP at an IoU of 0.5. A candidate is trained in parts, called trials, and is scored after each. Step is the training step at which it was last scored. The search pauses weaker candidates early, so some rows trained for less time than others. The winner's AP was used to select it, and so reads slightly high."
     kind = "GPU" if result.machine.gpu_limit_bytes else "host"
-    yield f"Training speed and peak {kind} memory are medians over the row's trials, whose own figures are in trials.csv. The Object Detection API's own training loop uses more host memory than a probe does, and can take twice as long for a step."
+    yield f"Training speed and peak {kind} memory are medians over the row's trials, and trials.csv lists each trial's values. The Object Detection API's own training loop uses more host memory than the search's probes do, and its steps can take twice as long."
     if result.latency_seconds:
-        yield "Inference was timed on one CPU thread. Candidates with the same model and resolution share one figure."
+        yield "Inference was timed on one CPU thread. Candidates with the same model and resolution show the same time."
     if any(row[_TRAINING_TIME] for row in table[1:]):
-        yield "\"Full training\" is the time from step 0 to the candidate's num_steps, which can differ from row to row. The winner's is based on the speed of its confirmation run, if it had one. The others are scaled from it by num_steps, batch size and speed."
+        yield "\"Full training\" is the time from step 0 to the candidate's num_steps, which can differ from row to row. The winner's time is based on the speed of its confirmation run, if it had one. The other times are scaled from the winner's by num_steps, batch size and speed."
     if any(row["Candidate"] == _ON_FRONT for row in table):
-        yield f'"{_ON_FRONT}" marks a candidate that no other beats in both AP and one of the costs: memory, training time per image or inference time.'
+        yield f'"{_ON_FRONT}" marks a candidate on a Pareto front: no other candidate has both a higher AP and a lower cost. The cost is memory, training time per image or inference time.'
     if any(_SHARED in row["Training images/s"] for row in table):
-        yield f"{_SHARED} These trials shared the machine with other trials, so they ran slower than they would alone. A speed without {_SHARED} comes only from trials that ran alone."
+        yield f"{_SHARED} marks a speed from trials that shared the machine with other trials, and so ran slower than they would alone. A speed without {_SHARED} comes only from trials that ran alone."
 
 
 def _winners_role(result: Result, winner: CandidateSummary) -> str:
@@ -57,14 +57,14 @@ def _winners_role(result: Result, winner: CandidateSummary) -> str:
     return f"winner (your config{'' if same_buffers else ', with smaller reader buffers'})"
 
 
-def _ranked(result: Result, others: list[CandidateSummary]) -> list[CandidateSummary]:
+def _ranked(result: Result, rivals: list[CandidateSummary]) -> list[CandidateSummary]:
     """Rank candidates by speed in a search for throughput, and otherwise by time trained, then AP."""
     if result.objective is Objective.THROUGHPUT:
-        timed = {s.trial: s for s in others if s.trial and s.trial.stage is Stage.SPEED}
+        timed = {s.trial: s for s in rivals if s.trial and s.trial.stage is Stage.SPEED}
         listed = {trial.candidate.shape for trial in (result.winner, result.baseline) if trial}
         fastest = sorted(timed, key=lambda trial: -(trial.measured.images_per_second or 0))
         return [timed[trial] for trial in fastest if trial.candidate.shape not in listed]
-    scored = (summary for summary in others if summary.scores)
+    scored = (summary for summary in rivals if summary.scores)
     return sorted(scored, key=lambda s: (length_of(s.scores[-1]), s.scores[-1].ap), reverse=True)
 
 
@@ -76,7 +76,7 @@ def _row(result: Result, summary: CandidateSummary) -> dict[str, str]:
     speed = median_of(trial.measured.images_per_second for trial in timed)
     latency = median_of(trial.measured.seconds_per_image for trial in timed)
     inference = f"{cells.speed(1000 * latency)}{shared}" if latency else ""
-    if result.latency_seconds:  # Times on one thread are comparable, whatever cores a probe had.
+    if result.latency_seconds:  # One-thread timings do not depend on how many cores a probe had.
         inference = cells.speed(series.Cost.LATENCY.of(result, summary.trials))
     seconds = _estimate_training_seconds(result, summary)
     return {
@@ -104,7 +104,8 @@ def _settings(result: Result, summary: CandidateSummary) -> str:
         differing = list(dict.fromkeys(["optimizer", "learning_rate", *differing]))
     # The reader's buffer sizes are not keys of `candidate`. List them only if nothing else differs.
     names = [name for name in differing if candidate.get(name) is not None] or differing
-    return "; ".join(f"{name} {values[name]}" for name in names) or "only rule-based changes differ"
+    differences = "; ".join(f"{name} {values[name]}" for name in names)
+    return differences or "the same, except for rule-based corrections"
 
 
 def _why_not_chosen(result: Result, summary: CandidateSummary) -> str:

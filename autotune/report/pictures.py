@@ -18,7 +18,7 @@ from autotune.report import style
 
 WORST, TYPICAL = "worst", "typical"
 IMAGES_PER_KIND = 4
-KEY = "Blue boxes are correct. Orange boxes are missed objects or wrong detections."
+KEY = "The ground truth is on the left, and the detections are on the right. Blue boxes are found objects and correct detections. Orange boxes are missed objects and wrong detections."
 
 _PANEL_SIDE = 520
 _MIN_PHOTO_SIDE, _MAX_PHOTO_SIDE = 520, 1600
@@ -111,8 +111,8 @@ def _side_by_side(
     true = zip(pairing.truth.tolist(), pairing.is_found, strict=True)
     found = zip(pairing.found.tolist(), pairing.is_right, strict=True)
     panels = {
-        "Labels": [Box(row[3:], names[row[1]], colours[right]) for row, right in true],
-        f"Score {threshold:g} or more": [
+        "Ground truth": [Box(row[3:], names[row[1]], colours[right]) for row, right in true],
+        f"Detections scoring {threshold:g} or more": [
             Box(row[3:], f"{names[row[1]]} {row[2]:.2f}", colours[right]) for row, right in found
         ],
     }

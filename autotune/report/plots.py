@@ -27,8 +27,8 @@ _STYLES: dict[Mark, dict[str, Any]] = {
     Mark.BASELINE: {"marker": "+", "color": style.BLACK, "s": 170},
 }
 _LABEL_CLEARANCE = (0.09, 0.07)  # as fractions of a panel's width and height
-_MEDIAN_REACH = 4  # the points on each side that a loss curve's running median takes in
-_MOST_TICKS = 9
+_MEDIAN_REACH = 4  # A loss curve's running median includes this many points on each side.
+_MAX_TICKS = 9
 _NO_AP_HEIGHT = -0.14  # where candidates without an AP are drawn, as a fraction of the highest AP
 
 
@@ -71,7 +71,7 @@ def _curves(result: Result) -> Figure | None:
         axes.plot(minutes, aps, "o-", c=look["color"], lw=width, ms=size)
         label = f"{mark} ({candidate.shape})" if is_named else mark
         axes.scatter(minutes[-1:], aps[-1:], label=label, zorder=3, **look)
-    axes.set(xlabel="Minutes that the candidate has trained", ylabel="Validation AP")
+    axes.set(xlabel="Each candidate's own training time (minutes)", ylabel="Validation AP")
     highest = max(0.05, *(max(curve.aps) for curve in curves))
     axes.set_ylim(-0.04 * highest, 1.12 * highest)
     style.logarithmic(axes, "x")
@@ -136,7 +136,7 @@ def _batches(result: Result) -> Figure | None:
                 axes.plot(list(line), [*line.values()], marker=marker, c=colour, label=resolution)
         if cost is Cost.MEMORY:
             _label_memory_axis(axes, "y", result, on_gpu=bool(result.machine.gpu_limit_bytes))
-            for size in too_large:  # how much these would have needed is not known
+            for size in too_large:  # These have no point, as their peak memory is not known.
                 axes.axvline(size, color=style.PURPLE, linestyle=":", label=Mark.OUT_OF_MEMORY)
         axes.set_xscale("log", base=2)
         axes.set_xticks(ticks, map(str, ticks))
@@ -147,7 +147,7 @@ def _batches(result: Result) -> Figure | None:
 
 def _spread_out(sizes: Sequence[int]) -> list[int]:
     """Return the sizes that are far enough apart to label on a logarithmic axis."""
-    ticks, ratio = [sizes[0]], max(1.2, (sizes[-1] / sizes[0]) ** (1 / _MOST_TICKS))
+    ticks, ratio = [sizes[0]], max(1.2, (sizes[-1] / sizes[0]) ** (1 / _MAX_TICKS))
     for size in sizes:
         if size >= ratio * ticks[-1]:
             ticks.append(size)
@@ -167,7 +167,7 @@ def _learning_rates(result: Result) -> Figure | None:
             xs, aps, epsilons = zip(*scored, strict=True)
             discs = axes.scatter(xs, aps, c=epsilons, s=420, norm="log", alpha=0.45, zorder=0.9)
             figure.colorbar(discs, ax=axes, label="Epsilon (colour of the disc)")
-        style.logarithmic(axes, "x", most_ticks=12 // len(sweeps))
+        style.logarithmic(axes, "x", max_ticks=12 // len(sweeps))
     return figure
 
 
@@ -230,11 +230,11 @@ class Plot(NamedTuple):
 
 
 PLOTS = (
-    Plot("curves", _curves, "Each line is one candidate, which was scored whenever its training time doubled, and when it was paused. A candidate that had the machine to itself made more steps in a minute. The winner's AP was used to select it, and so reads slightly high."),
-    Plot("candidates", _candidates, "Each point is one candidate. Its costs are the medians of its trials. A candidate that was paused early might have scored higher with more training. The Pareto front joins the candidates that no other beats in both accuracy and cost. Where there is room, a point on the front has the number of its first trial."),
-    Plot("batches", _batches, "Each line is one resolution. Memory was measured in a new process, and speed with no other trial running. Where several trials qualify, the point is their median."),
-    Plot("rates", _learning_rates, "Each panel is one optimizer. The dots differ only in learning rate, epsilon and schedule. Your config, the winner and candidates that diverged may differ in other settings too."),
-    Plot("losses", _losses, "Losses are not comparable between resolutions or augmentations, so the search chooses by validation AP instead."),
+    Plot("curves", _curves, "Each line is one candidate: a config that the search tried. A candidate was scored each time its training time doubled, and when it was paused. Candidates that shared the machine trained fewer steps per minute than those that ran alone. The winner's AP was used to select it, and so reads slightly high."),
+    Plot("candidates", _candidates, "Each point is one candidate. Its memory and speed are medians over its trials. A candidate that was paused early might have scored higher with more training. The Pareto front joins the candidates that no other beats on both axes. Where there is room, a point on the front is labelled with the number of the candidate's first trial."),
+    Plot("batches", _batches, "Each line is one resolution. Memory was measured in a new process, and speed with no other trial running. Each point is the median of the trials that were measured that way."),
+    Plot("rates", _learning_rates, "Each panel is one optimizer. The dots are candidates that differ only in learning rate, epsilon and schedule. Your config, the winner and candidates that diverged are shown even if their other settings differ."),
+    Plot("losses", _losses, "Each line is one candidate. Losses cannot be compared between resolutions or augmentations, so the search chooses by validation AP instead."),
     Plot("memory", _memory, "The confirmation run trains the tuned config in a new process, with the Object Detection API's own training loop. A line that keeps rising would mean a memory leak."),
-    Plot("timeline", _timeline, "Gaps are times when a worker ran no trial, such as while the inputs were checked."),
+    Plot("timeline", _timeline, "Each row is one worker process, or one kind of trial if the trials ran one at a time. A gap in all rows is time spent outside trials, such as checking the config and the data."),
 )  # fmt: skip

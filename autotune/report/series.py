@@ -16,7 +16,7 @@ from autotune.costs.latency import LatencyEstimate
 from autotune.report import words
 from autotune.report.candidates import CandidateSummary, length_of, median_of, summarize
 
-_COST_NOISE = 0.03  # probes of one shape differ in cost by this fraction, by chance
+_COST_NOISE = 0.03  # By chance, the speed or memory of equal probes differs by this fraction.
 _CLOCK_ROUNDING_SECONDS = 0.02
 
 
@@ -24,8 +24,8 @@ class Mark(StrEnum):
     """A kind of point or line. The value is its legend entry."""
 
     UNSCORED = "not scored"
-    SHORT = "paused before the winner"
-    FULL = "trained as long as the winner, or longer"
+    SHORT = "trained for less time than the winner"
+    FULL = "trained about as long as the winner, or longer"
     DIVERGED = "diverged"
     OUT_OF_MEMORY = "ran out of memory"
     BASELINE = "your config"
@@ -36,8 +36,8 @@ class Mark(StrEnum):
 class Cost(StrEnum):
     """A measured cost of a trial. The value is its axis label.
 
-    Sharing the machine slows a trial by a factor that varies with its shape. So speeds measured
-    while sharing and speeds measured alone are plotted on separate axes.
+    Sharing the machine slows a trial by a factor that varies with its batch size and resolution. So
+    speeds measured while sharing and speeds measured alone are plotted on separate axes.
     """
 
     MEMORY = "Memory (GiB)"
@@ -80,7 +80,7 @@ def _marks(result: Result, summary: CandidateSummary) -> list[Mark]:
 
 
 def _is_full_length(result: Result, score: Score) -> bool:
-    """Return whether a score's training time is more than 3/4 of the winner's so far."""
+    """Return whether a score's training time is over 3/4 of the winner's, or else of the longest."""
     winners = [result.winner] if result.winner and result.winner.score else result.trials
     return 4 * length_of(score) > 3 * max(length_of(trial.score or score) for trial in winners)
 
@@ -101,7 +101,7 @@ def ap_against(cost: Cost, result: Result) -> list[Point]:
         can_be_on_front = bool(score and not summary.failure)
         marks = (mark for mark in _marks(result, summary) if mark is not Mark.UNSCORED)
         points += (Point(mark, x, ap, summary.trial, can_be_on_front) for mark in marks)
-        # The real training loop uses more memory than a probe, so the winner is shown with both.
+        # The confirmation run uses more memory than a probe, so the winner gets a point for each.
         if confirmation and confirmation.candidate == summary.candidate and summary.is_winner:
             peak = cost.of(result, [confirmation]) if cost is Cost.MEMORY else None
             points += [Point(Mark.CONFIRMATION, peak, ap, confirmation)] if peak and score else []
@@ -201,7 +201,7 @@ class LearningCurve(NamedTuple):
 
 def learning_curves(result: Result) -> Iterator[LearningCurve]:
     for summary in summarize(result):
-        # Each stretch has its own trial's speed, which depends on whether it shared the machine.
+        # The time between two scores uses that trial's speed, as sharing the machine changes it.
         speeds = {t.score.images: t.measured.images_per_second for t in summary.trials if t.score}
         if (scores := summary.scores) and (usual := median_of(speeds.values())):
             stretches = pairwise([0, *(score.images for score in scores)])

@@ -23,13 +23,13 @@ def figure_of(title: str, columns: int = 1, height: float = 4.2) -> tuple[Figure
     return figure, panels
 
 
-def logarithmic(axes: Axes, which: str, most_ticks: int = 12) -> None:
+def logarithmic(axes: Axes, which: str, max_ticks: int = 12) -> None:
     """Make the "x" or "y" axis logarithmic, with plain numbers that do not crowd each other."""
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axis.get_view_interval()
-    roomy = high / low < 10 ** (most_ticks / 4)
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if roomy else (1,), numticks=most_ticks))
+    roomy = high / low < 10 ** (max_ticks / 4)
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if roomy else (1,), numticks=max_ticks))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
 

@@ -2,8 +2,8 @@
 
 The columns are keys of a trial in result.json, and docs/commands.md explains them all. `stage` is
 why the trial ran, `driver` numbers the autotune process that ran it, and `started_seconds` counts
-from the search's start. `seconds_per_image` is the inference time on the worker's own hardware, and
-`latency_seconds` is the same time if the worker had one CPU thread and no GPU.
+from the search's start. `seconds_per_image` is the inference time on the worker's own hardware.
+`latency_seconds` is set only if that hardware was one CPU thread and no GPU.
 """
 
 import csv
@@ -28,10 +28,8 @@ _COLUMNS = (
 def trials_table(trials: Sequence[Trial]) -> tuple[list[dict[str, Any]], list[str]]:
     """Return the rows and the columns. A setting that is not in `_COLUMNS` is added at the end."""
     knobs = dict.fromkeys(name for trial in trials for name in trial.candidate.extra_knobs)
-    return [trial_json(trial) | trial.candidate.extra_knobs for trial in trials], [
-        *_COLUMNS,
-        *knobs,
-    ]
+    rows = [trial_json(trial) | trial.candidate.extra_knobs for trial in trials]
+    return rows, [*_COLUMNS, *knobs]
 
 
 def write_table(trials: Sequence[Trial], path: Path) -> None:

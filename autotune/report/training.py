@@ -22,10 +22,10 @@ _LOG_SCALE_RATIO = 10  # Losses that span more than this factor get a logarithmi
 def verdict_lines(training: Training) -> Iterator[str]:
     """Say how a training ended, and which of its checkpoints to use."""
     if training.outcome == Outcome.OK:
-        ending = "Stopped on a plateau at" if training.stopped_early else "Trained to"
+        ending = "AP plateaued, so training stopped at" if training.stopped_early else "Trained to"
         peak = training.peak_host_bytes
         memory = f", using at most {format_size(peak)} of host memory" if peak else ""
-        yield f"{ending} step {training.steps or 0:,}{memory}. The checkpoint is {training.checkpoint}"
+        yield f"{ending} step {training.steps or 0:,}{memory}. The last checkpoint is {training.checkpoint}"
         if training.ap is None:
             yield "The checkpoint was not scored: AP needs a usable validation set in the config."
         else:
@@ -33,7 +33,7 @@ def verdict_lines(training: Training) -> Iterator[str]:
     else:
         yield from _stop_lines(training)
     if training.best_ap is not None:
-        yield f"The best AP is {training.best_ap:.3f}, at step {training.best_step:,}. It is kept as {training.best_checkpoint}"
+        yield f"The best AP is {training.best_ap:.3f}, at step {training.best_step:,}. That step's checkpoint is kept as {training.best_checkpoint}"
 
 
 def _stop_lines(training: Training) -> Iterator[str]:
@@ -43,14 +43,14 @@ def _stop_lines(training: Training) -> Iterator[str]:
         reason = f": {training.reason.rstrip('.')}." if training.reason else "."
         yield f"The training stopped with the outcome `{training.outcome}`{reason}"
     if training.checkpoint:
-        of_step = f", of step {training.checkpoint_step:,}," if training.checkpoint_step else ""
+        of_step = f", at step {training.checkpoint_step:,}," if training.checkpoint_step else ""
         yield f"The last good checkpoint{of_step} is {training.checkpoint}"
     else:
         yield "No checkpoint was saved."
     if training.outcome in (Outcome.HOST_OOM, Outcome.GPU_OOM, Outcome.DIVERGED):
-        yield "`autotune search` finds a config that fits in memory and does not diverge."
+        yield "Run `autotune search` to find a config that fits in memory and does not diverge."
     elif training.checkpoint and training.outcome in (INTERRUPTED, UNFINISHED):
-        yield "`autotune train` with the same config and --model-dir resumes it."
+        yield "To resume the training, run `autotune train` with the same config and --model-dir."
 
 
 def training_lines(training: Training, verdict: Sequence[str] = ()) -> Iterator[str]:
@@ -84,7 +84,7 @@ def write_report(
         if folder.outputs.may_write(name):
             written[name] = str(folder.outputs.write(name, content))
         else:
-            message = "this file is yours or was edited, so it was not replaced. Move it, and run `autotune report` on the folder"
+            message = "this file was edited or was not written by autotune, so it was not replaced. To get a new one, move it away and run `autotune report` on the folder"
             warn(Finding(Severity.WARNING, message, str(folder.path / name)))
     return written.get(PAGE)
 
@@ -130,6 +130,6 @@ def draw(trainings: Mapping[str, Training]) -> Figure:
 
 
 def _escaped(label: str) -> str:
-    """Escape a label, since a legend reads `$` as mathematics and omits one that starts with `_`."""
+    """Escape a label, since a legend reads `$` as mathematics and omits labels that start with `_`."""
     escaped = printable(label).replace("$", r"\$")
     return f" {escaped}" if label.startswith("_") else escaped

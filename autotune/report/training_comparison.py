@@ -42,7 +42,7 @@ def _ranking(trainings: Mapping[str, Training]) -> tuple[str | None, str]:
         return None, "None of these trainings has a validation score."
     if None in digests and len(aps) > 1:
         unknown = ", ".join(name for name in aps if not trainings[name].held_out_digest)
-        verdict = f"Event files do not say which validation set scored {unknown}, so compare these APs only if you know that it is the same."
+        verdict = f"TensorBoard's event files do not say which validation set scored {unknown}. Compare these APs only if you know that all the trainings used the same validation set."
         return None, verdict
     if len(digests) > 1:
         verdict = "These trainings were scored on different validation sets, so their APs cannot be ranked."

@@ -10,7 +10,7 @@ from autotune.core.units import MIB, format_duration, format_size
 from autotune.report import candidates, cells
 
 _BASES = {
-    Basis.MEASURED: "the change follows from the AP, speed or memory that this search measured",
+    Basis.MEASURED: "the change is based on the AP, speed or memory use that this search measured",
     Basis.RULE: "your config contradicted itself, its data or your options",
     Basis.PRIOR: "the value did well in full trainings on other data, and was not shown to be better on yours",
 }
@@ -35,7 +35,7 @@ _OUTCOMES = {
 # autotune's own names for settings, which a user cannot look up in the Object Detection API.
 _TERMS = {
     "held_cosine": "a cosine learning rate schedule that stays at its peak for a while before it decays (hold_base_rate_steps)",
-    "scale_jitter": "random rescaling of the training images. At 0.4 they are scaled by 0.6 to 1.4",
+    "scale_jitter": "random rescaling of the training images. With a value of 0.4, each image is scaled by a factor between 0.6 and 1.4",
 }
 # Two probes of the same candidate differ by about this much.
 _TIME_NOISE = 0.1
@@ -118,20 +118,20 @@ def fact_lines(result: Result, with_warnings: bool = False) -> Iterator[str]:
     if result.succession:
         yield result.succession.reason
         if result.stable_config:
-            yield f"This run's config is now the best in its history, and was saved as {result.stable_config}"
+            yield f"This run's config is now the best of the runs in the history folder, and was saved as {result.stable_config}"
         else:
-            yield "The history's pipeline.config was not changed."
+            yield "The pipeline.config in the history folder was not changed."
     if result.status is Status.CONFIRMED:
-        yield f'"Confirmed" means that a last trial, the confirmation run, trained the tuned config briefly with the Object Detection API\'s {result.machine.script}, within the memory limit. It ran in {result.machine.trainer}.'
+        yield f'"Confirmed" means that a last trial, the confirmation run, trained the tuned config briefly with the Object Detection API\'s {result.machine.script}, within the memory limit. That trial ran in {result.machine.trainer}.'
     if (winner := result.winner) and winner.score and winner.length:
-        yield f"Each candidate's whole training is limited to the same time, which the plots call the \"allowed training time\". By default that is at most twice your config's. The winner makes {winner.length.allowed_steps:,} steps in it."
+        yield f'Each candidate\'s whole training is limited to the same time, which the plots call the "allowed training time". By default it is at most twice the training time of your config. In that time the winner can train for {winner.length.allowed_steps:,} steps.'
     if compared := candidates.compared_settings(result):
         listed = ", ".join(f"{name} ({count} values)" for name, count in compared.items())
         yield f"The search's short trainings, called probes, compared these settings: {listed}."
     tried = " ".join(str(trial.candidate) for trial in result.trials)
     yield from (f"{term} is {meaning}." for term, meaning in _TERMS.items() if term in tried)
     if winner and (restored := winner.measured.restored_variables) is not None:
-        yield f"Every probe started from your checkpoint, which restored {restored:,} variables."
+        yield f"Every candidate started from your fine-tuning checkpoint, from which {restored:,} variables were restored."
     if (plan := result.plan) and plan.steps:
         epochs = f" ({plan.epochs:,.1f} epochs)" if plan.epochs else ""
         duration = format_duration(plan.hours * 3600) if plan.hours else None
@@ -146,7 +146,7 @@ def fact_lines(result: Result, with_warnings: bool = False) -> Iterator[str]:
         within = f", and the limit is {cells.speed(1000 * limit)} ms" if limit else ""
         yield f"Inference takes {cells.speed(1000 * result.latency_seconds)} ms for each image on one CPU thread{within}."
     yield from _cost_lines(result)
-    if with_warnings:  # The terminal shows them as they arise, so only the reports need them.
+    if with_warnings:  # The terminal shows warnings as they arise, so only reports list them.
         yield from (str(found) for found in result.findings if found.severity != Severity.NOTE)
 
 
@@ -163,11 +163,11 @@ def _cost_lines(result: Result) -> Iterator[str]:
     if (gpu_peak := result.winner.measured.peak_gpu_bytes) and machine.gpu_limit_bytes:
         yield f"The confirmation run used at most {format_size(gpu_peak)} of GPU memory, and the limit is {format_size(machine.gpu_limit_bytes)}."
     if memory.evaluation_bytes:
-        used = f"Evaluation used {format_size(memory.evaluation_bytes)} in a process of its own"
+        used = f"Evaluation used {format_size(memory.evaluation_bytes)} in its own process"
         if memory.evaluation_fits_beside_training:
-            yield f"{used}, so there is enough memory to run it during training."
+            yield f"{used}, so there is enough memory to evaluate while the training runs."
         else:
-            yield f"{used}, which is too much to run during training. Run it afterwards."
+            yield f"{used}, so there is not enough memory to evaluate while the training runs. Evaluate afterwards."
     for cost in result.augmentation_costs:
         figures = []
         if abs(cost.time_share) > _TIME_NOISE:

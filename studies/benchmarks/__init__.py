@@ -1,1 +1,1 @@
-"""Benchmarks behind the figures in the manual."""
+"""Benchmarks behind the figures in docs/."""

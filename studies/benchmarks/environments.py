@@ -1,4 +1,4 @@
-"""Build environments like those that users train in, and run the library's own scripts there."""
+"""Build environments like those that users train in, and run the Object Detection API's scripts."""
 
 import re
 import shutil
@@ -9,14 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _COMMON = "tf-slim==1.1.0 pycocotools pillow<10 scipy pandas matplotlib contextlib2"
-# Upstream repackaged by a third party, with protos that suit protobuf 3.19.
+# A third party's package of the Object Detection API, with protos that suit protobuf 3.19.
 _LIBRARY = "object-detection-by-ovi"
 _SCRIPT_STEPS = 100
-_MOST_SCRIPT_SECONDS = 900
+_MAX_SCRIPT_SECONDS = 900
 
 
 @dataclass(frozen=True)
 class Environment:
+    """A virtual environment and its training script. `logged_step` is a regex for the script's log."""
+
     python_version: str
     packages: str
     without_dependencies: str
@@ -25,7 +27,7 @@ class Environment:
     logged_step: str
 
     def build(self, parent: Path) -> Path:
-        """Gives its interpreter. It takes a `python3.x` on PATH."""
+        """Build the environment if needed, and return its interpreter. `python3.x` must be on PATH."""
         folder = parent / f"python{self.python_version}"
         python = folder / "bin/python"
         if not (folder / "built").exists():
@@ -44,10 +46,10 @@ class Environment:
         return python
 
     def steps_by_own_script(self, python: Path, config: Path, folder: Path) -> int:
-        """With nothing of autotune's in the process. It is stopped once it has shown enough."""
+        """Train with the script alone, until it logs `_SCRIPT_STEPS`. Return the last logged step."""
         arguments = self.arguments.format(steps=_SCRIPT_STEPS).split()
         command = [str(python), "-m", self.script, f"--pipeline_config_path={config}", *arguments]
-        log, ends = folder / "script.log", time.monotonic() + _MOST_SCRIPT_SECONDS
+        log, ends = folder / "script.log", time.monotonic() + _MAX_SCRIPT_SECONDS
 
         def steps() -> int:
             return max(map(int, re.findall(self.logged_step, log.read_text())), default=0)

@@ -2,8 +2,9 @@
 
 python -m studies.benchmarks.estimates BCCD_FOLDER ZOO_FOLDER OUT_FOLDER [PART ...]
 
-ZOO_FOLDER holds the Object Detection API's configs, in tf1/ and tf2/. Each part is kept in OUT_FOLDER when
-it ends, so running the command again resumes.
+A pool is TensorFlow's GPU allocator (BFC) run on the CPU with a size limit, to imitate a GPU.
+ZOO_FOLDER holds the Object Detection API's configs, in tf1/ and tf2/. Each part's figures are saved
+in OUT_FOLDER when it ends, so running the command again resumes.
 """
 
 import argparse
@@ -34,7 +35,7 @@ from autotune.worker import messages
 from studies.benchmarks import metering, parts
 from studies.benchmarks.parts import Figures
 
-_LOOP_STEPS = 12  # memory jumps during the first few steps, as other threads first run them
+_LOOP_STEPS = 12  # Memory jumps in the first few steps, each time that a new thread runs a step.
 _STRIDE = 1.15  # the factor between pool sizes, until the answer is bracketed
 _BRACKET = 1.05  # the bisection ends when a pool that works is within this factor of one that fails
 # On a CPU the reader's images count against the pool, unlike on a GPU, so keep few of them.
@@ -103,11 +104,8 @@ class Bench:
         trainer = preflight.trainer_for(source, Progress())
         inspection = preflight.inspect_source(source, trainer, folder, Progress())
         config = family.with_size(preflight.runnable(inspection, folder), case.side, case.side)
-        for path, value in {
-            BATCH_SIZE: case.batch_size,
-            **dict(case.edits),
-            **(more or {}),
-        }.items():
+        edits = {BATCH_SIZE: case.batch_size, **dict(case.edits), **(more or {})}
+        for path, value in edits.items():
             config = config.set(path, value)
         config = config.set(("train_config", "sync_replicas"), False)
         (folder / "pipeline.config").write_text(config.text)
@@ -118,8 +116,8 @@ class Bench:
         bound = CASES[name].host_memory
         options = "--cpu", "--out", folder, *(("--host-memory", bound) if bound else ())
         ran = _autotune(folder / "estimate.log", "estimate", config, *options)
-        most = max(ran.worker_peak_bytes.values())
-        return {"seconds": ran.seconds, "most_bytes_run": most, "document": ran.document}
+        peak = max(ran.worker_peak_bytes.values())
+        return {"seconds": ran.seconds, "most_bytes_run": peak, "document": ran.document}
 
     def host(self, name: str, folder: Path) -> Figures:
         config, launch = self.write_config(CASES[name], folder)
@@ -196,7 +194,7 @@ def _pool(mib: int) -> dict[str, str]:
 
 
 def _training_job(config: Path, steps: int) -> messages.Train:
-    """Return a job for the real loop. Two steps a call build the same graph as its default 100."""
+    """Return a job for the API's training loop. 2 steps per call build the same graph as its usual 100."""
     return messages.Train(str(config), str(config.parent / "model"), steps, 2, math.inf)
 
 
@@ -211,10 +209,8 @@ def _summary(figures: dict[str, Any]) -> Iterator[str]:
     for name in CASES:
         with contextlib.suppress(KeyError):
             estimate = figures[f"{name}-estimate"]
-            estimated, real = (
-                estimate["document"]["host_bytes"],
-                figures[f"{name}-host"]["peak_bytes"],
-            )
+            estimated = estimate["document"]["host_bytes"]
+            real = figures[f"{name}-host"]["peak_bytes"]
             beyond = real / estimate["most_bytes_run"]
             yield f"{name}: host {estimated / GIB:.2f} against {real / GIB:.2f} GiB ({estimated / real - 1:+.1%}), {beyond:.1f} times the largest probe, in {estimate['seconds']:.0f} s"
         with contextlib.suppress(KeyError):

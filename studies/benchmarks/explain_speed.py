@@ -15,7 +15,7 @@ from studies.benchmarks import metering
 
 
 def _tf2(step: int, loss: float) -> str:
-    """model_main_tf2.py prints each report twice."""
+    """Return model_main_tf2.py's log lines for 100 steps. That script prints every message twice."""
     parts = {"classification": 0.6, "localization": 0.3, "regularization": 0.1, "total": 1}
     losses = "".join(f"'Loss/{name}_loss': {share * loss:.8g},\n " for name, share in parts.items())
     return "".join(

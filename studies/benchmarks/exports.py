@@ -2,8 +2,8 @@
 
 python -m studies.benchmarks.exports BCCD_FOLDER ZOO_FOLDER OUT_FOLDER [PART ...]
 
-Each part trains a zoo config for two steps at a small size, and exports it in every format that it has.
-That shows that the export is written, loads and runs. It says nothing about accuracy.
+Each part trains a zoo config for two steps at a small size, and exports it in each format that suits
+the model. That shows that the export is written, loads and runs, but says nothing about accuracy.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from typing import Any
 from studies.benchmarks import parts
 from studies.benchmarks.environments import TF_1_15, TF_2_10, Environment
 from studies.benchmarks.memory_cases import write_records
-from studies.benchmarks.model_matrix import _with_masks
+from studies.benchmarks.model_matrix import with_masks
 
 _RECORDS = 4
 _SMALL = {
@@ -78,7 +78,7 @@ def _run(row: Row, bccd: Path, zoo: Path, folder: Path) -> parts.Figures:
     for pattern, replacement in (*_SMALL.items(), *row.edits):
         text = re.sub(pattern, replacement, text)
     (config := folder / "pipeline.config").write_text(text)
-    few = itertools.islice(_with_masks(bccd / "val.record"), _RECORDS)
+    few = itertools.islice(with_masks(bccd / "val.record"), _RECORDS)
     records = write_records(folder / "few.record", few)
     python = ("--python", row.environment.build(folder.parent)) if row.environment else ()
     # `train` does not score on the training records, but the export does, with a warning.

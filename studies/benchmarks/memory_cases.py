@@ -1,4 +1,4 @@
-"""The inputs of the memory benchmark: four ways in which real trainings die."""
+"""The inputs of the memory benchmark: four configs that run out of memory or diverge."""
 
 import io
 import random
@@ -51,7 +51,7 @@ def write_records(path: Path, records: Iterable[bytes]) -> Path:
 
 
 def _photo(seed: int, boxes: int) -> bytes:
-    """Smooth colour under sensor-like grain, which makes a JPEG of about 3 MB."""
+    """Return a record with a JPEG of about 3 MB, made of smooth colours and sensor-like noise."""
     generator = np.random.default_rng(seed)
     colour = Image.fromarray(generator.integers(40, 215, (12, 16, 3), np.uint8)).resize(_PHOTO_SIZE)
     grain = generator.integers(0, 14, (*_PHOTO_SIZE[::-1], 1), np.uint8)

@@ -1,9 +1,9 @@
-"""Does an emitted config hold for a whole training? Search, then train it, metered from outside.
+"""Check that a tuned config stays within its memory limit in a long training, measured from outside.
 
 python -m studies.benchmarks.memory_holds BCCD_FOLDER OUT_FOLDER [PART ...]
 
-The parts are the cases a to d, `shrink` (which needs a) and `runaway`. Each is kept in
-OUT_FOLDER when it ends, so running the command again resumes.
+The parts are the cases a to d, `shrink` (which needs a) and `runaway`. Each part's figures are
+saved in OUT_FOLDER when it ends, so running the command again resumes.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from studies.benchmarks import metering, parts
 from studies.benchmarks.memory_cases import CASES, Case
 
 _BUDGET = "8m"
-_MOST_TRAINING_SECONDS = 600
+_MAX_TRAINING_SECONDS = 600
 _RUNAWAYS = {
     "a shuffle buffer filling with photos": CASES["a"],
     "activations at 1024 px": Case("", 2.5, {": 128": ": 1024"}),
@@ -25,13 +25,13 @@ _RUNAWAYS = {
 
 
 def _train(config: Path, folder: Path, steps: int, *options: str) -> metering.Metered:
-    """Without a limit unless `options` give one, and stopped before its evaluation."""
+    """Train until the evaluation begins or time runs out. Only `options` can set a memory limit."""
     return metering.autotune(
         folder / "train.log",
         *("train", config, "--model-dir", folder / "model", "--steps", steps, *options),
         *("--eval-every", 0, "--watch-every", 100),
         stop=lambda run: (
-            run.seconds > _MOST_TRAINING_SECONDS
+            run.seconds > _MAX_TRAINING_SECONDS
             or "Evaluating" in (folder / "train.log").read_text()
         ),
     )
@@ -39,16 +39,8 @@ def _train(config: Path, folder: Path, steps: int, *options: str) -> metering.Me
 
 def _case(case: Case, bccd: Path, folder: Path) -> parts.Figures:
     limit = ("--host-memory", f"{case.limit_gib}GiB") if case.limit_gib else ()
-    search = metering.autotune(
-        folder / "search.log",
-        "search",
-        case.write(bccd, folder),
-        "--budget",
-        _BUDGET,
-        "--out",
-        folder / "run",
-        *limit,
-    )
+    options = "--budget", _BUDGET, "--out", folder / "run", *limit
+    search = metering.autotune(folder / "search.log", "search", case.write(bccd, folder), *options)
     result = search.document
     if search.exit_code:
         return {"case": case.title, "failed": result.get("verdict") or result["error"]}
@@ -83,7 +75,7 @@ def _case(case: Case, bccd: Path, folder: Path) -> parts.Figures:
 
 
 def _shrink(folder: Path) -> parts.Figures:
-    """Case a's emitted config, on the photos and then on their copies."""
+    """Time case a's tuned config on the large photos, and on the copies that `shrink` makes."""
     emitted = folder.parent / "a/run/pipeline.config"
     metering.autotune(folder / "shrink.log", "shrink", emitted, "--out", folder / "small")
     before = _train(emitted, folder, 300).document["images_per_second"]
@@ -94,7 +86,7 @@ def _shrink(folder: Path) -> parts.Figures:
 
 
 def _runaway(bccd: Path, folder: Path) -> parts.Figures:
-    """The search avoids what it predicts will not fit, so its guard is provoked through `train`."""
+    """Measure how far a worker passes the limit before it is killed. A search would avoid these configs."""
     figures = {}
     for index, (title, case) in enumerate(_RUNAWAYS.items()):
         own = folder / str(index)

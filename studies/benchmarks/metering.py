@@ -1,4 +1,4 @@
-"""Run an autotune command, and meter it from outside without any of autotune's own code."""
+"""Run an autotune command, and measure its time and memory without any of autotune's own code."""
 
 import contextlib
 import json
@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.02
 
 @dataclass
 class Metered:
-    """Peaks are the kernel's high-water marks. Workers are listed in the order they started."""
+    """A command's time, JSON output (`document`) and peak memory. Workers are keyed by process id."""
 
     seconds: float = 0.0
     exit_code: int = 0
@@ -29,7 +29,7 @@ class Metered:
 
 
 def _status(pid: int) -> tuple[int, int]:
-    """Resident bytes, and their high-water mark."""
+    """Return a process's resident bytes, and the kernel's high-water mark of them."""
     with contextlib.suppress(OSError, KeyError):
         figures = dict(
             re.findall(r"(VmRSS|VmHWM):\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
@@ -45,7 +45,7 @@ def autotune(
     poll_seconds: float = _POLL_SECONDS,
     module: str = "autotune",
 ) -> Metered:
-    """The command is sent SIGTERM once `stop` is true."""
+    """Run the command with --json, and send it SIGTERM once `stop` returns true."""
     metered, started, stopped = Metered(), time.monotonic(), False
     command = [sys.executable, "-m", module, *map(str, arguments), "--json"]
     output = log.with_suffix(".json")

@@ -1,9 +1,9 @@
-"""Does a search pass for each family, generation and kind of install?
+"""Check that a search succeeds for each model family, for TF1 and TF2, and on older TensorFlows.
 
 python -m studies.benchmarks.model_matrix BCCD_FOLDER ZOO_FOLDER OUT_FOLDER [PART ...]
 
-ZOO_FOLDER holds the library's own configs, in tf1/ and tf2/. Each part is kept in OUT_FOLDER when
-it ends, so running the command again resumes.
+ZOO_FOLDER holds the Object Detection API's configs, in tf1/ and tf2/. Each part's figures are saved
+in OUT_FOLDER when it ends, so running the command again resumes.
 """
 
 import argparse
@@ -27,8 +27,8 @@ _MASKED_SIZE = (160, 120)
 _FULL_SIZE = "--host-memory 6GiB --budget 20m"
 
 
-def _with_masks(records: Path) -> Iterable[bytes]:
-    """Small copies of the images, each object with the ellipse inside its box."""
+def with_masks(records: Path) -> Iterable[bytes]:
+    """Yield the records with smaller images, and with an elliptical mask inside each box."""
     for data in tfrecord.records(records):
         example = ex.Example.FromString(data)
         image = Image.open(io.BytesIO(ex.values(example, ex.IMAGE, ex.BYTES)[0]))
@@ -55,12 +55,12 @@ def _encoded(image: Image.Image, kind: str) -> bytes:
 
 @dataclass(frozen=True)
 class Row:
-    """`config` is a pattern in the zoo, or None for BCCD's. `records` remake BCCD's two files."""
+    """One search. `config` is a glob in the zoo, or None for BCCD's. `records` rewrites BCCD's data."""
 
     config: str | None
     options: str
     records: Callable[[Path], Iterable[bytes]] | None = None
-    trains_on: bool = False
+    then_trains: bool = False
     fine_tunes: bool = False
     environment: Environment | None = None
 
@@ -70,14 +70,14 @@ def _small(height: int, batch: int, budget: str, more: str = "") -> str:
 
 
 ROWS = {
-    "ssd-inception": Row("tf1/ssd_inception_v2_pets.*", _FULL_SIZE, trains_on=True),
-    "faster-rcnn-resnet101": Row("tf1/faster_rcnn_resnet101_pets.*", _FULL_SIZE, trains_on=True),
-    "efficientdet-d2": Row("tf2/ssd_efficientdet_d2_*", _FULL_SIZE, trains_on=True),
+    "ssd-inception": Row("tf1/ssd_inception_v2_pets.*", _FULL_SIZE, then_trains=True),
+    "faster-rcnn-resnet101": Row("tf1/faster_rcnn_resnet101_pets.*", _FULL_SIZE, then_trains=True),
+    "efficientdet-d2": Row("tf2/ssd_efficientdet_d2_*", _FULL_SIZE, then_trains=True),
     "fpnlite": Row("tf2/ssd_mobilenet_v2_fpnlite_320*", _small(128, 4, "5m")),
     "faster-rcnn": Row("tf2/faster_rcnn_resnet50_v1_640*", _small(128, 2, "12m")),
     "inception-resnet": Row("tf1/*inception_resnet_v2_atrous_pets.*", _small(128, 1, "12m")),
     "centernet": Row("tf2/centernet_resnet101_v1_fpn_512*", _small(128, 2, "8m")),
-    "mask-rcnn": Row("tf2/mask_rcnn_inception_resnet_v2*", _small(128, 1, "20m"), _with_masks),
+    "mask-rcnn": Row("tf2/mask_rcnn_inception_resnet_v2*", _small(128, 1, "20m"), with_masks),
     "fine-tuning": Row(None, "--budget 6m", fine_tunes=True),
     "photos": Row(
         "tf1/faster_rcnn_resnet50_pets.*",
@@ -127,7 +127,7 @@ def _run(row: Row, bccd: Path, zoo: Path, folder: Path) -> parts.Figures:
         "peak_gib": round((winner["peak_host_bytes"] or 0) / GIB, 2),
         "restored_variables": winner["restored_variables"],
     }
-    if row.trains_on:
+    if row.then_trains:
         training = metering.autotune(
             folder / "train.log",
             *("train", emitted, "--model-dir", folder / "model", "--watch-every", 2),

@@ -1,4 +1,4 @@
-"""A benchmark in parts. Each is kept when it ends, so that the same command resumes."""
+"""Run a benchmark in parts, and save each part's figures, so that the same command resumes."""
 
 import json
 import shutil
@@ -14,7 +14,7 @@ Figures = dict[str, Any]
 def run(
     parts: Mapping[str, Callable[[Path], Figures]], chosen: Sequence[str], out: Path
 ) -> dict[str, Figures]:
-    """Each part is given an empty folder. With none chosen, all are run."""
+    """Run the chosen parts, or all if none is chosen. Each part is called with an empty folder."""
     if unknown := [name for name in chosen if name not in parts]:
         raise SystemExit(f"there is no part {unknown[0]!r}. Choose from {', '.join(parts)}")
     figures = {}

@@ -1,8 +1,8 @@
-"""Whole trainings for and against each rule of autotune/check/contradictions.py.
+"""Measure the rules of autotune/check/contradictions.py, by whole trainings with and without each.
 
 python -m studies.benchmarks.rules MATERIAL [PART...] [--task cards] [--seed 0] [--out DIR]
 
-Each part is the tutorial's config with every contradiction fixed, and one put back.
+The part `fixed` is the tutorial's config with every rule applied. Most others put one fault back.
 """
 
 import argparse
@@ -11,7 +11,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from autotune.check import contradictions
-from autotune.core.files import replacing
 from autotune.core.generation import TF2
 from autotune.core.progress import Progress
 from autotune.data import tfrecord
@@ -20,6 +19,7 @@ from autotune.pipeline.document import Document
 from autotune.pipeline.schema import Schema
 from autotune.runtime.trainer import find_trainer
 from studies.benchmarks import parts
+from studies.benchmarks.memory_cases import write_records
 from studies.benchmarks.trainings.recording import record
 from studies.benchmarks.trainings.tasks import Task, Weights
 
@@ -43,7 +43,7 @@ def _at_rate(config: Document, rate: float) -> Document:
 
 
 def _stepped(config: Document) -> Document:
-    """At the same peak, with the boundaries of the zoo's TF1 Faster R-CNNs."""
+    """Use the stepwise schedule of the zoo's TF1 Faster R-CNNs, at the same peak learning rate."""
     rates = schedule.known_schedule(config)
     peak, warmup = schedule.peak_rate(config, rates), schedule.warmup_steps(config, rates)
     entries = " ".join(
@@ -64,9 +64,8 @@ def _with_batch_norm_decay(config: Document, decay: float) -> Document:
 
 def _on_few_records(config: Document, folder: Path, steps: int) -> Document:
     source = (*knobs.TRAIN_READER, *paths.INPUT_PATH, 0)
-    with replacing(folder / "few.record") as file:
-        for data in itertools.islice(tfrecord.records(Path(config.get(source))), _FEW_RECORDS):
-            tfrecord.write(file, data)
+    few = itertools.islice(tfrecord.records(Path(config.get(source))), _FEW_RECORDS)
+    write_records(folder / "few.record", few)
     config = family.with_size(config, _SMALL_SIDE, _SMALL_SIDE)
     config = config.set(source, str(folder / "few.record")).set(schedule.NUM_STEPS, steps)
     return _with(config, total_steps=steps)

@@ -4,12 +4,12 @@ python -m studies.benchmarks.searches MATERIAL OUT_FOLDER [PART ...] [--resoluti
 
 Each data set has four parts:
 
-- `cards` is the search, and `cards-high-rates` one whose portfolio has ten times its learning rates.
+- `cards` is the search, and `cards-high-rates` is a search with ten times the portfolio's learning rates.
 - `cards-steps` finds how many steps of the portfolio's first member `autotune train` makes in the
   same time. Like the searches, it needs an idle machine.
-- `cards-no-search` then trains that member for so many steps, with a schedule of that length.
+- `cards-no-search` then trains that member for that many steps, with a schedule of that length.
 
-Each is kept in OUT_FOLDER when it ends, so running the command again resumes.
+Each part's figures are saved in OUT_FOLDER when it ends, so running the command again resumes.
 """
 
 import argparse
@@ -89,7 +89,7 @@ class _Benchmark:
         return {"member": name, "steps": steps}
 
     def no_search(self, folder: Path) -> parts.Figures:
-        """The table's recorder trains it, which gives the same losses as `train` in less time."""
+        """Train the first member with `record`, which gives the same losses as `train` in less time."""
         timed = json.loads(folder.with_name(f"{self.task.data_set}-steps.json").read_bytes())
         config = plan.FINE_TUNING[timed["member"]].applied_to(self._given(folder), timed["steps"])
         test_records = self.task.splits(self.material, folder)[1]

@@ -75,15 +75,15 @@ def test_every_change_is_listed():
         "trainer",
         "host memory limit",
         "resolution",
-        "the APs cannot be compared, because the probes differ too much in length",
+        "the APs cannot be compared, because the winners' trainings differ too much in length",
     ]
 
 
 def test_an_interpolated_ap_is_called_an_estimate():
     (regression,) = compared(night(), night(ap=0.1, images=3000)).regressions
-    assert "after 3,000 images" in regression and "estimated by interpolation" in regression
+    assert "on 3,000 images" in regression and "estimated by interpolation" in regression
     (regression,) = compared(night(), night(ap=0.1, images=2000)).regressions
-    assert regression == "AP fell from 0.300 to 0.100 after 2,000 images"
+    assert regression == "AP fell from 0.300 to 0.100 after training on 2,000 images"
 
 
 def test_aps_from_different_validation_samples_are_not_compared():
@@ -112,7 +112,7 @@ def test_the_figures_that_the_verdict_rests_on_are_shown_where_they_are_not_the_
     assert '>1.12 GiB</td><td class="n">1.25 GiB</td>' in (tmp_path / "comparison.html").read_text()
     memory = draw(comparison).axes[2]
     lines = {line.get_label(): list(line.get_ydata()) for line in memory.lines}
-    assert lines["other figures compared"] == pytest.approx([1.12, 1.25])
+    assert lines["other values that were compared"] == pytest.approx([1.12, 1.25])
     assert lines["winner"] == pytest.approx([1.43, 1.3])
     assert lines["regression"] == pytest.approx([1.25])
 

@@ -71,7 +71,7 @@ def test_the_words_give_the_verdict_each_reason_the_plan_and_the_memory(result):
     )
     time = f"an estimated {format_duration(result.plan.hours * 3600)}"
     assert all(
-        word in text for word in ("epochs", time, "buffers an estimated", "Run it afterwards")
+        word in text for word in ("epochs", time, "buffers an estimated", "Evaluate afterwards")
     )
 
 

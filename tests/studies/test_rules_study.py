@@ -1,4 +1,4 @@
-"""The configs that weigh the rules differ from the fixed one as they say."""
+"""The configs of the rules benchmark make the changes that their names say."""
 
 from studies.benchmarks import rules
 

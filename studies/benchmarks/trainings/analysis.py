@@ -23,7 +23,7 @@ def grids(rows: Iterable[Row], allowance: int = 1) -> dict[Task, Grid]:
 
 
 def complete_grids(rows: Iterable[Row]) -> dict[Task, Grid]:
-    """Return the largest set of fine-tunings in which every task has every recipe."""
+    """Return the largest block of fine-tuning tasks and recipes in which no training is missing."""
     by_task = {task: grid for task, grid in grids(rows).items() if task != FROM_SCRATCH_TASK}
     tasks = sorted(by_task, key=lambda task: -len(by_task[task]))
     blocks = []
@@ -39,7 +39,7 @@ def complete_grids(rows: Iterable[Row]) -> dict[Task, Grid]:
 def as_searched(grid: Grid, names: Iterable[str]) -> list[str]:
     """Return the recipes as a search would try them: at a resolution that makes few boxes tiny.
 
-    A recipe is left out if it was not recorded at such a resolution.
+    A recipe is left out if it was not recorded at such a resolution. Tiny means under 16x16 pixels.
     """
     suitable = {name for name, row in grid.items() if not row.makes_boxes_tiny}
     options = ([n for n in plan.at_rising_resolutions(name) if n in suitable] for name in names)
@@ -93,7 +93,7 @@ def seed_deviation(rows: Sequence[Row], task: Task) -> float | None:
 
 
 def final_aps(rows: Iterable[Row], task: Task, name: str) -> list[float]:
-    """Return the test AP of each seed of a recipe, at the usual allowance."""
+    """Return the test AP of each seed of a recipe, at the usual training time."""
     return [
         row.test_ap
         for row in rows

@@ -28,8 +28,8 @@ Grids = Mapping[Task, Grid]
 BUDGETS = (1, 3)  # in whole trainings
 _MEMBERS = 6
 _SEEDS = 8
-# The usual value of each parameter comes first. The share for exploring is a judgement, and Optuna's
-# Hyperband promotes one in three.
+# Each parameter's default comes first. The share of 0.3 was chosen by judgement, and the factor of 3
+# is that of Optuna's Hyperband.
 _PARAMETERS: dict[str, tuple[Any, ...]] = {
     "exploration_share": (0.3, 0.2, 0.5),
     "reduction_factor": (3, 2, 4),
@@ -52,23 +52,25 @@ def members(grids: Grids) -> list[str]:
         return max((share_of_best(grid, name) for name in as_searched(grid, names)), default=0)
 
     def gain(name: str) -> float:
-        return mean(share(grid, [*team, name]) - share(grid, team) for grid in grids.values())
+        return mean(
+            share(grid, [*this_round, name]) - share(grid, this_round) for grid in grids.values()
+        )
 
     left, chosen = list(_recipes(grids)), list[str]()
-    team: list[str] = []
+    this_round: list[str] = []
     while left and len(chosen) < _MEMBERS:
         best = max(left, key=gain)
-        if team and not gain(best):
-            team = []
+        if this_round and not gain(best):
+            this_round = []
             continue
         left.remove(best)
         chosen.append(best)
-        team.append(best)
+        this_round.append(best)
     return chosen
 
 
 def members_for(grid: Grid, others: Grids) -> list[str]:
-    """Return the portfolio of the other tasks, as a search would try it on this one."""
+    """Return the portfolio that is fitted on `others`, as a search would try it on `grid`'s task."""
     names = members(others)
     return as_searched(grid, names) or names
 
@@ -93,9 +95,9 @@ def without(grids: Grids, task: Task) -> Grids:
 def fitted(grids: Grids) -> Portfolio:
     """Fit each parameter by replaying each task with the portfolio of the others.
 
-    A search is valued by its emitted config and its model in equal parts. A value replaces the
-    usual one only if its gain is significant between tasks, by a one-sided sign test at 5%.
-    That takes at least five tasks. With fewer, some value always seems better by chance.
+    A search is scored by its emitted config and its partly trained model, with equal weights. A value
+    replaces the default only if it is better on significantly more tasks, by a one-sided sign test
+    at 5%. That takes at least five tasks. With fewer, some value always seems better by chance.
     """
     usual = _with_usual_parameters(grids)
     if len(usual.data_sets) < 2:
@@ -124,10 +126,10 @@ def fitted(grids: Grids) -> Portfolio:
 
 
 def _value(grid: Grid, portfolio: Portfolio, names: list[str]) -> float:
-    """Exploring is for data that the portfolio does not suit, so half the searches try it in reverse."""
+    """Score replayed searches. Half reverse the portfolio, to imitate data that it does not suit."""
     cases = (playback.Case(grid, budget, seed) for budget in BUDGETS for seed in range(_SEEDS))
     endings = [playback.search(c, portfolio, names[::-1] if c.seed % 2 else names) for c in cases]
-    return mean(share_of_best(grid, end.name) + end.models_share(grid) for end in endings) / 2
+    return mean(share_of_best(grid, end.name) + end.model_share(grid) for end in endings) / 2
 
 
 if __name__ == "__main__":

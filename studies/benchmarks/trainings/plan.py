@@ -28,7 +28,7 @@ def _rmsprop(learning_rate: float, epsilon: float = 1e-6) -> Recipe:
     return Recipe(Optimizer.RMSPROP, learning_rate, epsilon, resolution=0.5)
 
 
-# Every fine-tuning gets the training time of so many steps of this recipe.
+# Every fine-tuning gets the training time of this many steps of this recipe.
 REFERENCE, REFERENCE_STEPS = _adam(3e-4), 2000
 
 # The checkpoint's resolution is 320 px, so 0.5 is 160 px and 0.7 is 224 px. With momentum 0.9,
@@ -58,8 +58,8 @@ WITH_PLAIN_COSINE = "adam-1e-3"
 PLAIN_COSINE = f"{WITH_PLAIN_COSINE}-cosine"
 
 # These all have the given config's shape and length, and so cost the same. RMSProp's step is about
-# learning rate / sqrt(epsilon) while epsilon is large. Each epsilon has its best learning rate
-# between two others, and the highest learning rates are meant to diverge.
+# learning rate / sqrt(epsilon) while epsilon is large. For each epsilon, the learning rates lie on
+# both sides of the best one, and the highest are meant to diverge.
 FROM_SCRATCH = {"given": Recipe(batch_size=8)} | {
     f"rmsprop-{learning_rate:g}-epsilon-{epsilon:g}": Recipe(
         Optimizer.RMSPROP, learning_rate, epsilon, batch_size=8
@@ -100,8 +100,8 @@ class Run:
 def planned() -> Iterator[Run]:
     """Yield the runs in an order that keeps an unfinished table useful.
 
-    The fit and the replay read only configs that all their tasks have, and gain most from more
-    tasks. So ten of the configs are recorded on every task first. The longest runs come last.
+    fit.py and replay.py read only configs that were recorded on all of their tasks, and gain most
+    from more tasks. So ten configs are recorded on every task first. The longest runs come last.
     """
     names = list(FINE_TUNING)
     for part, task in itertools.product((names[:10], names[10:]), FINE_TUNING_TASKS):

@@ -1,7 +1,7 @@
 """Play a search back on one task's recorded trainings, with the real halving and selection rules.
 
 Time is counted in whole trainings. A seed picks the bootstrap sample of validation images that
-every score is read from, and the order of the candidates that stand for TPE's proposals.
+every score is read from, and the order of the candidates that stand in for TPE's proposals.
 """
 
 import math
@@ -21,7 +21,7 @@ from studies.benchmarks.trainings import plan
 from studies.benchmarks.trainings.analysis import Grid, as_searched, best
 
 RUNGS = (*plan.RUNG_FRACTIONS, 1.0)
-# In the recorded trainings, starting a worker and scoring took about these fractions of the time.
+# In the recorded trainings, starting a worker and scoring took about these fractions of a training.
 STARTING, SCORING = 0.05, 0.015
 _STEPS = 1600
 
@@ -52,14 +52,14 @@ class Ending:
     name: str
     progress: float
 
-    def models_share(self, grid: Grid) -> float:
-        """Estimate the model's validation AP, as a fraction of that of the task's best."""
+    def model_share(self, grid: Grid) -> float:
+        """Estimate the model's validation AP, as a fraction of the best recipe's validation AP."""
         ap = np.interp(self.progress, (0, *RUNGS), (0, *grid[self.name].curve))
         return float(ap) / best(grid).validation_ap
 
 
 def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
-    """`members` has the names of the portfolio's recipes."""
+    """Replay autotune's search. `members` has the names of the portfolio's recipes."""
     known = {name: _untrained(case, name) for name in case.grid}
     begun = [case.given or members[0]]
     if plan.TUTORIAL in known and not case.given:
@@ -74,14 +74,12 @@ def search(case: Case, fitted: Portfolio, members: Sequence[str]) -> Ending:
         end = end_of_exploring(firsts, elapsed, case.budget, fitted.exploration_share)
         halving = Halving([known[name] for name in begun], fitted, RUNGS[0], end - elapsed, left)
         first = halving.standings()[0]
-        leader, rates_first = (
-            first.candidate["name"],
-            first.stage is Stage.RATE or len(begun) % 2 == 1,
-        )
+        leader = first.candidate["name"]
+        rates_first = first.stage is Stage.RATE or len(begun) % 2 == 1
         proposed = _proposals(case, members, leader, rates_first)
         queue = halving.queue(known[name] for name in proposed if name not in begun)
         chosen = next(queue, None)
-        # The table has no score between two rungs, so the rest of the time adds none.
+        # The table has no score between two rungs, so stop if the next rung is out of reach.
         if not chosen or chosen.seconds_to(rung := chosen.next_rung(RUNGS[0])) > left:
             break
         name = chosen.candidate["name"]

@@ -34,8 +34,8 @@ class Recipe:
     resolution: float = 1.0  # as a multiple of the given config's
     batch_size: int = 4
     augmentations: Augmentations = Augmentations.GIVEN
-    # The anchors have the scale that the search would choose from the boxes, unless this is false.
-    # Then they are the given ones, or half as large if those are the search's choice.
+    # If true, the anchors have the scale that a search would choose from the boxes. If false, they
+    # have another scale: the given config's, or half of that if a search would keep the given scale.
     anchors_suit_boxes: bool = True
     frozen_batch_norm: bool = False
     hold_until: float = 0.5  # the fraction of the run at which the cosine decay begins

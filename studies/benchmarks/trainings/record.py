@@ -1,4 +1,4 @@
-"""Record the trainings that the table lacks. Start it once for each core; they share the work.
+"""Record the trainings that the table lacks. Start one process for each core to share the work.
 
 python -m studies.benchmarks.trainings.record MATERIAL [--work DIR] [--table DIR]
 """

@@ -12,7 +12,7 @@ from autotune.core.files import write_text
 from autotune.metrics import scoring
 from autotune.pipeline.document import Document
 from autotune.runtime.trainer import Trainer
-from studies.benchmarks.trainings.training import Order
+from studies.benchmarks.trainings.training import Job
 
 _ROOT = Path(__file__).parents[3]
 _ENVIRONMENT = {
@@ -20,7 +20,7 @@ _ENVIRONMENT = {
     "TF_NUM_INTRAOP_THREADS": "1",
     "TF_NUM_INTEROP_THREADS": "1",
     "OMP_NUM_THREADS": "1",
-    # With these glibc keeps freed memory, which saves a step its page faults.
+    # These make glibc keep freed memory, which avoids page faults in every step.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 32),
 }
@@ -35,7 +35,7 @@ def record(
         write_text(folder / "pipeline.config", config.text)
         _run(
             trainer,
-            Order(str(folder / "pipeline.config"), str(test_records), name, seed, rung_steps),
+            Job(str(folder / "pipeline.config"), str(test_records), name, seed, rung_steps),
         )
         figures: dict[str, Any] = json.loads((folder / "figures.json").read_bytes())
         scores = {path.stem: _score(path) for path in folder.glob("*.npz")}
@@ -44,10 +44,10 @@ def record(
     return figures | {split: scores.get(split) for split in ("validation", "test")}
 
 
-def _run(trainer: Trainer, order: Order) -> None:
+def _run(trainer: Trainer, job: Job) -> None:
     launch = trainer.launch.on_cpu().with_environment(**_ENVIRONMENT)
     done = subprocess.run(
-        [launch.python, "-m", Order.__module__, json.dumps(dataclasses.asdict(order))],
+        [launch.python, "-m", Job.__module__, json.dumps(dataclasses.asdict(job))],
         cwd=_ROOT,
         env={**os.environ, **launch.environment},
         capture_output=True,
@@ -61,7 +61,7 @@ def _run(trainer: Trainer, order: Order) -> None:
 
 
 def _score(detections: Path) -> dict[str, Any]:
-    """`resampled` holds the AP in thousandths, on the bootstrap samples that every search uses."""
+    """Return the APs. `resampled` has the AP, in thousandths, of each of a search's bootstrap samples."""
     matches = scoring.match(detections)
     ap, ap50 = matches.average_precision()
     resampled = [round(1000 * value) for value in matches.resampled_aps()]

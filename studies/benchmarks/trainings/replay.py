@@ -1,4 +1,4 @@
-"""Replay the search and its rivals on the table, leaving each data set out of what is fitted.
+"""Replay the search and other tuners on the table, with each data set left out of its own portfolio.
 
 python -m studies.benchmarks.trainings.replay [--seeds 50]
 
@@ -97,6 +97,7 @@ def ends_worse(task: HeldOut, budget: int, seed: int, from_best: bool) -> bool:
 
 
 def harm(tasks: Sequence[HeldOut], seeds: int) -> str:
+    """Return a table of how many searches end clearly below the user's config."""
     starts = {"The tutorial's": False} if plan.TUTORIAL in tasks[0].grid else {}
     rows = []
     for name, from_best in (starts | {"The task's best": True}).items():

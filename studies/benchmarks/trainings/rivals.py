@@ -1,6 +1,6 @@
 """Random search and Optuna's TPE with Hyperband, played back on the same recorded trainings.
 
-Each returns the recipe that it would emit. `first` has the recipes that it tries before its own.
+Each returns the recipe that it would emit. `first` has the recipes to try before sampling any.
 """
 
 import math
@@ -19,13 +19,13 @@ def _recipes(case: Case) -> dict[str, Recipe]:
 
 
 def random_search(case: Case, first: Sequence[str]) -> str:
-    """Train whole configs one after another. Starting and scoring cost it nothing."""
+    """Train whole configs one after another. No time is charged for start-up or scoring."""
     tried = list(dict.fromkeys([*first, *_recipes(case)]))[: int(case.budget)]
     return max(tried, key=lambda name: case.score(name, 1).ap)
 
 
 def tpe_with_hyperband(case: Case, first: Sequence[str]) -> str:
-    """Each proposal is played by the nearest recipe that has not been tried."""
+    """Run Optuna, replacing each proposal by the nearest recorded recipe that has not been tried."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         sampler = optuna.samplers.TPESampler(n_startup_trials=3, multivariate=True, seed=case.seed)

@@ -77,8 +77,8 @@ class Task:
 _DATA_SETS = ("signs", "aquarium", "pears", "cards", "chess", "bccd", "snacks", "cables")
 FINE_TUNING_TASKS = (*map(Task, _DATA_SETS), Task("cards", Weights.IMAGENET))
 FROM_SCRATCH_TASK = Task("bccd", Weights.RANDOM)
-# These get the further seeds and the comparison of schedules. They were chosen before any result,
-# as one set each of large, mixed and small objects with a test split of its own.
+# These tasks get the extra seeds and the comparison of schedules. They were chosen before any result:
+# one data set each of large, mixed and small objects, all with a test split of their own.
 REPEATED_TASKS = FINE_TUNING_TASKS[:3]
 # These get the longer runs. Their boxes are large enough for a search to try every resolution.
 LONGER_TASKS = tuple(map(Task, ("signs", "cards", "snacks")))

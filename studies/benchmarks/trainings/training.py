@@ -1,6 +1,6 @@
 """Train one config to its end on one thread, in the built-in trainer's process.
 
-The command line holds an `Order` as JSON. Detections and `figures.json` are written to the order's
+The command line holds a `Job` as JSON. Detections and `figures.json` are written to the job's
 folder. Seconds are the process's own CPU time, so other load on the machine adds little.
 """
 
@@ -19,15 +19,15 @@ from autotune.worker.batch_norm import Reestimator
 from autotune.worker.divergence import LossWatch
 
 _EXPLOSION_FACTOR = 10.0
-_ALL_IMAGES = 200
+_MAX_SCORED_IMAGES = 200
 _BATCH_NORM_IMAGES = 64
 _AVERAGED_FRACTION, _AVERAGED_SAMPLES = 0.2, 8
 _LOSS_WINDOW = 20
 
 
 @dataclass(frozen=True)
-class Order:
-    """Without `rung_steps`, the training is only timed."""
+class Job:
+    """One training to run. If `rung_steps` is empty, the training is timed but never scored."""
 
     config_path: str
     test_records: str
@@ -37,20 +37,20 @@ class Order:
 
 
 def exact_mean(values: Sequence[Any]) -> Any:
-    """Average weights so that a constant one stays equal, which is how a frozen layer is recognised."""
+    """Average in float64, since a frozen layer is recognised by weights that stay exactly the same."""
     return np.mean(values, axis=0, dtype=np.float64).astype(values[0].dtype)
 
 
 class _Training:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, job: Job) -> None:
         import tensorflow as tf
         from object_detection.builders import optimizer_builder
 
         from autotune.worker import runtime
         from autotune.worker.tf2.model import Model
 
-        self.order, self.configs = order, runtime.read_configs(order.config_path)
-        self.model = Model(self.configs, order.seed, None)
+        self.job, self.configs = job, runtime.read_configs(job.config_path)
+        self.model = Model(self.configs, job.seed, None)
         self.initial_state = list(self.model.state())
         self.batch_norm = Reestimator(self.model)
         optimizer = self.configs["train_config"].optimizer
@@ -92,7 +92,7 @@ class _Training:
         state = list(self.model.state())
         steps = max(2, _BATCH_NORM_IMAGES // self.configs["train_config"].batch_size)
         self.batch_norm.run(weights, self.initial_state, self._update_batch_norm, steps)
-        self._write(name, self.model.detect(self.configs, _ALL_IMAGES))
+        self._write(name, self.model.detect(self.configs, _MAX_SCORED_IMAGES))
         self.model.restore(state)
 
     def score_as_trained(self) -> None:
@@ -100,30 +100,30 @@ class _Training:
         from autotune.worker import runtime
         from autotune.worker.tf2.detector import Detector
 
-        self._write("validation", self.model.detect(self.configs, _ALL_IMAGES))
-        configs = runtime.read_configs(self.order.config_path)
+        self._write("validation", self.model.detect(self.configs, _MAX_SCORED_IMAGES))
+        configs = runtime.read_configs(self.job.config_path)
         reader = configs["eval_input_configs"][0].tf_record_input_reader
-        reader.input_path[:] = [self.order.test_records]
-        self._write("test", Detector(self.model._model, configs, _ALL_IMAGES))
+        reader.input_path[:] = [self.job.test_records]
+        self._write("test", Detector(self.model._model, configs, _MAX_SCORED_IMAGES))
 
     def _write(self, name: str, found: Any) -> None:
-        detections.write(str(Path(self.order.folder, f"{name}.npz")), found)
+        detections.write(str(Path(self.job.folder, f"{name}.npz")), found)
 
     def recent_loss(self) -> float:
         return round(float(np.mean(self.losses[-_LOSS_WINDOW:])), 4)
 
 
-def main(order: Order) -> None:
+def main(job: Job) -> None:
     compat.choose_keras()
     from autotune.worker import fast_kernels, runtime
 
     runtime.start()
-    if order.rung_steps:  # a training that is only timed must cost what a user's does
+    if job.rung_steps:  # a training that is only timed must cost what a user's does
         fast_kernels.install()
-    training = _Training(order)
+    training = _Training(job)
     startup_seconds = time.process_time()
     rungs = []
-    for step in order.rung_steps:
+    for step in job.rung_steps:
         weights = training.train_until(step)
         if training.divergence:
             break
@@ -133,7 +133,7 @@ def main(order: Order) -> None:
         rungs.append({"step": step, "loss": training.recent_loss(), "scoring_seconds": seconds})
     if not training.divergence:
         training.train_until(training.configs["train_config"].num_steps)
-    if order.rung_steps and not training.divergence:
+    if job.rung_steps and not training.divergence:
         training.score_as_trained()
     figures = {
         "startup_seconds": round(startup_seconds, 1),
@@ -143,8 +143,8 @@ def main(order: Order) -> None:
         "final_loss": None if training.divergence else training.recent_loss(),
         "rungs": rungs,
     }
-    Path(order.folder, "figures.json").write_text(json.dumps(figures), encoding="utf-8")
+    Path(job.folder, "figures.json").write_text(json.dumps(figures), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main(Order(**json.loads(sys.argv[1])))
+    main(Job(**json.loads(sys.argv[1])))
