@@ -32,7 +32,9 @@ class TimeEstimate:
         scorings: dict[Shape, tuple[float, bool]] = {}
         for trial in (trial for trial in trials if trial.stage is not Stage.CONFIRM):
             measured, shape = trial.measured, trial.candidate.shape
-            if measured.images_per_second and measured.train_seconds:
+            # A memory test lasts seconds, so its speed depends on what other workers did just then.
+            is_unreliable = trial.stage is Stage.FIT and not trial.alone
+            if measured.images_per_second and measured.train_seconds and not is_unreliable:
                 images, seconds = sums.get((trial.alone, shape), (0.0, 0.0))
                 images += measured.images_per_second * measured.train_seconds
                 sums[trial.alone, shape] = images, seconds + measured.train_seconds

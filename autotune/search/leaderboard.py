@@ -148,11 +148,13 @@ class Leaderboard:
         if not length.as_written:
             buffers = view.memory.buffers_for(candidate) or candidate.buffers
             candidate = candidate.but(buffers=buffers)
+        if stage in (Stage.STRESS_TEST, Stage.CONFIRM):
+            stage = Stage.BASELINE if length.as_written else Stage.CHALLENGE
         fit_seconds = 0 if shape in view.memory.fitted else FIT_SECONDS
         return Contender(
             candidate,
             self._begun[key][1] if key in self._begun else length,
-            Stage.CHALLENGE if stage in (Stage.STRESS_TEST, Stage.CONFIRM) else stage,
+            stage,
             self._role(candidate, length),
             scores[-1] if scores else (),
             step=max((trial.measured.steps or 0 for trial in trained), default=0),

@@ -93,7 +93,7 @@ class _Benchmark:
         timed = json.loads(folder.with_name(f"{self.task.data_set}-steps.json").read_bytes())
         config = plan.FINE_TUNING[timed["member"]].applied_to(self._given(folder), timed["steps"])
         test_records = self.task.splits(self.material, folder)[1]
-        figures = record(_trainer(), config, test_records, 0, [timed["steps"] // 2])
+        figures = record(_trainer(), config, test_records, 0, [])
         return {**timed, "test_ap": figures["test"]["ap"]}
 
 

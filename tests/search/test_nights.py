@@ -156,6 +156,7 @@ def test_a_night_with_no_time_to_time_anything_keeps_the_fastest_batch(search):
     second = search(world, nights=[first], budget=50, **options)
     assert not any(trial.stage is Stage.SPEED for trial in second.result.trials)
     assert second.winner.batch_size == first.winner.batch_size > 8
+    assert second.result.succession.reason.endswith("no other candidate was clearly faster.")
 
 
 def test_a_later_night_does_not_explore_for_longer_after_a_score_below_the_first_nights(search):

@@ -97,6 +97,15 @@ def test_throughput_keeps_your_batch_on_a_tie_and_steps_an_unstable_rate_down(pr
     assert "yours diverged" in run.result.verdict
 
 
+@pytest.mark.parametrize("sizes", [(8, 16), (4, 8), (4, 8, 16)])
+def test_throughput_times_listed_batch_sizes_on_either_side_of_yours(search, sizes):
+    run = search(objective=Objective.THROUGHPUT, batch_size=Range.of(sizes))
+    timed = {
+        trial.candidate.batch_size for trial in run.result.trials if trial.stage is Stage.SPEED
+    }
+    assert (timed, run.winner.batch_size) == ({*sizes}, 8)
+
+
 def test_throughput_never_lowers_the_resolution_to_fit(search):
     world = World(bytes_per_pixel=100_000)
     assert search(world, gib=2.5, objective=Objective.THROUGHPUT).result.status == "infeasible"
@@ -149,3 +158,10 @@ def test_a_noisy_timing_keeps_a_length_between_equal_cost_and_cost_by_pixels(
     speeds = {start.shape: 1.0, larger.shape: 1 / measured_cost}
     problem = replace(view.problem, data=replace(view.problem.data, counted_records=5000))
     assert Lengths(problem, start, True, speeds.get, 1.0).of(larger).steps == steps
+
+
+def test_your_config_keeps_its_label_after_a_stress_test(project, search):
+    project.edit("warmup_steps: 100", "warmup_steps: 500")
+    run = search(World(seconds_per_image=0.1), budget=400)
+    yours = [trial.stage for trial in run.result.trials if trial.as_written]
+    assert yours[:2] == [Stage.STRESS_TEST, Stage.BASELINE] and Stage.CHALLENGE not in yours

@@ -1,5 +1,6 @@
 """Finds the fastest batch size for --objective throughput. The resolution is not changed."""
 
+import operator
 from dataclasses import replace
 
 from autotune.core.candidate import Candidate, Shape
@@ -14,7 +15,8 @@ NOISE_SHARE = 0.05
 # A timing lasts this share of the budget, but within this range of seconds.
 _TIMING_SHARE, _TIMING_SECONDS = 0.05, (5.0, 60.0)
 _MIN_STEPS = 4
-_PATIENCE = (2, 1)  # how many larger, and smaller, batch sizes in a row may bring no gain
+# How many larger, and then smaller, batch sizes in a row may bring no gain.
+_PATIENCE = {operator.gt: 2, operator.lt: 1}
 
 
 def timing_of(view: View, shape: Shape) -> float | None:
@@ -30,9 +32,11 @@ def step(view: View) -> Suggestion | SearchState:
     if (best_speed := timing_of(view, first.candidate.shape)) is None:
         start = first if view.memory.might_fit(first.candidate.shape) else view.start
         return _timing(view, first.candidate) or replace(view.state, start=start, is_fastest=True)
-    for direction, patience in enumerate(_PATIENCE):
+    for is_beyond, patience in _PATIENCE.items():
         size, misses = first.candidate.batch_size, 0
-        while misses < patience and (sizes := list(knob.neighbours(size))[direction]):
+        while misses < patience and (
+            sizes := [n for near in knob.neighbours(size) for n in near if is_beyond(n, size)]
+        ):
             size, misses = sizes[0], misses + 1
             candidate = knob.moved(fastest.candidate, size)
             if (speed := timing_of(view, candidate.shape)) is None:

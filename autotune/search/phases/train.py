@@ -17,7 +17,9 @@ from autotune.search.view import View
 
 _RECORDED_FIRST_RUNG = 1 / 16  # as in the table of trainings that the portfolio was fitted on
 _FEWEST_STEPS = 60  # in a first rung or a stress test. The shortest recorded first rung has 44.
-_FIRST_CANDIDATES = 5  # The first rung is made short enough to try about this many candidates.
+# This many first rungs must fit in the time for exploring. Starting and scoring take about a third
+# of it, which leaves the default, the user's config, two more configs and another learning rate.
+_FIRST_CANDIDATES = 8
 # A candidate is dropped after this many crashes or hangs in a row. One more ends all probes.
 _ATTEMPTS = 2
 

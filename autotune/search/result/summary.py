@@ -120,16 +120,17 @@ def _succession(board: Leaderboard, winner: Contender) -> Succession:
     view, best, incumbent = board.view, board.view.state.previous_best, board.contenders[0]
     carried = sum(bool(trial.from_run) for trial in view.snapshot.trials)
     if best is None:
-        return Succession(HistoryOutcome.FIRST, "This study had no previous best.", carried)
+        return Succession(HistoryOutcome.FIRST, "The history had no previous best.", carried)
     subject = f"The previous best, of {best.since},"
     comparison = reasons.Comparison.of(winner, incumbent)
     if best.candidate.learns_like(winner.candidate):
-        reason = f"{subject} stays, as no other candidate reached a clearly higher AP."
+        gain = "was clearly faster" if view.state.is_fastest else "reached a clearly higher AP"
+        reason = f"{subject} stays, as no other candidate {gain}."
         return Succession(HistoryOutcome.KEPT, reason, carried)
     if edited := previous_best.edited_settings(best, view.space.user):
         why = f"was replaced, as you have since edited {', '.join(edited)} in your config"
     elif not board.previous_best:
-        why = "is no longer within the study's bounds and objective"
+        why = "is no longer within the search's bounds and objective"
     elif view.state.is_fastest:
         is_timed = timing_of(view, best.candidate.shape)
         why = "was slower than another batch size" if is_timed else "no longer runs on this machine"

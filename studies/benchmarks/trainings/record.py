@@ -32,7 +32,7 @@ class _Recorder:
     work: Path
     table: Path
 
-    def _train(self, run: plan.Run, steps: int, rung_steps: list[int]) -> dict[str, Any]:
+    def _train(self, run: plan.Run, steps: int, rung_steps: list[int] | None) -> dict[str, Any]:
         given = run.task.given(self.material, self.work, self.trainer.library(self.work))
         config = run.recipe.applied_to(given, steps)
         test_records = run.task.splits(self.material, self.work)[1]
@@ -50,7 +50,7 @@ class _Recorder:
                 task = FINE_TUNING_TASKS[0]
                 recipes = {recipe.shape: recipe for recipe in reversed(plan.FINE_TUNING.values())}
                 timed = {
-                    shape: self._train(plan.Run(task, shape, recipe), _TIMED_STEPS, [])
+                    shape: self._train(plan.Run(task, shape, recipe), _TIMED_STEPS, None)
                     for shape, recipe in recipes.items()
                 }
                 seconds = {shape: figures["step_seconds"] for shape, figures in timed.items()}

@@ -27,7 +27,7 @@ _ENVIRONMENT = {
 
 
 def record(
-    trainer: Trainer, config: Document, test_records: Path, seed: int, rung_steps: list[int]
+    trainer: Trainer, config: Document, test_records: Path, seed: int, rung_steps: list[int] | None
 ) -> dict[str, Any]:
     """Return a training's costs, its validation score at each rung, and its final scores."""
     with tempfile.TemporaryDirectory(prefix="autotune-") as name:

@@ -27,13 +27,13 @@ _LOSS_WINDOW = 20
 
 @dataclass(frozen=True)
 class Job:
-    """One training to run. If `rung_steps` is empty, the training is timed but never scored."""
+    """One training to run. If `rung_steps` is None, the training is timed but never scored."""
 
     config_path: str
     test_records: str
     folder: str
     seed: int
-    rung_steps: list[int]
+    rung_steps: list[int] | None
 
 
 def exact_mean(values: Sequence[Any]) -> Any:
@@ -118,12 +118,12 @@ def main(job: Job) -> None:
     from autotune.worker import fast_kernels, runtime
 
     runtime.start()
-    if job.rung_steps:  # a training that is only timed must cost what a user's does
+    if is_scored := job.rung_steps is not None:  # A timed training must cost what a user's does.
         fast_kernels.install()
     training = _Training(job)
     startup_seconds = time.process_time()
     rungs = []
-    for step in job.rung_steps:
+    for step in job.rung_steps or ():
         weights = training.train_until(step)
         if training.divergence:
             break
@@ -133,7 +133,7 @@ def main(job: Job) -> None:
         rungs.append({"step": step, "loss": training.recent_loss(), "scoring_seconds": seconds})
     if not training.divergence:
         training.train_until(training.configs["train_config"].num_steps)
-    if job.rung_steps and not training.divergence:
+    if is_scored and not training.divergence:
         training.score_as_trained()
     figures = {
         "startup_seconds": round(startup_seconds, 1),
