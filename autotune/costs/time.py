@@ -29,7 +29,7 @@ class TimeEstimate:
         trials = list(trials)
         sums: dict[tuple[bool, Shape], tuple[float, float]] = {}  # images, seconds
         self._cold_starts: list[tuple[Shape, float]] = []
-        scorings: dict[Shape, tuple[float, bool]] = {}
+        scorings: dict[Shape, list[tuple[float, bool]]] = {}
         for trial in (trial for trial in trials if trial.stage is not Stage.CONFIRM):
             measured, shape = trial.measured, trial.candidate.shape
             # A memory test lasts seconds, so its speed depends on what other workers did just then.
@@ -41,7 +41,7 @@ class TimeEstimate:
             if measured.cold_start_seconds:
                 self._cold_starts.append((shape, measured.cold_start_seconds))
             if measured.scoring_seconds:
-                scorings[shape] = measured.scoring_seconds, trial.alone
+                scorings.setdefault(shape, []).append((measured.scoring_seconds, trial.alone))
         shared: dict[Shape, float] = {}
         self.alone: dict[Shape, float] = {}  # measured images per second
         for (alone, shape), (images, seconds) in sums.items():
@@ -53,8 +53,8 @@ class TimeEstimate:
         self.sharing_pays = slots > max(1, _WORTH_SHARING * self.slowdown)
         self.loop_ratio = next(self._loop_ratios(trials), _SLOWEST_LOOP_RATIO)
         self._scorings = {
-            shape: seconds / (1 if alone else self.slowdown)
-            for shape, (seconds, alone) in scorings.items()
+            shape: [seconds / (1 if alone else self.slowdown) for seconds, alone in timings]
+            for shape, timings in scorings.items()
         }
 
     def _loop_ratios(self, trials: Iterable[Trial]) -> Iterator[float]:
@@ -80,13 +80,14 @@ class TimeEstimate:
     def steps(self, shape: Shape, count: float) -> float:
         return self.training(shape, count * shape.batch_size)
 
-    def scoring(self, shape: Shape, validation_images: int) -> float:
-        """Return the seconds that it takes to score a probe once."""
+    def scoring(self, shape: Shape, validation_images: int, slowest: bool = False) -> float:
+        """Return the seconds of a shape's latest or slowest scoring. A worker's first one is slow."""
         if not self._scorings:
             images = _BATCH_NORM_IMAGES + validation_images / _INFERENCE_SPEEDUP
             return 1 + self.training(shape, images)
         nearest = min(self._scorings, key=lambda known: _distance(known, shape))
-        return self._scorings[nearest] * self.training(shape, 1) / self.training(nearest, 1)
+        seconds = max(self._scorings[nearest]) if slowest else self._scorings[nearest][-1]
+        return seconds * self.training(shape, 1) / self.training(nearest, 1)
 
     def cold_start(self, shape: Shape) -> float:
         """Return a new worker's start-up time. Part of it is tracing, which grows with the batch.

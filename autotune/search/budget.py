@@ -43,8 +43,9 @@ class Budget:
         is_warm = (view.space.model_key(candidate), view.parallel_probes == 1) in view.snapshot.warm
         return 1.0 if is_warm else view.time.cold_start(candidate.shape)
 
-    def scoring_seconds(self, shape: Shape) -> float:
-        return self._slowdown * self.view.time.scoring(shape, self.view.setup.validation_images)
+    def scoring_seconds(self, shape: Shape, slowest: bool = False) -> float:
+        images = self.view.setup.validation_images
+        return self._slowdown * self.view.time.scoring(shape, images, slowest)
 
     def shortest_confirmation(self, shape: Shape) -> float:
         time, overhead = self.view.time, self.view.problem.generation.overhead

@@ -46,6 +46,11 @@ class Contender:
         return 1.0 if self.finished else self.step / self.length.allowed_steps
 
     @property
+    def scored_progress(self) -> float:
+        """The progress at the latest score, which may lie between two rungs."""
+        return max((score.fraction or 0 for score in self.scores), default=0)
+
+    @property
     def rungs(self) -> list[float]:
         """The rungs that have a score. A trial that ran out of time was scored between rungs."""
         fractions = (score.fraction for score in self.scores if score.fraction)

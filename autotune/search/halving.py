@@ -104,15 +104,17 @@ class Halving:
         return place, -rung if place else rung
 
     def _is_too_late(self, contender: Contender) -> bool:
-        """Return whether the contender is below the highest rung so far, with no time to finish.
+        """Return whether another contender has trained further, and this one has no time to finish.
 
-        The incumbent, or a contender with a clear lead, only needs time to reach that rung.
+        The incumbent, or a contender with a clear lead, only needs time to reach the highest rung.
         """
-        top, rung, score = self._top_rung, contender.rung, contender.scores[-1]
-        furthest = next((rival for rival in self._rankings[rung] if rival.rung == top), contender)
-        has_lead = is_clearly_higher(score, furthest.score_at(rung) or score)
-        goal = top if has_lead or contender.role is Role.INCUMBENT else 1
-        return rung < top and contender.seconds_to(goal) > self.seconds_left
+        rung = contender.rung
+        furthest = max(self._rankings[rung], key=lambda rival: rival.scored_progress)
+        score, other = contender.score_at(rung), furthest.score_at(rung)
+        has_lead = score and other and is_clearly_higher(score, other)
+        goal = self._top_rung if has_lead or contender.role is Role.INCUMBENT else 1
+        is_behind = contender.scored_progress < furthest.scored_progress
+        return is_behind and contender.seconds_to(goal) > self.seconds_left
 
     @cached_property
     def _top_rung(self) -> float:

@@ -33,6 +33,14 @@ def test_an_incumbent_that_is_ahead_at_its_rung_catches_up_though_it_cannot_fini
     assert leader([users, further], seconds_left=100) is further
 
 
+def test_with_no_time_to_finish_a_close_rival_that_was_scored_past_the_rung_leads():
+    further = trained({100: 0.45, 200: 0.64, 380: 0.72})
+    close, clear = trained({100: 0.47, 200: 0.65}), trained({100: 0.47, 200: 0.72})
+    assert leader([close, further], seconds_left=1000) is further
+    assert leader([close, further], seconds_left=1500) is close
+    assert leader([clear, further], seconds_left=1000) is clear
+
+
 def test_a_score_between_two_rungs_is_compared_with_a_finished_training():
     users = trained({400: 0.4, 800: 0.5}, steps=800, role=Role.INCUMBENT)
     cut_short = trained({400: 0.4, 800: 0.48, 1300: 0.65})

@@ -209,8 +209,9 @@ def _probe(
     # The probe stops itself before it would be killed as hung, so a slow machine loses no steps.
     seconds = min(2 * expected + contender.overhead_seconds, seconds_left)
     scoring = board.budget.scoring_seconds(contender.candidate.shape)
-    # Scoring may take longer than the last time, and must not run into the time limit.
-    train_seconds = min(seconds - scoring, time_limit - 2 * scoring)
+    # Scoring must not run into the time limit, even if it is slower than ever before.
+    reserve = scoring + board.budget.scoring_seconds(contender.candidate.shape, slowest=True)
+    train_seconds = min(seconds - scoring, time_limit - reserve)
     return board.budget.suggestion(
         contender.candidate,
         contender.stage,
