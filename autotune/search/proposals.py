@@ -16,8 +16,9 @@ from autotune.space.step_size import SMALL_EPSILON
 
 _RATE_FACTOR = 3.0  # the usual step of a learning-rate sweep, about half a decade
 _MAX_CANDIDATES = 100  # in one run, which is Optuna's usual number of trials
-# In the recorded trainings, dropping the random crops often helped at up to 53 epochs, and did no
-# harm at 107. From 128 epochs on, it led early and then ended lower, which probes cannot foresee.
+# Dropping the random crops often helped in recorded trainings of up to 53 epochs, and in searches of
+# the chess at 107. In recorded trainings of 150 and 160 epochs (signs and cards), it led early and
+# then ended lower, which probes cannot foresee.
 _MAX_EPOCHS_WITHOUT_CROPS = 120
 
 _Proposal = tuple[Candidate, Stage]
