@@ -11,7 +11,7 @@ import click
 from autotune.cli import flags
 from autotune.cli.output import print_result
 from autotune.core.units import counted, format_size
-from autotune.options.keywords import SourceOptions
+from autotune.options.keywords import SHRINK_SCALE, SourceOptions
 
 if TYPE_CHECKING:
     from autotune.prepare.shrink import Shrunk
@@ -27,7 +27,7 @@ _DROPPED_SHOWN = 20
 @click.option(
     "--scale",
     type=float,
-    default=2.0,
+    default=SHRINK_SCALE,
     show_default=True,
     metavar="X",
     help="The size of the copies, as a multiple of the model's input size: for a 320x320 model, 2 shrinks each image until its shorter side is 640 pixels. No image is enlarged. X must be from 1 to 1000.",

@@ -13,7 +13,9 @@ from autotune.data.statistics import LabelStatistics
 from autotune.data.summary import Summary
 from autotune.data.tfrecord import Frame
 
-OTHER_SUBJECTS = "\0others"  # groups a Kind's subjects beyond the first `_SUBJECTS_PER_KIND`
+# A problem's subject is the feature or class that it concerns. Once a kind of problem has
+# `_SUBJECTS_PER_KIND` subjects, all further ones are reported together under this name.
+OTHER_SUBJECTS = "\0others"
 
 _OCCURRENCES_KEPT = 4
 _SUBJECTS_PER_KIND = 10

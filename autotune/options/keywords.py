@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 PathLike = str | os.PathLike[str]
+SHRINK_SCALE = 2.0  # the default `scale` of `shrink`, which leaves room for random crops
 
 
 class SourceOptions(TypedDict, total=False):

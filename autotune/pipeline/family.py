@@ -1,6 +1,6 @@
 """Reads and edits the settings whose place in a config depends on the model family."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from autotune.pipeline.document import Document, FieldPath
@@ -110,6 +110,14 @@ def tied_to_size(config: Document) -> Iterator[tuple[FieldPath, int, int]]:
 def augmentation_names(config: Document) -> tuple[str, ...]:
     """Return the name in each augmentation block, or "" for an empty block."""
     return tuple(step.WhichOneof("preprocessing_step") or "" for step in config.get(AUGMENTATIONS))
+
+
+def is_crop(augmentation: str) -> bool:
+    return "crop" in augmentation
+
+
+def without_crops(augmentations: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for name in augmentations if not is_crop(name))
 
 
 def in_written_order(config: Document, names: Sequence[str]) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from autotune.core.candidate import Candidate, Optimizer
 from autotune.core.trial import Stage
 from autotune.core.units import significant
+from autotune.pipeline.family import is_crop
 from autotune.search import sampler
 from autotune.search.contender import Contender, Role
 from autotune.search.leaderboard import Leaderboard
@@ -66,9 +67,8 @@ def untried(board: Leaderboard, leader: Contender) -> Iterator[Contender]:
 def _would_overfit(board: Leaderboard, contender: Contender) -> bool:
     """Return whether the contender drops random crops from a long training, unasked by the user."""
     view, candidate = board.view, contender.candidate
-    had_crops, has_crops = (
-        any("crop" in name for name in c.augmentations) for c in (view.start.candidate, candidate)
-    )
+    had_crops = any(map(is_crop, view.start.candidate.augmentations))
+    has_crops = any(map(is_crop, candidate.augmentations))
     images = contender.length.last_step * candidate.batch_size
     is_long = images > _MAX_EPOCHS_WITHOUT_CROPS * (view.problem.context.records or math.inf)
     return is_long and had_crops and not has_crops and not view.space.knobs["augmentations"].named

@@ -121,7 +121,7 @@ def _with_settings(space: Space, start: Candidate, settings: Settings) -> Candid
     candidate = batch.moved(candidate, _nearest(batches, settings.batch_size * start.batch_size))
     if settings.anchors_suit_boxes and (scale := anchors.suited_to(candidate.resolution)):
         candidate = anchors.moved(candidate, _nearest(filter(None, anchors.domain), scale))
-    uncropped = tuple(name for name in start.augmentations if "crop" not in name)
+    uncropped = family.without_crops(start.augmentations)
     switches = {
         "scale_jitter": (settings.jitters, jitter.USUAL_STRENGTH),
         "augmentations": (not (settings.crops or settings.jitters), uncropped),

@@ -37,7 +37,7 @@ def take_over(
     """
     for run in history.runs:
         if run.path != folder.path and run.is_running and not run.shares_a_study_with(folder):
-            message = "another run of this study is in progress, so both will measure slower speeds"
+            message = "another run in this history folder is in progress, so both will measure slower speeds"
             progress.finding(Finding(Severity.WARNING, message, str(run.path)))
     runs, unreadable = history.results(_RECENT_RUNS)
     for message in unreadable:
@@ -86,8 +86,10 @@ def carried_trials(trials: tuple[Trial, ...], run_name: str) -> Iterator[Trial]:
         if not (trial.length and trial.first_step is not None and is_useful):
             continue
         known = last.get(key := key_of(trial.candidate, trial.length))
+        # A confirmation counts only after probes of the same training, and only if it resumed
+        # their checkpoint or failed. One that began again at step 0 would lose their progress.
         if trial.stage is Stage.CONFIRM and not (known and (trial.first_step or not measured.ok)):
-            continue  # A confirmation is kept only if it continued a known training, or failed.
+            continue
         if known and not measured.scores:
             fields = "outcome", "reason", "steps", "checkpoint"
             ending = {name: getattr(measured, name) for name in fields}

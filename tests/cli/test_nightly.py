@@ -64,7 +64,7 @@ def test_overlapping_runs_do_not_harm_each_other(launch, autotune, unscored, tmp
     scratch = list(local_disk.glob(".*/*.record"))
 
     code, _, err = autotune(*search, "--batch-size", 4)
-    assert code == 0 and "another run of this study" in err
+    assert code == 0 and "another run in this history folder" in err
     assert scratch and all(path.exists() for path in scratch)
 
     slow.kill()

@@ -45,7 +45,8 @@ def test_a_score_between_two_rungs_is_compared_with_a_finished_training():
     users = trained({400: 0.4, 800: 0.5}, steps=800, role=Role.INCUMBENT)
     cut_short = trained({400: 0.4, 800: 0.48, 1300: 0.65})
     assert (
-        str(Comparison.of(cut_short, users)) == "AP 0.650 at step 1,300 against 0.500 at step 800"
+        str(Comparison.of(cut_short, users))
+        == "AP 0.650 against 0.500 within the same training time (1,300 steps against 800)"
     )
     assert (
         str(Comparison.of(cut_short, trained({400: 0.3}))) == "AP 0.400 against 0.300 at step 400"

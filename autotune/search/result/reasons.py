@@ -46,9 +46,10 @@ class Comparison:
         return is_clearly_higher(self.other, self.score)
 
     def __str__(self) -> str:
-        at_step, at_other = (f" at step {step:,}" for step in self.steps)
-        at_step = "" if at_step == at_other else at_step
-        return f"AP {self.score.ap:.3f}{at_step} against {self.other.ap:.3f}{at_other}"
+        aps, (step, other) = f"AP {self.score.ap:.3f} against {self.other.ap:.3f}", self.steps
+        if step == other:
+            return f"{aps} at step {step:,}"
+        return f"{aps} within the same training time ({step:,} steps against {other:,})"
 
 
 def emitted(board: Leaderboard, is_over: bool) -> Contender | None:

@@ -57,8 +57,8 @@ def _measured(board: Leaderboard, winner: Contender, result: Result) -> str:
         relation = "beats yours" if gain.low > 0 else "is likely ahead of yours"
     elif comparison.is_clear_loss:
         relation = "started more slowly than yours"
-    interval = f"{gain.ap:+.3f}, 95% interval {gain.low:+.3f} to {gain.high:+.3f}"
-    return f"the tuned config {reached}. It {relation}, with {comparison}, the furthest point to which both were trained and scored ({interval})"
+    difference = f"{gain.ap:+.3f}, with a 95% interval of {gain.low:+.3f} to {gain.high:+.3f}"
+    return f"the tuned config {reached}. It {relation}. The latest scores that can be compared are {comparison}. The difference is {difference}"
 
 
 def _why_unresolved(board: Leaderboard, winner: Contender) -> str | None:

@@ -10,7 +10,7 @@ from autotune.core.generation import Generation
 from autotune.pipeline import family, jitter
 from autotune.pipeline.conformance import did_you_mean
 from autotune.pipeline.document import Document
-from autotune.pipeline.family import JITTER, RESIZE
+from autotune.pipeline.family import JITTER, RESIZE, is_crop
 from autotune.space.knob import WITHIN_BOUNDS, Knob, Move, Rebuilds
 
 Names = tuple[str, ...]
@@ -97,7 +97,7 @@ class Augmentations(Knob):
         allowed = known if asked is None else {*asked, *required}
         start = tuple(name for name in self.configured if name in allowed)
         # Crops come first, since they change the most, and flips last.
-        droppable = sorted({*start} - required, key=lambda n: ("crop" not in n, "flip" in n, n))
+        droppable = sorted({*start} - required, key=lambda n: (not is_crop(n), "flip" in n, n))
         fewer = [tuple(other for other in start if other != name) for name in droppable]
         may_crop = self.problem.framing.any_shape_batches and family.crops_keep_labels(config)
         more = [
@@ -105,9 +105,9 @@ class Augmentations(Knob):
             for names, overlaps in _ADDITIONS.items()
             if all(name in allowed for name in names)
             and not any(word in name for word in overlaps for name in start)
-            and (may_crop or not any("crop" in name for name in names))
+            and (may_crop or not any(map(is_crop, names)))
         ]
-        crops = sum("crop" in name for name in droppable)
+        crops = sum(map(is_crop, droppable))
         return [start, *fewer[:crops], *more, *fewer[crops:]]
 
     def allows(self, value: Names) -> bool:
@@ -118,7 +118,7 @@ class Augmentations(Knob):
         """
         sets = [set(names) for names in self.domain]
         if self.problem.bounds.get("scale_jitter") or not self.asked:  # jitter replaces crops
-            uncropped = [{name for name in names if "crop" not in name} for names in sets]
+            uncropped = [set(family.without_crops(names)) for names in sets]
             sets += [*uncropped, *(names | {JITTER, RESIZE} for names in uncropped)]
         mixed = not self.listed_sets and set.intersection(*sets) <= {*value} <= set.union(*sets)
         return mixed or {*value} in sets
@@ -141,7 +141,7 @@ class Augmentations(Knob):
         first = self.domain[0]
         for names in self.domain:
             kept = [name for name in value if name in names or name not in first]
-            added = [n for n in names if n not in first and not ("crop" in n and JITTER in value)]
+            added = [n for n in names if n not in first and not (is_crop(n) and JITTER in value)]
             other = names if self.listed_sets else self._in_order((*kept, *added))
             yield [other] if other != value else []
 

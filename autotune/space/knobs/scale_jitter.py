@@ -50,7 +50,7 @@ class ScaleJitter(Knob):
 
     def _may_replace_crops(self) -> bool:
         """Say whether jitter may replace the config's crops: not if the user tunes a crop's field."""
-        crops = {name for name in family.augmentation_names(self.problem.config) if "crop" in name}
+        crops = set(filter(family.is_crop, family.augmentation_names(self.problem.config)))
         is_tuned = crops & self.problem.bounds.path_parts
         return bool(crops) and not is_tuned and not self._obstacle()
 
@@ -77,9 +77,9 @@ class ScaleJitter(Knob):
         names, in_config = candidate.augmentations, family.augmentation_names(self.problem.config)
         if bool(value) != bool(candidate[self.name]):
             blocks = (JITTER,) if JITTER in in_config else (RESIZE, JITTER)
-            crops = [name for name in in_config if "crop" in name and name != JITTER]
+            crops = [name for name in in_config if family.is_crop(name) and name != JITTER]
             if value:
-                names = (*(name for name in names if "crop" not in name), *blocks)
+                names = (*family.without_crops(names), *blocks)
             else:
                 names = (*(name for name in names if name not in blocks), *crops)
             names = family.in_written_order(self.problem.config, names)
