@@ -34,6 +34,16 @@ def test_only_a_finished_search_calls_a_config_good(project, search):
     assert "already good" not in interrupted(run).verdict
 
 
+def test_the_verdict_gives_the_compared_scores_and_their_difference(search):
+    result = search(**ONE_SHAPE).result
+    gain = result.gain
+    assert "It beats yours. The latest scores that can be compared are AP " in result.verdict
+    assert (
+        f"{gain.ap:+.3f}, with a 95% interval of {gain.low:+.3f} to {gain.high:+.3f}"
+        in result.verdict
+    )
+
+
 def test_the_verdict_counts_only_rivals_that_were_scored(project, search):
     project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.07")
     run = search(World(diverges_above=1.0), **ONE_SHAPE | {"budget": 600})
