@@ -35,7 +35,8 @@ class Backend(Protocol):
     def keep_checkpoints(self, best_first: Sequence[str]) -> None:
         """Delete all other checkpoints, and the last ones listed if they exceed the disk limit."""
 
-    def start(self, trial_id: int, suggestion: Suggestion) -> None: ...
+    def start(self, trial_id: int, suggestion: Suggestion) -> None:
+        """Start a trial. It gets its own copy of any checkpoint that it resumes."""
 
     def poll(self) -> list[Ended]:
         """Wait briefly, and return the trials that have ended since the last call."""

@@ -57,11 +57,18 @@ class Loop:
             has_room = len(self._running) < backend.slots
             if not self._running or (has_room and self.elapsed_seconds() >= ask_at):
                 with store.locked(), interrupts.deferred():
-                    if store.finished or (decision := self._decide()).activity is None:
+                    if store.finished:
                         return
+                    decision = self._decide()
                     if decision.start:
                         backend.start(self._begin(decision.start), decision.start)
-                        continue
+                    # This comes after the start, as it may delete the checkpoint that was resumed.
+                    if decision.state.start:
+                        backend.keep_checkpoints(decision.keep)
+                if decision.activity is None:
+                    return
+                if decision.start:
+                    continue
                 ask_at = self.elapsed_seconds() + _IDLE_SLOT_SECONDS
             for event in backend.poll():
                 self._end(event)
@@ -104,8 +111,6 @@ class Loop:
         if decision.start or over or state != snapshot.state or has_new_trials:
             self._store.put_state(self._json.unstructure(state))
             self._on_decision(replace(snapshot, state=state), over)
-        if state.start:
-            self._backend.keep_checkpoints(decision.keep)
         if decision.activity and decision.activity != self._activity:
             self._progress.stage(decision.activity)
         self._activity = decision.activity

@@ -11,6 +11,7 @@ from autotune.search.selection import is_clearly_higher
 from autotune.space.bounds import Range
 from tests.support.expected import candidate_of
 from tests.support.inputs import image_bytes, record, write_records
+from tests.support.replay_backend import ReplayBackend
 from tests.support.simulation import World, step_of
 
 GOOD_RATE = "learning_rate_base: 0.07"
@@ -112,6 +113,19 @@ def test_a_diverging_baseline_is_recorded_and_optuna_is_told(project, search):
         t for t in run.study.trials if t.user_attrs.get("trial", {}).get("outcome") == "diverged"
     )
     assert told.state is TrialState.PRUNED and told.params and told.constraints["diverged"] > 0
+
+
+@pytest.mark.parametrize("slots", [1, 2])
+def test_a_search_ends_well_if_the_disk_limit_holds_only_two_checkpoints(
+    project, search, monkeypatch, slots
+):
+    def keep_two(backend, best_first):
+        backend.disk.intersection_update(best_first[:2])
+
+    monkeypatch.setattr(ReplayBackend, "keep_checkpoints", keep_two)
+    project.edit("decay: 0\n", "decay: 0.9\n")
+    run = search(slots=slots)
+    assert run.result.status == "confirmed" and run.summary.winner.checkpoint in run.disk
 
 
 def test_batch_1000_is_never_started_and_num_steps_is_kept(project, search):
