@@ -35,12 +35,18 @@ def write(
 ) -> None:
     """Write the folder `model`. If that holds the user's work, write `model-2` instead, and so on.
 
+    A folder that holds a later step of the same training is kept too. That happens when a resumed
+    search has lost its checkpoints, for example to the next nightly run, and has begun again.
     `is_scored_in_full` says whether the search scored the winner on the whole validation set.
     """
     if not (winner.checkpoint and result.winner):
         return
     outputs, steps = Outputs(folder.path), winner.length.steps
     step = min(winner.saved_step, steps or winner.saved_step)
+    trials = {trial.number for trial in winner.trials}
+    further = {m.path for trial, m in _models(folder) if trial in trials and m.step > step}
+    if (current := read(folder, result)) and current.path in further:
+        return
     summary = {
         "trial": result.winner.number,
         "step": step,
@@ -54,7 +60,9 @@ def write(
         model.adopt(config.text, label_map.source.text if label_map else None)
         has_box_scores = is_scored_in_full and not family.tasks(config) - {"boxes"}
         training = _training(model, winner, config, inspection, result, has_box_scores)
-        name = next(filter(outputs.may_write, _names()))
+        name = next(
+            n for n in _names() if outputs.may_write(n) and str(folder.path / n) not in further
+        )
         model.save(ModelFolder(folder.path / name).with_own_paths(training))
         (model.path / _SUMMARY).write_text(json.dumps(summary) + "\n")
         outputs.move_in(model.path, name)
@@ -62,13 +70,17 @@ def write(
 
 def read(folder: RunFolder, result: Result) -> Model | None:
     """Return the model that a search wrote for this result's winner, if it is still there."""
-    found = []
+    winner = result.winner
+    found = (model for trial, model in _models(folder) if winner and trial == winner.number)
+    return max(found, key=lambda model: (model.step, model.path), default=None)
+
+
+def _models(folder: RunFolder) -> Iterator[tuple[int, Model]]:
+    """Yield each model that a search wrote in this run, with the number of its winning trial."""
     for path in (folder.path / "model", *folder.path.glob("model-[0-9]*")):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             summary = json.loads((path / _SUMMARY).read_bytes())
-            if result.winner and summary.pop("trial") == result.winner.number:
-                found.append(Model(str(path), **summary))
-    return max(found, key=lambda model: (model.step, model.path), default=None)
+            yield summary.pop("trial"), Model(str(path), **summary)
 
 
 def folder_to_train_in(folder: RunFolder, result: Result) -> Path:
