@@ -6,9 +6,11 @@ import pytest
 
 from autotune.core.candidate import Optimizer, Size
 from autotune.core.result import Objective, Obstacle
+from autotune.core.trial import Outcome
 from autotune.search.leaderboard import Leaderboard
 from autotune.search.result import advice
 from autotune.search.result.summary import summarize
+from autotune.search.view import View
 from autotune.space.bounds import Length, Range
 from tests.support.inputs import record, write_records
 from tests.support.simulation import World
@@ -32,6 +34,30 @@ def test_only_a_finished_search_calls_a_config_good(project, search):
     run = search(**ONE_SHAPE | {"budget": 600})
     assert "already good" in run.result.verdict
     assert "already good" not in interrupted(run).verdict
+
+
+@pytest.mark.parametrize("is_second_night", [False, True])
+def test_a_rival_that_scored_higher_and_then_diverged_is_not_denied(
+    project, search, is_second_night
+):
+    project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.07")
+    options = ONE_SHAPE | {"budget": 600}
+    run = search(**options, nights=[search(**options)] if is_second_night else ())
+    trials, winner = run.result.trials, run.summary.winner
+    rival = next(
+        t for t in reversed(trials) if t.score and not t.candidate.learns_like(winner.candidate)
+    )
+    best = replace(rival.score, ap=0.9, resampled_aps=(0.9,))
+    endings = {"scores": (best,)}, {"scores": (), "outcome": Outcome.DIVERGED, "reason": "a NaN"}
+    added = (
+        replace(rival, number=100 + n, measured=replace(rival.measured, **ending))
+        for n, ending in enumerate(endings)
+    )
+    view = View(run.view.setup, replace(run.view.snapshot, trials=(*trials, *added)))
+    summary = summarize(view, run.result.machine, interrupted=False)
+    text = summary.succession.reason if is_second_night else summary.result.verdict
+    assert "scored higher but was not chosen, as it failed in trial 101: a NaN" in text
+    assert "already good" not in summary.result.verdict
 
 
 def test_the_verdict_gives_the_compared_scores_and_their_difference(search):

@@ -136,6 +136,8 @@ def _measured(board: Leaderboard, winner: Contender) -> str:
             doubt = doubt or f", though not clearly ahead of {name}, with {comparison}"
     if default.obstacle:
         return _why_ruled_out(board, default)
+    if why := passed_over(board, winner):
+        return f"together, these settings were the next best{doubt}; {why}"
     scored = sum(bool(contender.scores) for contender in board.contenders)
     return f"together, these settings ranked first among {counted(scored, 'candidate')}{doubt}"
 
@@ -152,6 +154,16 @@ def _why_ruled_out(board: Leaderboard, first: Contender) -> str:
             )
         return f"with {first.candidate.shape}, {trial.measured.reason}"
     return reason
+
+
+def passed_over(board: Leaderboard, winner: Contender) -> str | None:
+    """Say why a candidate with a clearly higher AP did not win, if there is such a candidate."""
+    rivals = (rival for rival in board.contenders if rival.scores and winner.scores)
+    higher = {
+        r.trials[-1].number for r in rivals if is_clearly_higher(r.scores[-1], winner.scores[-1])
+    }
+    why = next((entry.reason for entry in not_chosen(board, winner) if entry.trial in higher), None)
+    return why and f"another candidate scored higher but was not chosen, as {why}"
 
 
 def not_chosen(board: Leaderboard, winner: Contender) -> Iterator[NotChosen]:

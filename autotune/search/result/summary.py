@@ -125,8 +125,8 @@ def _succession(board: Leaderboard, winner: Contender) -> Succession:
     comparison = reasons.Comparison.of(winner, incumbent)
     if best.candidate.learns_like(winner.candidate):
         gain = "was clearly faster" if view.state.is_fastest else "reached a clearly higher AP"
-        reason = f"{subject} stays, as no other candidate {gain}."
-        return Succession(HistoryOutcome.KEPT, reason, carried)
+        why = reasons.passed_over(board, winner) or f"no other candidate {gain}"
+        return Succession(HistoryOutcome.KEPT, f"{subject} stays: {why}.", carried)
     if edited := previous_best.edited_settings(best, view.space.user):
         why = f"was replaced, as you have since edited {', '.join(edited)} in your config"
     elif not board.previous_best:

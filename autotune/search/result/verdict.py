@@ -8,7 +8,7 @@ from autotune.search.contender import Contender
 from autotune.search.leaderboard import Leaderboard
 from autotune.search.phases.throughput import timing_of
 from autotune.search.phases.train import why_no_baseline
-from autotune.search.result.reasons import Comparison
+from autotune.search.result.reasons import Comparison, passed_over
 
 _FAILED = {
     Outcome.HOST_OOM: "ran out of memory",
@@ -92,6 +92,8 @@ def _users_config_won(board: Leaderboard, result: Result, reached: str) -> str:
     rivals = [c for c in board.contenders if c.scores and c is not board.baseline]
     if not rivals:
         return f"your config fits and {reached}; no other candidate was scored"
+    if why := passed_over(board, board.baseline):
+        return f"your config is kept: it {reached}, and {why}"
     unbeaten = f"none of {counted(len(rivals), 'other candidate')} reached a clearly higher AP"
     if result.status is Status.INTERRUPTED:
         return f"your config {reached}, and {unbeaten} before the search was interrupted"
