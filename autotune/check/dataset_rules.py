@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from autotune.check.evaluation_rules import metrics_of
 from autotune.check.inspected import Inspection, Reader
+from autotune.core.candidate import Size
 from autotune.core.finding import Finding, FindingKind
 from autotune.core.units import counted, format_size
 from autotune.data import example as ex
+from autotune.data.framing import framing_of
 from autotune.pipeline import family, paths
 from autotune.pipeline.document import Document, FieldPath
 
@@ -61,7 +63,8 @@ def _useless_boxes(config: Document, reader: Reader) -> Iterator[Finding]:
             yield report(reader.records_field, f"{count:,} of the {summary.boxes:,} boxes {what}")
     height, width = family.size_of(config)
     if height and width and min(height, width) > 0 and not reader.for_evaluation:
-        small = summary.tiny_boxes(height * width, _MIN_SIDE_PIXELS)
+        pixels = framing_of(config, summary).image_pixels(Size(height, width))
+        small = summary.tiny_boxes(pixels, _MIN_SIDE_PIXELS)
         if small - labels.zero_size_boxes - labels.subpixel_boxes > summary.boxes * _UNUSABLE_SHARE:
             message = f"{small:,} of the {summary.boxes:,} boxes are tiny at the model's input of {height}x{width}: under {_MIN_SIDE_PIXELS}x{_MIN_SIDE_PIXELS} pixels, which is too small to find. Raise the input size, or cut the images into tiles"
             yield config.warning(reader.records_field, message)

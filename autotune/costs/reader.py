@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from scipy.special import bdtrc
 
 from autotune.core.candidate import Buffers, QueuedBuffers, Shape
+from autotune.data.framing import Framing
 from autotune.data.summary import Summary
 from autotune.data.tfrecord import Frame
 from autotune.pipeline.knobs import TRAIN_READER
-from autotune.space.framing import Framing
 from autotune.space.lengths import keeping_images
 from autotune.space.space import Space
 

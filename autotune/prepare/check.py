@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from autotune.check import build_rules
 from autotune.check.inspected import Inspection, Reader
 from autotune.check.inspection import inspect
+from autotune.core.candidate import Size
 from autotune.core.errors import InputError
 from autotune.core.files import scratch_folder
 from autotune.core.finding import Finding, Severity, errors
 from autotune.core.progress import Progress
+from autotune.data.framing import framing_of
 from autotune.pipeline import family
 from autotune.pipeline.document import Document
 from autotune.pipeline.knobs import Settings, settings_of
@@ -121,6 +123,7 @@ def _summary(reader: Reader, config: Document) -> DataSummary:
     rule = size_rule(config)
     size = [max(side or _DEFAULT_SIDE, 1) for side in family.size_of(config)]
     sizes = sorted([size, *([rule.nearest(side * k) for side in size] for k in _SIZE_RATIOS)])
+    pixels = framing_of(config, summary).image_pixels
     return DataSummary(
         reader=str(reader.path[0]),
         files=summary.files,
@@ -133,7 +136,5 @@ def _summary(reader: Reader, config: Document) -> DataSummary:
         largest_image=summary.largest_image,
         mean_record_bytes=round(summary.mean_record_bytes),
         largest_record_bytes=summary.by_bytes.highest,
-        tiny_boxes={
-            f"{height}x{width}": summary.tiny_boxes(height * width) for height, width in sizes
-        },
+        tiny_boxes={str(size): summary.tiny_boxes(pixels(size)) for size in map(Size._make, sizes)},
     )

@@ -19,13 +19,18 @@ from autotune.space.problem import Problem
 
 ALLOWANCE = 2.0  # An emitted config may take this many times as long to train as the user's.
 
-_UNPLANNED_STEPS = 100_000  # assumed for a config that sets no num_steps
+_UNPLANNED_STEPS = 100_000  # assumed for a config with no num_steps and no end to its schedule
+
+
+def _planned_steps(problem: Problem) -> int:
+    """Return the user's num_steps, or else the step at which the schedule ends, or else 0."""
+    end = schedule.known_schedule(problem.config).end
+    return int(problem.config.get(NUM_STEPS) or (problem.config.get(end) if end else 0))
 
 
 def of_steps(problem: Problem, steps: int, allowed_steps: int = 0) -> TrainingLength:
     """Return a length of `steps`, with the factor that scales the user's schedule to it."""
-    end = schedule.known_schedule(problem.config).end
-    planned = problem.config.get(NUM_STEPS) or (problem.config.get(end) if end else 0)
+    planned = _planned_steps(problem)
     return TrainingLength(steps, allowed_steps or steps, steps / planned if planned else 1.0)
 
 
@@ -38,7 +43,9 @@ def keeping_images(problem: Problem, batch_size: int, batch_fits: bool = True) -
     users_steps = problem.config.get(NUM_STEPS)
     stretch = problem.config.get(BATCH_SIZE) / batch_size if batch_fits else 1.0
     if not (wanted := problem.length.steps or users_steps * stretch):
-        return TrainingLength(0, _UNPLANNED_STEPS, stretch)
+        return TrainingLength(
+            0, math.ceil((_planned_steps(problem) or _UNPLANNED_STEPS) * stretch), stretch
+        )
     steps = users_steps if wanted == users_steps else schedule.at_a_checkpoint(wanted)
     if not problem.only_measured and problem.length == Length():
         records, users_batch = problem.context.records, problem.config.get(BATCH_SIZE)
@@ -73,8 +80,8 @@ class Lengths:
         A few seconds of steps give a noisy time, so the ratio is clamped to what is plausible: it
         changes in the same direction as the batch size and the pixels, and at most in proportion.
         """
-        start = self.start.shape
-        factors = shape.batch_size / start.batch_size, shape.pixels / start.pixels
+        start, tensor = self.start.shape, self.problem.framing.tensor
+        factors = shape.batch_size / start.batch_size, tensor(shape).pixels / tensor(start).pixels
         low, high = (math.prod(pick(factor, 1) for factor in factors) for pick in (min, max))
         return min(max(self._step_seconds(shape) / self._step_seconds(start), low), high)
 

@@ -110,7 +110,9 @@ def _size(space: Space, start: Candidate, multiple: float) -> Size:
     """
     data, native = space.problem.data, _native_side(space.problem, start)
     sizes = {_side(size): size for size in space.knobs["resolution"].domain}
-    suitable = [side for side in sizes if not data.makes_boxes_tiny(side**2, native**2)]
+    pixels = space.problem.framing.image_pixels
+    usual = pixels(start.resolution) * native**2 / start.resolution.pixels
+    suitable = [side for side in sizes if not data.makes_boxes_tiny(pixels(sizes[side]), usual)]
     return cast(Size, sizes[_nearest(suitable or [max(sizes)], multiple * native)])
 
 

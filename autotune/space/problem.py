@@ -8,11 +8,11 @@ from autotune.core.candidate import Candidate, Optimizer, Shape
 from autotune.core.generation import TF2, Generation
 from autotune.core.result import Objective
 from autotune.core.units import significant
+from autotune.data.framing import Framing, framing_of
 from autotune.data.summary import Summary
 from autotune.pipeline import family, schedule
 from autotune.pipeline.document import Document
 from autotune.space.bounds import Bounds, Length
-from autotune.space.framing import Framing, framing_of
 from autotune.space.step_size import StepSize
 
 

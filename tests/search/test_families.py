@@ -7,8 +7,8 @@ import pytest
 from autotune.core.candidate import Optimizer, Shape
 from autotune.core.errors import InputError
 from autotune.core.trial import Outcome
+from autotune.data.framing import Framing
 from autotune.space.bounds import Range
-from autotune.space.framing import Framing
 from tests.support.expected import candidate_of
 from tests.support.inputs import image_bytes, record, write_records
 from tests.support.simulation import World

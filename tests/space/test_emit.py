@@ -10,6 +10,7 @@ from autotune.space.emit import Emitter
 from autotune.space.lengths import Lengths
 from autotune.space.problem import Problem
 from autotune.space.space import Space
+from tests.costs.test_memory import data_of
 from tests.support.expected import candidate_of
 
 COSINE = (
@@ -77,6 +78,29 @@ def test_the_steps_are_kept_if_the_users_batch_did_not_fit(config):
 def test_unset_steps_stay_unset_and_the_schedule_still_follows(config):
     steps, rates = emit(config(EXPONENTIAL, None), batch_size=16)
     assert (steps, rates.decay_steps) == (0, 1600)
+
+
+@pytest.mark.parametrize(("batch_size", "last_step"), [(32, 50_000), (64, 25_000)])
+def test_without_num_steps_a_search_trains_to_the_end_of_the_schedule(
+    config, batch_size, last_step
+):
+    space = Space(Problem(config(steps=None), Summary()))
+    lengths = Lengths(space.problem, space.user, True, lambda shape: 100, loop_speed_ratio=1)
+    assert lengths.of(space.user.but(batch_size=batch_size)).last_step == last_step
+
+
+def test_the_padding_that_a_batch_needs_counts_against_its_training_time(parse):
+    config = parse(
+        "model { faster_rcnn { image_resizer { keep_aspect_ratio_resizer { min_dimension: 600 max_dimension: 1200 } } } }"
+        f"train_config {{ batch_size: 1 num_steps: 20000 optimizer {{ momentum_optimizer {{ learning_rate {{ {COSINE} }} }} }} }}"
+    )
+    space = Space(Problem(config, data_of(*[((600, 1200), 9000)] * 2000)))
+    speeds = {
+        1: 10,
+        2: 5,
+    }  # Padding doubles the pixels, so a step of two images takes four times as long.
+    lengths = Lengths(space.problem, space.user, True, lambda shape: speeds[shape.batch_size], 1)
+    assert lengths.of(space.user.but(batch_size=2)).steps == 10_000
 
 
 def test_a_length_can_be_given_in_steps_or_in_time(config):

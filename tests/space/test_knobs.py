@@ -139,6 +139,19 @@ def test_a_members_resolution_is_raised_until_the_boxes_are_not_tiny(fpn, box_si
     assert [candidate.shape.height for candidate in candidates] == heights
 
 
+@pytest.mark.parametrize(("image", "height"), [((200, 200), 64), ((100, 200), 96)])
+def test_padding_does_not_count_towards_the_size_of_a_box(fpn, image, height):
+    padded = fpn.remove((*SSD, "image_resizer", "fixed_shape_resizer")).append(
+        (*SSD, "image_resizer", "keep_aspect_ratio_resizer"),
+        "{ min_dimension: 128 max_dimension: 128 pad_to_max_dimension: true }",
+    )
+    space = Space(Problem(padded, data_of((image, 9000), box_side=0.3)))
+    member = Member(Settings(0.5), Optimizer.ADAM, 0.001, None)
+    (candidate,) = replace(PORTFOLIO, members=(member,)).candidates(space, space.start)
+    assert candidate.shape.height == height
+    assert space.knobs["resolution"].competes(Size(64, 64)) == (height == 64)
+
+
 @pytest.mark.parametrize("box", [(40, 40), (30, 70), (100, 60), (9, 9)])
 def test_the_expected_matches_of_a_box_are_those_of_counting_anchors(fpn, box):
     listed = anchors.anchors_of(fpn, 320)

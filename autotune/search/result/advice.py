@@ -79,7 +79,8 @@ def _config_risks(view: View, winner: Contender) -> Iterator[str]:
     if best.batch_size < view.problem.min_batch_size:
         yield BATCH_OF_ONE
     if not space.knobs["resolution"].competes(best.resolution):
-        yield f"at {shape.resolution}, {data.tiny_boxes(shape.pixels):,} of {data.boxes:,} boxes are tiny and hard to detect. {_resolution_advice(view, best)}"
+        tiny = data.tiny_boxes(view.problem.framing.image_pixels(shape.size))
+        yield f"at {shape.resolution}, {tiny:,} of {data.boxes:,} boxes are tiny and hard to detect. {_resolution_advice(view, best)}"
     shuffle_size = best.buffers.shuffle_buffer_size
     was_reduced = shuffle_size < space.user.buffers.shuffle_buffer_size
     if was_reduced and reader.shuffles_poorly(best.buffers):

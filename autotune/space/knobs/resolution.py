@@ -88,7 +88,8 @@ class Resolution(Knob):
     def competes(self, value: Size) -> bool:
         """Return False for a lower size that makes many boxes tiny, unless the user listed it."""
         is_listed = value.height in self.problem.bounds.range(self.name).values
-        is_tiny = self.problem.data.makes_boxes_tiny(value.pixels, self.configured.pixels)
+        pixels = self.problem.framing.image_pixels
+        is_tiny = self.problem.data.makes_boxes_tiny(pixels(value), pixels(self.configured))
         return is_listed or value.pixels >= self.first.pixels or not is_tiny
 
     def start(self, candidate: Candidate) -> Move:

@@ -1,9 +1,10 @@
 """Works out how the config's resizer turns the records' images, of any shape, into a batch."""
 
+import math
 import re
 from dataclasses import dataclass
 
-from autotune.core.candidate import Shape
+from autotune.core.candidate import Shape, Size
 from autotune.data.summary import Summary
 from autotune.pipeline import family, knobs
 from autotune.pipeline.document import Document
@@ -48,6 +49,10 @@ class Framing:
             return shape.height, shape.width
         scale = min(shape.height / min(self.stored_size), shape.width / max(self.stored_size))
         return round(self.stored_size[0] * scale), round(self.stored_size[1] * scale)
+
+    def image_pixels(self, size: Size) -> int:
+        """Return how many pixels of an input of this size show the image, and are not padding."""
+        return max(1, math.prod(self.image_size(Shape(1, *size))))
 
 
 def framing_of(config: Document, data: Summary) -> Framing:
