@@ -3,10 +3,13 @@
 import contextlib
 import itertools
 import json
+import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from autotune.check.inspected import Inspection
+from autotune.core.errors import InputError
 from autotune.core.result import Model, Result
 from autotune.core.training import INTERRUPTED, CurvePoint, StepScore, Training
 from autotune.core.trial import Outcome
@@ -57,6 +60,8 @@ def write(
     with outputs.scratch() as scratch:
         folder.checkpoints.copy(winner.checkpoint, scratch / "model")
         model, label_map = ModelFolder(scratch / "model"), inspection.label_maps.get(TRAIN_READER)
+        if summary["finished"]:  # best/ may hold averaged weights from before the last steps.
+            shutil.rmtree(model.best, ignore_errors=True)
         model.adopt(config.text, label_map.source.text if label_map else None)
         has_box_scores = is_scored_in_full and not family.tasks(config) - {"boxes"}
         training = _training(model, winner, config, inspection, result, has_box_scores)
@@ -72,7 +77,14 @@ def read(folder: RunFolder, result: Result) -> Model | None:
     """Return the model that a search wrote for this result's winner, if it is still there."""
     winner = result.winner
     found = (model for trial, model in _models(folder) if winner and trial == winner.number)
-    return max(found, key=lambda model: (model.step, model.path), default=None)
+    model = max(found, key=lambda model: (model.step, model.path), default=None)
+    with contextlib.suppress(InputError):  # `train` may have continued the model since.
+        training = model and ModelFolder(Path(model.path)).training()
+        if model and training and (step := training.checkpoint_step or 0) > model.step:
+            return replace(
+                model, step=step, finished=0 < (model.steps or 0) <= step, ap=training.best_ap
+            )
+    return model
 
 
 def _models(folder: RunFolder) -> Iterator[tuple[int, Model]]:
@@ -114,6 +126,8 @@ def _training(
     last_score = next((score for score in scores if score.step == step and not best), None)
     if last_score and latest:  # `train` deletes old checkpoints, so best/ needs its own copy.
         best, best_step, best_score = model.copy_as_best(latest, step), step, last_score
+    if best:  # `train` updates best/checkpoint only if that was written through `model`.
+        (model.best / "checkpoint").unlink(missing_ok=True)
         model.replace_best(best, None)
     trained = (trial.measured for trial in winner.trials if trial.measured.checkpoint)
     losses = {at: loss for measured in trained for at, loss in measured.loss_curve if at <= step}

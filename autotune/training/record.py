@@ -103,6 +103,9 @@ class TrainingRecord:
                 settings=settings_of(self.config),
                 train_digest=self.start.train_digest,
             )
+            if not self._validation_digest:  # With no scores to go by, the latest weights are used.
+                self.update(best_step=None, best_ap=None, best_checkpoint=None)
+                self.folder.outputs.remove("best/checkpoint")
         self.save(checkpoint=prefix, checkpoint_step=step)
 
     def finish(self, warn: Callable[[Finding], None]) -> None:

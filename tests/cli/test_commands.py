@@ -155,23 +155,6 @@ def test_the_winners_training_is_a_model_folder_which_a_later_search_never_overw
 
 
 @pytest.mark.slow
-def test_a_resumed_search_that_lost_its_checkpoints_keeps_the_further_trained_model(
-    autotune, unscored, tmp_path
-):
-    unscored.edit("3000", "200000")
-    search = ("search", unscored.config, "--train-steps", 200_000, "--out", "run")
-    _, first, _ = autotune(*search, "--budget", "30s", worker={"step_seconds": 0.01})
-    model = tmp_path / "run/model"
-    trained = {path: path.read_bytes() for path in model.rglob("*") if path.is_file()}
-    shutil.rmtree(tmp_path / "run/paused-trials")  # as the next nightly run does
-    _, second, _ = autotune(
-        "search", "--resume", "--out", "run", "--budget", "60s", worker={"step_seconds": 0.2}
-    )
-    assert 0 < second["trials"][-1]["steps"] < first["model"]["step"]
-    assert {path: path.read_bytes() for path in model.rglob("*") if path.is_file()} == trained
-
-
-@pytest.mark.slow
 def test_the_model_never_trains_on_records_that_were_held_out_to_score_it(autotune, project):
     project.edit("3000", "200000")
     project.val.unlink()

@@ -262,3 +262,11 @@ def test_the_next_command_works_after_a_run_that_only_scored(train, autotune, pr
     code, evaluation, _ = autotune(*shlex.split(training["next_command"])[1:])
     assert code == 0, evaluation
     assert evaluation["step"] == 5
+
+
+def test_after_training_with_no_validation_set_the_latest_checkpoint_is_used(train, project, model):
+    assert train(20, "--eval-every", 10, aps={"10": 0.6, "20": 0.2})[1]["best_step"] == 10
+    project.val.unlink()
+    _, later, _ = train(30)
+    assert (later["best_checkpoint"], step_of(later["checkpoint"])) == (None, 30)
+    assert step_of(model / "best/step-10") == 10 and not (model / "best/checkpoint").exists()

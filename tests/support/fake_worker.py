@@ -95,6 +95,11 @@ def train(job):
         Path(folder).mkdir(exist_ok=True)
         saved = fake_models.save(folder, last)
         Path(folder, "checkpoint").write_text(f'model_checkpoint_path: "{Path(saved).name}"\n')
+    if scoring and folder and last != job.final_step:  # the averaged weights
+        (best := Path(folder, "best")).mkdir()
+        for file in Path(folder).glob(f"{Path(saved).name}.*"):
+            (best / f"step-{last}{file.suffix}").write_bytes(file.read_bytes())
+        (best / "checkpoint").write_text(f'model_checkpoint_path: "step-{last}"\n')
     if scoring:
         time.sleep(behaviour.get("scoring_seconds", 0))
         detect(job)
