@@ -145,7 +145,7 @@ class Leaderboard:
         scores = [trial.measured.scores for trial in trials if trial.measured.scores]
         saved = [t.measured for t in trained if t.measured.checkpoint in view.snapshot.checkpoints]
         latest = max(saved, key=lambda measured: measured.steps or 0, default=None)
-        if not length.as_written:
+        if self.starts_as_written or not length.as_written:
             buffers = view.memory.buffers_for(candidate) or candidate.buffers
             candidate = candidate.but(buffers=buffers)
         if stage in (Stage.STRESS_TEST, Stage.CONFIRM):

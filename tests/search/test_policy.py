@@ -12,7 +12,7 @@ from autotune.space.bounds import Range
 from tests.support.expected import candidate_of
 from tests.support.inputs import image_bytes, record, write_records
 from tests.support.replay_backend import ReplayBackend
-from tests.support.simulation import World, step_of
+from tests.support.simulation import World, new_store, step_of
 
 GOOD_RATE = "learning_rate_base: 0.07"
 
@@ -201,6 +201,31 @@ def test_after_a_failed_confirmation_the_next_candidate_is_confirmed(search):
     confirmations = [trial for trial in run.result.trials if trial.stage is Stage.CONFIRM]
     assert [trial.measured.outcome for trial in confirmations] == [Outcome.HOST_OOM, Outcome.OK]
     assert run.winner == confirmations[1].candidate and run.result.status == "confirmed"
+
+
+def test_the_users_config_is_confirmed_again_with_smaller_buffers(project, search):
+    project.edit("learning_rate_base: 0.004", GOOD_RATE)
+    write_records(project.train, [record(image=image_bytes(size=(1500, 1500)))] * 12)
+    run = search(
+        World(library_mib=800),
+        budget=600,
+        gib=2.8,
+        batch_size=Range(8, 8),
+        resolution=Range(128, 128),
+    )
+    first, *_, last = (trial for trial in run.result.trials if trial.stage is Stage.CONFIRM)
+    assert (first.as_written, first.measured.outcome) == (True, Outcome.HOST_OOM)
+    assert last.measured.ok and last.candidate.learns_like(first.candidate)
+    assert "kept, with smaller reader buffers" in run.result.verdict
+    assert run.changes and all("larger buffers" in change.reason for change in run.result.changes)
+
+
+def test_a_finished_winner_whose_checkpoint_is_gone_is_trained_again(search):
+    store = new_store()
+    assert search(held_out=4, store=store).summary.winner.finished
+    store.disk.clear()
+    run = search(held_out=4, store=store, budget=2400)
+    assert run.summary.winner.saved_step == run.config.get(NUM_STEPS)
 
 
 def test_if_nothing_fits_the_message_says_what_would(search):

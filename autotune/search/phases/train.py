@@ -184,9 +184,16 @@ def _time_limit(board: Leaderboard, contender: Contender) -> float:
 
 
 def _after_confirming(board: Leaderboard) -> Suggestion | None:
-    """Train a confirmed winner until the deadline, on the whole machine."""
+    """Train a confirmed winner until the deadline, on the whole machine.
+
+    That includes a finished winner whose checkpoint was deleted to keep within the disk limit.
+    """
     winner, seconds = board.winner, board.budget.seconds_left
-    if not winner or winner.finished or not confirm.is_confirmed(winner):
+    if (
+        not winner
+        or winner.saved_step >= winner.length.last_step
+        or not confirm.is_confirmed(winner)
+    ):
         return None
     is_alone = is_available(board, winner) and not board.view.snapshot.running
     probe = _probe(board, winner, seconds, seconds) if is_alone else None

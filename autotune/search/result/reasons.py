@@ -64,7 +64,8 @@ def emitted(board: Leaderboard, is_over: bool) -> Contender | None:
 def explain(board: Leaderboard, winner: Contender) -> ExplainedCandidate:
     """Return the reason for each change. Settings that were tried together share one reason."""
     view, candidate = board.view, winner.candidate
-    explained = ExplainedCandidate(candidate) if winner.length.as_written else view.start
+    as_written = ExplainedCandidate(candidate.but(buffers=view.space.user.buffers))
+    explained = as_written if winner.length.as_written else view.start
     if board.previous_best and board.previous_best.candidate.learns_like(candidate):
         explained = board.previous_best
     elif not explained.candidate.learns_like(candidate):

@@ -97,6 +97,8 @@ def _users_config_won(board: Leaderboard, result: Result, reached: str) -> str:
     unbeaten = f"none of {counted(len(rivals), 'other candidate')} reached a clearly higher AP"
     if result.status is Status.INTERRUPTED:
         return f"your config {reached}, and {unbeaten} before the search was interrupted"
+    if board.baseline.candidate.buffers != board.view.space.user.buffers:
+        return f"your config is kept, with smaller reader buffers: it {reached}, and {unbeaten}"
     if not board.baseline.finished:
         return f"your config is kept: it {reached}, and {unbeaten}"
     return f"your config is already good: it {reached}, and {unbeaten}"
