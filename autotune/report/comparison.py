@@ -113,6 +113,7 @@ def compare(results: Sequence[tuple[str, Result]]) -> Comparison:
     last = runs[-1]
     if last.since is None:
         verdict = f"No run before {last.name} has a winner, so there is nothing to compare it with."
+        verdict += " It wrote no config either, which counts as a regression." * (not last.winner)
     elif last.regressions:
         verdict = f"{last.name} has {counted(len(last.regressions), 'regression')} since {last.since}: {'; '.join(last.regressions)}."
     elif last.held:
@@ -127,7 +128,7 @@ def _run(name: str, result: Result, since: str | None, before: Result | None) ->
     score = winner.score if winner else None
     figures = tuple(_compared_figures(before, result)) if before else ()
     regressions = [str(figure) for figure in figures if figure.regressed]
-    if before and not winner:
+    if not winner:
         regressions.append(f"no config was emitted ({result.status})")
     return ComparedRun(
         name=name,
@@ -220,10 +221,10 @@ def _compared_figures(before: Result, after: Result) -> Iterator[ComparedFigure]
     if may_cost_more and old.candidate != new.candidate:
         where = f"in probes of the earlier winner's batch size and resolution ({shape})"
         was, now = _probe_costs(before, shape), _probe_costs(after, shape)
-    elif (before.status is Status.CONFIRMED) == (after.status is Status.CONFIRMED):
+    elif before.status is after.status is Status.CONFIRMED:
         where, was, now, of_winners = "for each winner", old.measured, new.measured, True
     else:  # a confirmation run uses more memory than a probe, so the two are never compared
-        where = "in probes of each winner's batch size and resolution, because only one winner was confirmed"
+        where = "in probes of each winner's batch size and resolution, because a winner was not confirmed"
         was, now = _probe_costs(before, shape), _probe_costs(after, new.candidate.shape)
     for measure, first, second in (
         (Measure.THROUGHPUT, was.images_per_second, now.images_per_second),
@@ -238,7 +239,7 @@ def _compared_figures(before: Result, after: Result) -> Iterator[ComparedFigure]
 
 def _probe_costs(result: Result, shape: Shape) -> Measurement:
     """Return a shape's peak memory in a new process, and its median speed when running alone."""
-    trials = [trial for trial in result.trials if trial.candidate.shape == shape]
+    trials = [t for t in result.trials if t.candidate.shape == shape and not t.from_run]
     alone = (trial for trial in trials if trial.alone and trial.stage is not Stage.CONFIRM)
     fresh = [trial.measured for trial in trials if trial.stage is Stage.FIT and trial.measured.ok]
     measured = fresh[-1] if fresh else Measurement(Outcome.OK)

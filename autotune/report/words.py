@@ -124,7 +124,7 @@ def fact_lines(result: Result, with_warnings: bool = False) -> Iterator[str]:
     if result.status is Status.CONFIRMED:
         yield f'"Confirmed" means that a last trial, the confirmation run, trained the tuned config briefly with the Object Detection API\'s {result.machine.script}, within the memory limit. That trial ran in {result.machine.trainer}.'
     if (winner := result.winner) and winner.score and winner.length:
-        yield f'Each candidate\'s whole training is limited to the same time, which the plots call the "allowed training time". By default it is at most twice the training time of your config. In that time the winner can train for {winner.length.allowed_steps:,} steps.'
+        yield f'The search limits each candidate\'s whole training to the same time, which the plots call the "allowed training time". By default it is at most twice the training time of your config. For the winner, the limit is {winner.length.allowed_steps:,} steps.'
     if compared := candidates.compared_settings(result):
         listed = ", ".join(f"{name} ({count} values)" for name, count in compared.items())
         yield f"The search's short trainings, called probes, compared these settings: {listed}."

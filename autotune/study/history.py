@@ -24,6 +24,13 @@ from autotune.study.open_study import FILE_COUNTS, OpenStudy
 
 _RECENT_RUNS = 7  # The memory measurements of this many earlier runs are reused.
 _MAX_CARRIED_TRAININGS = 60  # The trainings that were scored most often are kept.
+_COSTS = (
+    "images_per_second",
+    "seconds_per_image",
+    "latency_seconds",
+    "peak_host_bytes",
+    "peak_gpu_bytes",
+)
 # These options decide how long a candidate's training is.
 _length_options = attrgetter("objective", "length", "only_measured", "bounds.keep_schedule")
 
@@ -46,7 +53,8 @@ def take_over(
         study.store.sync()
         for run, result in runs[-1:] if not (study.store.trials or study.store.state) else ():
             changed = now.differences(result.fingerprint) if result.fingerprint else ["model"]
-            carried = _carry_over(run, folder, study, progress) if {*changed} <= {"machine"} else 0
+            can_continue = {*changed} <= {"machine"}
+            carried = _carry_over(run, folder, study, progress, not changed) if can_continue else 0
             since = f" Since then, this has changed: {', '.join(changed)}." if changed else ""
             progress.say(f"Continuing {counted(carried, 'training')} of the last run.{since}")
             for earlier, _ in runs:
@@ -55,7 +63,9 @@ def take_over(
     return tuple(t for result in unchanged for t in result.trials if t.stage is Stage.FIT)
 
 
-def _carry_over(run: RunFolder, folder: RunFolder, study: OpenStudy, progress: Progress) -> int:
+def _carry_over(
+    run: RunFolder, folder: RunFolder, study: OpenStudy, progress: Progress, same_machine: bool
+) -> int:
     """Copy each training's last trial from `run`, and move its checkpoint. Return how many trials."""
     try:
         with run.opened() as earlier:
@@ -67,7 +77,7 @@ def _carry_over(run: RunFolder, folder: RunFolder, study: OpenStudy, progress: P
     same_split = spec.get(FILE_COUNTS) in (None, study.spec.get(FILE_COUNTS))
     if not same_split or length_options != _length_options(study.request.settings):
         return 0
-    trials = list(carried_trials(stored.result.trials, run.path.name))
+    trials = list(carried_trials(stored.result.trials, run.path.name, same_machine))
     for trial in trials:
         study.store.carry_over(
             replace(trial, driver=study.store.driver), stored.configs[trial.number]
@@ -77,8 +87,13 @@ def _carry_over(run: RunFolder, folder: RunFolder, study: OpenStudy, progress: P
     return len(trials)
 
 
-def carried_trials(trials: tuple[Trial, ...], run_name: str) -> Iterator[Trial]:
-    """Yield one trial per training, with all its scores and its last checkpoint or divergence."""
+def carried_trials(
+    trials: tuple[Trial, ...], run_name: str, same_machine: bool = True
+) -> Iterator[Trial]:
+    """Yield one trial per training, with all its scores and its last checkpoint or divergence.
+
+    Speeds and memory peaks are left out if they were measured on another machine.
+    """
     last: dict[object, Trial] = {}
     for trial in trials:
         measured = trial.measured
@@ -97,6 +112,8 @@ def carried_trials(trials: tuple[Trial, ...], run_name: str) -> Iterator[Trial]:
         last[key] = trial
     furthest_first = sorted(last.values(), key=lambda trial: -len(trial.measured.scores))
     for trial in furthest_first[:_MAX_CARRIED_TRAININGS]:
+        if not same_machine:
+            trial = replace(trial, measured=replace(trial.measured, **dict.fromkeys(_COSTS)))
         yield replace(
             trial, from_run=trial.from_run or run_name, started_seconds=0, ended_seconds=0
         )

@@ -19,7 +19,7 @@ from autotune.search.view import Setup
 from autotune.space.lengths import keeping_images
 from autotune.space.space import Space
 
-# Stored with each score. Change it whenever `excerpts.sample` would choose other records.
+# Stored with each score, with the number of images. Change it whenever `excerpts.sample` would choose other records.
 _SAMPLE_NAME = "stratified"
 _MIN_SCORED, _MAX_SCORED = 100, 2000  # validation images for one score
 _TRAINED_PER_SCORED_IMAGE = 128  # images trained on per image scored, which keeps scoring cheap
@@ -64,6 +64,7 @@ def prepare_trials(
     trained_images = batch_size * keeping_images(space.problem, batch_size).allowed_steps
     wanted = max(_MIN_SCORED, trained_images // _TRAINED_PER_SCORED_IMAGE)
     scored, holds_out = min(wanted, _MAX_SCORED, scorable), evaluation is None
+    sample_name = sample_name and f"{sample_name}-{scored}"
     return (
         TrialInputs(
             confirmation_config, probe_config, reader, worst, total, scored, scratch, holds_out

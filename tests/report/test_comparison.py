@@ -59,6 +59,14 @@ def test_the_host_and_the_gpu_are_both_watched():
 
 def test_a_confirmations_peak_is_not_compared_with_a_probes():
     assert not compared(night(gib=1.2, status=Status.UNCONFIRMED), night()).regressions
+    probed, leaking = night(gib=1.2, status=Status.INTERRUPTED), night(status=Status.UNCONFIRMED)
+    assert not compared(probed, leaking).regressions
+
+
+def test_a_run_with_no_config_is_a_regression_even_if_no_earlier_run_had_one():
+    failed = replace(RUN, winner=None, status=Status.INFEASIBLE)
+    comparison = compared(failed, failed)
+    assert comparison.regressions and "counts as a regression" in comparison.verdict
 
 
 def test_the_last_run_is_compared_with_the_last_with_a_winner():

@@ -142,6 +142,13 @@ def test_an_edit_that_is_beaten_is_replaced_with_this_nights_evidence(project, s
     assert (change.before, change.basis) == ("0.001", "measured") and "AP" in change.reason
 
 
+def test_speeds_and_peaks_are_not_carried_to_another_machine(search):
+    scored = next(trial for trial in search(budget=200).result.trials if trial.score)
+    (carried,) = carried_trials((scored,), "last night", same_machine=False)
+    assert carried.score == scored.score and scored.measured.images_per_second
+    assert carried.measured.images_per_second is carried.measured.peak_host_bytes is None
+
+
 def test_a_probe_that_was_stopped_while_it_was_scored_keeps_its_earlier_scores(search):
     scored = next(trial for trial in search(budget=200).result.trials if trial.score)
     measured = Measurement(Outcome.TIMEOUT, steps=900, checkpoint="later")

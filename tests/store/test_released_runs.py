@@ -157,7 +157,7 @@ def test_a_killed_run_resumes_and_scores_its_config_again_on_the_new_sample(
     assert any(trial["stage"] == "baseline" and trial["ap"] for trial in earlier)
     for role in ("baseline", "winner"):
         assert result[role]["number"] >= len(earlier)
-        assert result[role]["validation_sample"] == "stratified"
+        assert result[role]["validation_sample"].startswith("stratified-")
 
 
 def test_a_finished_run_opens_whole(autotune, samples, tmp_path):

@@ -30,7 +30,10 @@ def test_the_first_hundred_of_300_sorted_records_have_every_class(project, libra
     inputs, setup, _ = prepare(project, library, tmp_path)
     scored = list(tfrecord.records(Path(inputs.probe_config.get(VALIDATION_PATH))))[:100]
     assert sorted(Counter(scored).values()) == [33, 33, 34]
-    assert (setup.validation_sample, inputs.validation_records) == ("stratified", 300)
+    assert (setup.validation_sample, inputs.validation_records) == (
+        f"stratified-{inputs.scored_images}",
+        300,
+    )
     assert inputs.confirmation_config.get(VALIDATION_PATH) == str(project.val)
 
 
