@@ -21,6 +21,7 @@ class Framing:
     keeps_ratio: bool = False  # whether it is a keep_aspect_ratio_resizer, which can pad
     always_padded: bool = False  # whether the user's config sets pad_to_max_dimension
     stored_size: tuple[int, int] = (1, 1)  # the height and width of the records' largest image
+    aspect_ratio: float = 1.0  # the median of the images' width over their height
 
     @property
     def can_batch(self) -> bool:
@@ -39,20 +40,23 @@ class Framing:
             return shape
         if self.padded(shape.batch_size):
             return Shape(shape.batch_size, shape.width, shape.width)
-        return Shape(shape.batch_size, *sorted(self.image_size(shape)))
+        return Shape(shape.batch_size, *sorted(self._resized(shape.size, self.stored_size)))
 
-    def image_size(self, shape: Shape) -> tuple[int, int]:
-        """Return the height and width that the largest image is resized to, before padding."""
-        if shape.height is None or shape.width is None:
-            return self.stored_size
-        if not self.keeps_ratio:
-            return shape.height, shape.width
-        scale = min(shape.height / min(self.stored_size), shape.width / max(self.stored_size))
-        return round(self.stored_size[0] * scale), round(self.stored_size[1] * scale)
+    def image_size(self, size: Size) -> tuple[int, int]:
+        """Return the height and width that a typical image is resized to, before padding."""
+        return self._resized(size, (1, self.aspect_ratio))
 
     def image_pixels(self, size: Size) -> int:
-        """Return how many pixels of an input of this size show the image, and are not padding."""
-        return max(1, math.prod(self.image_size(Shape(1, *size))))
+        """Return how many pixels of an input of this size show a typical image, not its padding."""
+        return max(1, math.prod(self.image_size(size)))
+
+    def _resized(self, size: Size, image: tuple[float, float]) -> tuple[int, int]:
+        if size.height is None or size.width is None:
+            return self.stored_size
+        if not self.keeps_ratio:
+            return size.height, size.width
+        scale = min(size.height / min(image), size.width / max(image))
+        return round(image[0] * scale), round(image[1] * scale)
 
 
 def framing_of(config: Document, data: Summary) -> Framing:
@@ -69,4 +73,5 @@ def framing_of(config: Document, data: Summary) -> Framing:
         keeps_ratio=family.padding_path(config) is not None,
         always_padded=family.is_padded(config),
         stored_size=data.largest_image or (1, 1),
+        aspect_ratio=data.median_aspect_ratio,
     )

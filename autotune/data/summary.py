@@ -2,10 +2,12 @@
 
 import bisect
 import math
+import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from autotune.core.units import significant
 from autotune.data.record_problems import Examined
 from autotune.data.tfrecord import Frame
 
@@ -67,6 +69,7 @@ class Summary:
     _box_sides: Counter[int] = field(default_factory=Counter)  # boxes, by bin of `_SIDE_BINS`
     _box_shapes: Counter[tuple[int, int, int]] = field(default_factory=Counter)  # class, size bins
     _pixel_octaves: Counter[int] = field(default_factory=Counter)  # images, by log2 of pixels
+    _aspect_ratios: Counter[float] = field(default_factory=Counter)  # images, by width over height
 
     def add(self, location: Frame, found: Examined) -> None:
         self.records += 1
@@ -90,6 +93,7 @@ class Summary:
             self.pixels += pixels
             self.sizes_differ |= found.size != (self.largest_image or found.size)
             self._pixel_octaves[pixels.bit_length()] += 1
+            self._aspect_ratios[significant(found.size[1] / found.size[0], 3)] += 1
             if pixels > self.by_pixels.highest:
                 self.largest_image = found.size
             if not self.smallest_image or pixels < math.prod(self.smallest_image):
@@ -105,6 +109,11 @@ class Summary:
     def all_one_size(self) -> bool:
         """Whether every record was read, and all the images have the same size."""
         return not (self.sizes_differ or self.is_sample) and self.records == self.total_records
+
+    @property
+    def median_aspect_ratio(self) -> float:
+        """The median of the images' width over their height."""
+        return statistics.median_low([*self._aspect_ratios.elements()] or [1.0])
 
     @property
     def mean_record_bytes(self) -> float:

@@ -18,6 +18,7 @@ PADDED = (
 def test_padding_does_not_count_towards_the_size_of_a_box(project, library, resizer, tiny):
     project.edit(STRETCHED, resizer)
     wide = record(boxes=[(0.1, 0.1, 0.28, 0.28)], image=image_bytes(size=(64, 256)))
-    write_records(project.train, [wide] * 12)
+    large_square = record(image=image_bytes(size=(300, 300)))  # It is the largest, but not typical.
+    write_records(project.train, [*[wide] * 12, large_square])
     inspection = inspect(project.config, library, Overrides(), Progress())
     assert _summary(inspection.train, inspection.config).tiny_boxes["128x128"] == tiny
