@@ -114,6 +114,12 @@ class ModelFolder:
                 shutil.copyfileobj(original, file)
         return copy
 
+    def kept_best(self) -> tuple[int, str] | None:
+        """Return the step and the prefix of the latest checkpoint in best/, if there is one."""
+        steps = (path.stem.removeprefix("step-") for path in self.best.glob("step-*.index"))
+        step = max(map(int, filter(str.isdecimal, steps)), default=0)
+        return (step, str(self.best / f"step-{step}")) if step else None
+
     def replace_best(self, prefix: str, replaced: str | None) -> None:
         """Point best/checkpoint, which exporters read, at `prefix`. Delete checkpoint `replaced`."""
         if self.outputs.may_write("best/checkpoint"):

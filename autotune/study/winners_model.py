@@ -80,7 +80,12 @@ def read(folder: RunFolder, result: Result) -> Model | None:
     model = max(found, key=lambda model: (model.step, model.path), default=None)
     with contextlib.suppress(InputError):  # `train` may have continued the model since.
         training = model and ModelFolder(Path(model.path)).training()
-        if model and training and (step := training.checkpoint_step or 0) > model.step:
+        if (
+            model
+            and training
+            and not model.finished
+            and (step := training.checkpoint_step or 0) > model.step
+        ):
             return replace(
                 model, step=step, finished=0 < (model.steps or 0) <= step, ap=training.best_ap
             )

@@ -69,6 +69,12 @@ class TrainingRecord:
             message = f"the {what} has changed, so the earlier scores are dropped, and the best checkpoint is scored again"
             findings.append(Finding(Severity.WARNING, message, str(self.folder.path)))
             self.update(scores=(), best_ap=None, ap=None, ap50=None)
+        if (
+            self._validation_digest
+            and not earlier.best_checkpoint
+            and (kept := self.folder.kept_best())
+        ):
+            self.update(best_step=kept[0], best_checkpoint=kept[1])  # It will be scored again.
         self.update(findings=tuple(findings), trainer=trainer)
         self.update(held_out_digest=held_out, scoring_digest=scoring)
         if not self.start.checkpoint:

@@ -266,7 +266,10 @@ def test_the_next_command_works_after_a_run_that_only_scored(train, autotune, pr
 
 def test_after_training_with_no_validation_set_the_latest_checkpoint_is_used(train, project, model):
     assert train(20, "--eval-every", 10, aps={"10": 0.6, "20": 0.2})[1]["best_step"] == 10
-    project.val.unlink()
+    aside = project.val.rename(project.val.with_suffix(".aside"))
     _, later, _ = train(30)
     assert (later["best_checkpoint"], step_of(later["checkpoint"])) == (None, 30)
     assert step_of(model / "best/step-10") == 10 and not (model / "best/checkpoint").exists()
+
+    aside.rename(project.val)
+    assert train(40, aps={"10": 0.6, "40": 0.3})[1]["best_step"] == 10

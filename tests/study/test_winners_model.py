@@ -53,6 +53,10 @@ def test_a_finished_training_is_used_instead_of_earlier_averaged_weights(write):
     assert model.training().best_checkpoint is None and not model.best.exists()
 
 
+def test_a_confirmation_that_ran_past_the_end_counts_as_the_last_step(write):
+    assert write(3040).step == 3000
+
+
 def test_a_later_training_can_point_the_best_folder_at_its_own_checkpoint(write):
     model = ModelFolder(Path(write(100).path))
     better = model.copy_as_best(model.latest(), 200)
