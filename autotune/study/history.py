@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from autotune.core.errors import AutotuneError
 from autotune.core.finding import Finding, Severity
@@ -24,12 +25,14 @@ from autotune.study.open_study import FILE_COUNTS, OpenStudy
 
 _RECENT_RUNS = 7  # The memory measurements of this many earlier runs are reused.
 _MAX_CARRIED_TRAININGS = 60  # The trainings that were scored most often are kept.
-_COSTS = (
-    "images_per_second",
-    "seconds_per_image",
-    "latency_seconds",
-    "peak_host_bytes",
-    "peak_gpu_bytes",
+_NO_COSTS: dict[str, Any] = dict.fromkeys(
+    (
+        "images_per_second",
+        "seconds_per_image",
+        "latency_seconds",
+        "peak_host_bytes",
+        "peak_gpu_bytes",
+    )
 )
 # These options decide how long a candidate's training is.
 _length_options = attrgetter("objective", "length", "only_measured", "bounds.keep_schedule")
@@ -110,10 +113,13 @@ def carried_trials(
             ending = {name: getattr(measured, name) for name in fields}
             trial = replace(known, measured=replace(known.measured, **ending))
         last[key] = trial
-    furthest_first = sorted(last.values(), key=lambda trial: -len(trial.measured.scores))
+    # Of equals, the newest are kept, or every night would try the same new candidates again.
+    furthest_first = sorted(
+        last.values(), key=lambda t: (len(t.measured.scores), t.from_run or run_name), reverse=True
+    )
     for trial in furthest_first[:_MAX_CARRIED_TRAININGS]:
         if not same_machine:
-            trial = replace(trial, measured=replace(trial.measured, **dict.fromkeys(_COSTS)))
+            trial = replace(trial, measured=replace(trial.measured, **_NO_COSTS))
         yield replace(
             trial, from_run=trial.from_run or run_name, started_seconds=0, ended_seconds=0
         )

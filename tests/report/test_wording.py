@@ -33,7 +33,7 @@ def test_a_schedule_that_differed_between_probes_is_listed_as_compared():
 def test_the_report_defines_the_terms_that_it_uses(project, library):
     result = simulate(project, library, budget=500).result
     assert '"Confirmed" means' in summary(result)
-    assert f"train for {result.winner.length.allowed_steps:,} steps" in summary(result)
+    assert f"the limit is {result.winner.length.allowed_steps:,} steps" in summary(result)
     assert "held_cosine is" in summary(run(trial(ADAM.but(schedule="held_cosine"), 0.5)))
     assert "held_cosine" not in summary(run(trial(ADAM, 0.5)))
 

@@ -7,6 +7,8 @@ import pytest
 
 from autotune.core.result import HistoryOutcome, Objective
 from autotune.core.trial import Measurement, Outcome, Stage
+from autotune.search.result.summary import summarize
+from autotune.search.view import View
 from autotune.space.bounds import Range
 from autotune.store.database import Database
 from autotune.store.locks import Locks
@@ -140,6 +142,40 @@ def test_an_edit_that_is_beaten_is_replaced_with_this_nights_evidence(project, s
     project.edit("learning_rate_base: 0.004", "learning_rate_base: 0.001")
     change = search(nights=[first], budget=700).changes["learning_rate"]
     assert (change.before, change.basis) == ("0.001", "measured") and "AP" in change.reason
+
+
+def test_when_too_many_trainings_are_paused_the_newest_are_carried(search):
+    scored = next(trial for trial in search(budget=200).result.trials if trial.score)
+    trials = [
+        replace(
+            scored,
+            candidate=scored.candidate.but(learning_rate=n + 1),
+            from_run="2026-01-01" if n < 60 else None,
+        )
+        for n in range(63)
+    ]
+    carried = [trial.from_run for trial in carried_trials(trials, "2026-01-02")]
+    assert (len(carried), carried.count("2026-01-02")) == (60, 3)
+
+
+def test_a_confirmed_rival_does_not_replace_an_unconfirmed_previous_best(search):
+    night = search(nights=[search()], seed=1)
+    assert night.result.succession.decision is HistoryOutcome.KEPT
+    trials, best = night.result.trials, night.summary.winner
+    rival = next(
+        t
+        for t in trials
+        if t.score and not t.as_written and not t.candidate.learns_like(best.candidate)
+    )
+    confirmation = next(trial for trial in trials if trial.stage is Stage.CONFIRM)
+    measured = replace(confirmation.measured, checkpoint=None)
+    swapped = replace(
+        confirmation, candidate=rival.candidate, length=rival.length, measured=measured
+    )
+    trials = tuple(swapped if trial is confirmation else trial for trial in trials)
+    view = View(night.view.setup, replace(night.view.snapshot, trials=trials))
+    result = summarize(view, night.result.machine, interrupted=False).result
+    assert (result.status, result.winner.candidate) == ("unconfirmed", best.candidate)
 
 
 def test_speeds_and_peaks_are_not_carried_to_another_machine(search):

@@ -53,8 +53,13 @@ class Comparison:
 
 
 def emitted(board: Leaderboard, is_over: bool) -> Contender | None:
-    """Return the winner. If the search ended before confirming it, prefer a confirmed rival."""
+    """Return the winner. If the search ended before confirming it, prefer a confirmed rival.
+
+    An unbeaten previous best never gives way, as a nightly study would then publish a worse config.
+    """
     winner = board.winner
+    if winner and board.previous_best and winner.role is Role.INCUMBENT:
+        return winner
     confirmed = [c for c in board.contenders if confirm.is_confirmed(c) and not c.obstacle]
     if is_over and winner not in confirmed:
         return selection.winner(confirmed) or winner

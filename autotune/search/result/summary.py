@@ -137,7 +137,11 @@ def _succession(board: Leaderboard, winner: Contender) -> Succession:
     elif incumbent.obstacle:
         why = f"was replaced, as {incumbent.obstacle[1]}"
     else:
-        why = f"was beaten, with {comparison}" if comparison else "was beaten"
+        why = (
+            f"was beaten, with {comparison}"
+            if comparison
+            else "was replaced, as it had no score to compare"
+        )
     return Succession(HistoryOutcome.REPLACED, f"{subject} {why}.", carried)
 
 
