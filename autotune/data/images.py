@@ -36,6 +36,8 @@ def dimensions(data: bytes) -> tuple[int, int]:
         size = _png(data)
     else:
         size = _decoded(data)
+    if not all(size):
+        raise Undecodable("has a height or width of zero")
     if size[0] * size[1] > MAX_PIXELS:
         raise Undecodable("has more pixels than TensorFlow will decode")
     return size
