@@ -39,6 +39,11 @@ def find(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
     return list(found.values())
 
 
+def original_name(name: str) -> str:
+    """Return the name that a photo's copies share. Roboflow names each copy NAME.rf.HASH.jpg."""
+    return name.partition(".rf.")[0]
+
+
 def files_under(folder: Path, visited: set[Path] | None = None) -> Iterator[Path]:
     """Yield the files under a folder in sorted order, and any folder that cannot be listed.
 

@@ -8,6 +8,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import chain
@@ -140,19 +141,22 @@ class PhotoFolder:
         """Parse each YOLO file with the list of class names that is nearest to it."""
         parsed = {file: formats.read_yolo_classes(file) for file in self._names_files}
         class_lists = {file: classes for file, classes in parsed.items() if classes}
-        ids = set(map(int, re.findall(r"(?m)^\s*(\d{1,9})\s", "\n".join(texts.values()))))
+        nearest = {
+            file: max(class_lists, key=lambda path: _closeness(path, file), default=file)
+            for file in texts
+        }
         for file, classes in class_lists.items():
+            ids = _yolo_ids(text for labels, text in texts.items() if nearest[labels] == file)
             if ids and min(ids) > min(classes.names) and max(ids) == max(classes.names) + 1:
                 message = f"the labels use the class ids {min(ids)} to {max(ids)}, but this list counts from 0 and has no class {max(ids)}. If the labels count from 1, add a class such as `unused` at the start of the list. Otherwise add the missing class at the end"
                 raise InputError.of(message, file)
-        if ids and not class_lists:
+        if not class_lists and _yolo_ids(texts.values()):
             message = "there is no classes.txt or data.yaml, so the classes are named by their ids. Add a classes.txt with one name on each line"
             self._progress.finding(Finding(Severity.WARNING, message, str(self._root)))
         found = []
         for file, text in texts.items():
-            nearest = max(class_lists, key=lambda path: _closeness(path, file), default=file)
             try:
-                found.append(formats.read_yolo(file, text, class_lists.get(nearest)))
+                found.append(formats.read_yolo(file, text, class_lists.get(nearest[file])))
             except Unusable as error:
                 self.skip(file, error)
         return found
@@ -237,6 +241,10 @@ class PhotoFolder:
                 _, nearest = self._nearest_photos(entry.name, entry.name, place)
                 sides |= dict.fromkeys(nearest, _side_of(file.stem))
         return sides
+
+
+def _yolo_ids(texts: Iterable[str]) -> set[int]:
+    return set(map(int, re.findall(r"(?m)^\s*(\d{1,9})\s", "\n".join(texts))))
 
 
 def _closeness(path: Path, other: Path) -> tuple[int, int]:

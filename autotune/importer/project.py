@@ -63,11 +63,14 @@ class Project:
 
 @dataclass
 class _State:
-    """The contents of init.json: the model, and each photo's set, by file hash and by name."""
+    """The contents of init.json: the model, each photo's set, and each class's id."""
 
     format: int = 1
     model: str = ""
-    sides: dict[str, Side] = field(default_factory=dict)
+    sides: dict[str, Side] = field(default_factory=dict)  # by file hash and by name
+    class_ids: dict[str, int] = field(
+        default_factory=dict
+    )  # also of classes that have no boxes now
 
 
 def write_project(photos: Path, out: Path, model: str | None, progress: Progress) -> Project:
@@ -84,7 +87,7 @@ def write_project(photos: Path, out: Path, model: str | None, progress: Progress
         config = read_config((pretrained or out) / _CONFIG, library)
         samples = records.convert_all(labelled, folder, config, scratch, progress)
         train, validation = split.split(samples, state.sides, folder)
-        class_ids = _class_ids(train + validation, outputs, library)
+        class_ids = _class_ids(train + validation, state, outputs, library)
 
         progress.stage("Writing the records")
         outputs.claim([_TRAIN, _VALIDATION, _CONTACT_SHEET])
@@ -177,19 +180,24 @@ def _write_data(
     outputs.write(_CONTACT_SHEET, records.contact_sheet(train + validation, class_ids))
 
 
-def _class_ids(samples: list[Sample], outputs: Outputs, library: Library) -> dict[str, int]:
-    """Return the id of each class that has boxes. A class in the old label map keeps its id."""
+def _class_ids(
+    samples: list[Sample], state: _State, outputs: Outputs, library: Library
+) -> dict[str, int]:
+    """Return the id of each class that has boxes. A class keeps any id that it had before."""
     path = outputs.folder / _LABEL_MAP
     known = read_label_map(path, library.schema).ids if path.exists() else {}
+    is_edited = not outputs.may_write(_LABEL_MAP)
+    if known and not is_edited:
+        known = {name.encode(): number for name, number in state.class_ids.items()} | dict(known)
     names = {name for sample in samples for name in sample.classes}
     kept = {name: known[name.encode()] for name in names if name.encode() in known}
-    is_edited = not outputs.may_write(_LABEL_MAP)
     # The ids start again from 1 if the old label map is unedited and none of its classes remain.
     last_id = max(known.values(), default=0) if kept or is_edited else 0
     new = {name: last_id + n for n, name in enumerate(sorted(names - kept.keys()), start=1)}
     if new and is_edited:
         message = f"you have edited this label map, so init keeps it, but it lacks some classes. If you renamed classes, restore each original `name` and put your new name in `display_name`. Otherwise add:\n{_label_map_text(new)}"
         raise InputError.of(message, path)
+    state.class_ids = (state.class_ids if kept and not is_edited else {}) | kept | new
     return dict(sorted((kept | new).items(), key=lambda item: item[::-1]))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
+from autotune.data.photos import original_name
 from autotune.importer.folder import PhotoFolder, Side
 from autotune.importer.records import Sample
 
@@ -34,7 +35,9 @@ def split(
             reason = f"it is a copy of the training photo {trained_on[sample.digest]}, and would inflate the validation scores"
             folder.skip(sample.photo.path, reason)
     for sample in train + validation:
-        recorded[sample.digest] = recorded[sample.photo.name] = sides[sample.photo.name]
+        recorded[sample.digest] = recorded[original_name(sample.photo.name)] = sides[
+            sample.photo.name
+        ]
     if not all(any(sample.boxes for sample in side) for side in (train, validation)):
         message = "there are too few different photos to have boxes in both the training and the validation set. Label more photos"
         raise folder.error(message)
@@ -53,7 +56,10 @@ def _assign_sides(samples: Sequence[Sample], earlier: Mapping[str, Side]) -> dic
     sides: dict[str, Side] = {}
     new_groups = []
     for group in _groups_of_copies(samples):
-        known = [s.photo.side or earlier.get(s.digest) or earlier.get(s.photo.name) for s in group]
+        known = [
+            s.photo.side or earlier.get(s.digest) or earlier.get(original_name(s.photo.name))
+            for s in group
+        ]
         for sample, side in zip(group, known, strict=True):
             sides[sample.photo.name] = side or next(filter(None, known), Side.TRAIN)
         if not any(known):
@@ -91,8 +97,7 @@ def _groups_of_copies(samples: Sequence[Sample]) -> list[list[Sample]]:
         copies.merge(first, second)
     first_with_key: dict[str, int] = {}
     for index, sample in enumerate(samples):
-        # Roboflow names the augmented copies of a photo NAME.rf.HASH.jpg.
-        for key in (sample.digest, sample.photo.name.partition(".rf.")[0]):
+        for key in (sample.digest, original_name(sample.photo.name)):
             copies.merge(index, first_with_key.setdefault(key, index))
     groups = [[samples[index] for index in sorted(subset)] for subset in copies.subsets()]
     return sorted(groups, key=lambda group: (len(group), group[0].digest))

@@ -3,6 +3,7 @@
 Both are scored on those images of the current validation set that neither model was trained on.
 """
 
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from pathlib import Path
 from autotune.core import interrupts
 from autotune.core.files import scratch_folder
 from autotune.core.progress import Progress
-from autotune.data import example, tfrecord
+from autotune.data import example, photos, tfrecord
 from autotune.inference.model_worker import ModelWorker
 from autotune.inference.trained_model import ModelRequest, TrainedModel, open_model
 from autotune.pipeline.knobs import TRAIN_READER
@@ -60,7 +61,8 @@ def _digests(data: bytes) -> set[str]:
     record = example.Example.FromString(data)
     images = example.values(record, example.IMAGE, example.BYTES)
     names = example.values(record, example.FILENAME, example.BYTES)
-    return {digest(value) for value in (*images, *names)}
+    originals = (os.fsencode(photos.original_name(os.fsdecode(name))) for name in names)
+    return {digest(value) for value in (*images, *originals)}
 
 
 def _has_objects(data: bytes) -> bool:

@@ -305,6 +305,16 @@ def test_yolo_ids_from_one_are_refused_instead_of_shifting_every_name(root, init
         init()
 
 
+def test_each_yolo_class_list_is_checked_against_its_own_labels(root, init):
+    for number, photo in enumerate(some_photos(12)):
+        day = root / ("monday", "friday")[number % 2]
+        photo.save(day)
+        write(day / f"{photo.stem}.txt", f"{1 + number % 2} 0.5 0.5 0.2 0.2")
+    write(root / "monday/classes.txt", "dog\nfox")
+    write(root / "friday/classes.txt", "dog\nfox\nowl")
+    assert init().classes == ["fox", "owl"]
+
+
 def test_crowds_and_difficult_objects_keep_their_flags(folder, init):
     write(folder / "labels.json", coco([ODD], iscrowd=1))
     write(folder / "img.1.xml", voc(some_photos(2)[1]).replace("<difficult>0", "<difficult>1"))

@@ -104,6 +104,8 @@ def test_classes_keep_their_ids_as_others_come_and_go(init, root, library):
         4: "ant",
     }
     assert project.findings == []
+    write_each([Photo("typo", 60, [("cta", 5, 5, 50, 50)])], root)
+    assert read_label_map(Path(init().label_map), library.schema).names[2] == "cta"
 
 
 def test_edited_files_are_kept_and_the_study_still_covers_a_new_class(init, root, library):

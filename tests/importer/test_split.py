@@ -63,6 +63,25 @@ def test_roboflows_augmented_copies_stay_on_one_side(root, init):
     assert val and not train & val
 
 
+def test_a_new_roboflow_export_keeps_each_photos_side(root, init):
+    def validation_of_export(version):
+        shutil.rmtree(root, ignore_errors=True)
+        for photo in some_photos(20):
+            write_each(
+                [
+                    replace(
+                        photo,
+                        stem=f"{photo.seed}_jpg.rf.{version}",
+                        seed=photo.seed + 100 * version,
+                    )
+                ],
+                root,
+            )
+        return {stem.partition("_")[0] for stem in stems(init().eval_records)}
+
+    assert validation_of_export(1) == validation_of_export(2)
+
+
 def test_frames_of_a_fixed_camera_are_not_taken_for_copies(root, init):
     root.mkdir()
     for n in range(10):
