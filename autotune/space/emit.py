@@ -94,7 +94,7 @@ class Emitter:
             if before[name] != after[name] and name not in implied
         ]
         emitted, by_rule = _emit(space, space.problem.config, candidate, length)
-        steps_reason = self._steps_reason(length.steps, basis["batch_size"])
+        steps_reason = self._steps_reason(length, candidate.batch_size, basis["batch_size"])
         if LENGTH in reasons and space.problem.length == Length():
             steps_reason = reasons[LENGTH], Basis.PRIOR if LENGTH in priors else Basis.MEASURED
         if _replaces_schedule(space, candidate):  # A new schedule's step counts are not listed.
@@ -103,11 +103,16 @@ class Emitter:
             source = source.set(NUM_STEPS, space.problem.config.get(NUM_STEPS))
         return changes + self._other_changes(source, emitted, by_rule, *steps_reason)
 
-    def _steps_reason(self, steps: int, batch_basis: Basis) -> tuple[str, Basis]:
-        problem = self.space.problem
-        rounded = f"in whole checkpoint intervals of {CHECKPOINT_EVERY_STEPS:,} steps; the schedule is adjusted to match"
+    def _steps_reason(
+        self, length: TrainingLength, batch_size: int, batch_basis: Basis
+    ) -> tuple[str, Basis]:
+        problem, steps = self.space.problem, length.steps
+        rates = "the schedule is " + (
+            "left as you wrote it" if length.as_written else "adjusted to match"
+        )
+        rounded = f"in whole checkpoint intervals of {CHECKPOINT_EVERY_STEPS:,} steps; {rates}"
         if problem.length.seconds:
-            reason = f"this many steps fit in your --train-time of {format_duration(problem.length.seconds)}; the schedule is adjusted to match"
+            reason = f"this many steps fit in your --train-time of {format_duration(problem.length.seconds)}; {rates}"
             if steps < CHECKPOINT_EVERY_STEPS and not problem.generation.saves_at_end:
                 reason += f". {problem.generation.script} would save no checkpoint of so short a training, so use `autotune train`"
             return reason, Basis.RULE
@@ -115,7 +120,11 @@ class Emitter:
             return f"your --train-steps, {rounded}", Basis.RULE
         too_long = contradictions.too_many_epochs(problem.config, problem.context)
         if too_long and not problem.only_measured:
-            return too_long.problem, Basis.RULE
+            epochs = steps * batch_size / (problem.context.records or 1)
+            return (
+                f"{too_long.problem}. The new length is {epochs:,.0f} epochs at batch {batch_size}",
+                Basis.RULE,
+            )
         return f"at least as many images as before at the new batch size, {rounded}", batch_basis
 
     def _other_changes(

@@ -11,6 +11,7 @@ from autotune.core.trial import Score, Stage
 from autotune.report.series import Activity, time_shares
 from autotune.search.halving import FirstScore, end_of_exploring
 from autotune.space.bounds import Length, Range
+from autotune.space.knob import WITHIN_BOUNDS
 from autotune.space.lengths import Lengths
 from tests.support.simulation import World, step_of
 
@@ -165,3 +166,15 @@ def test_your_config_keeps_its_label_after_a_stress_test(project, search):
     run = search(World(seconds_per_image=0.1), budget=400)
     yours = [trial.stage for trial in run.result.trials if trial.as_written]
     assert yours[:2] == [Stage.STRESS_TEST, Stage.BASELINE] and Stage.CHALLENGE not in yours
+
+
+def test_a_listed_batch_size_far_above_the_others_is_measured(project, search):
+    project.edit("batch_size: 8", "batch_size: 256")
+    run = search(batch_size=Range(8, 256, (8, 256)), gib=64, held_out=4)
+    assert run.view.start.candidate.batch_size == 256
+
+
+def test_a_learning_rate_that_the_user_set_is_not_said_to_be_scaled(project, search):
+    project.edit("batch_size: 8", "batch_size: 128")
+    run = search(batch_size=Range(8, 8), learning_rate=Range(0.002, 0.002), held_out=4)
+    assert run.changes["learning_rate"].reason == WITHIN_BOUNDS

@@ -1,6 +1,7 @@
 import pytest
 
 from autotune.core.candidate import Optimizer
+from autotune.core.trial import TrainingLength
 from autotune.data.summary import Summary
 from autotune.pipeline import family, schedule
 from autotune.pipeline.knobs import settings_of
@@ -101,6 +102,13 @@ def test_the_padding_that_a_batch_needs_counts_against_its_training_time(parse):
     }  # Padding doubles the pixels, so a step of two images takes four times as long.
     lengths = Lengths(space.problem, space.user, True, lambda shape: speeds[shape.batch_size], 1)
     assert lengths.of(space.user.but(batch_size=2)).steps == 10_000
+
+
+def test_a_schedule_that_is_kept_as_written_is_not_said_to_be_adjusted(config):
+    space = Space(Problem(config(), Summary(), length=Length(steps=2000)))
+    length = TrainingLength(2000, 2000, as_written=True)
+    (change,) = Emitter(space).changes(space.user, {}, length)
+    assert change.reason.endswith("the schedule is left as you wrote it")
 
 
 def test_a_length_can_be_given_in_steps_or_in_time(config):

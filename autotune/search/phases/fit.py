@@ -12,6 +12,7 @@ from autotune.core.units import format_duration, format_size
 from autotune.search.budget import Budget
 from autotune.search.state import ExplainedCandidate, SearchState
 from autotune.search.view import View
+from autotune.space.knob import WITHIN_BOUNDS
 
 _NEAR_BEST_THROUGHPUT = 0.85  # The smallest batch with this share of the best speed is chosen.
 _SAFE_BATCH_PIXELS = 8 * 160 * 160  # Any machine can hold a batch with this many pixels.
@@ -88,7 +89,9 @@ def _grow_batch(view: View, first: Shape) -> Shape | Suggestion:
         spent = view.snapshot.elapsed_seconds - began
         left = _GROWING_SHARE * (Budget(view).seconds_left + spent) - spent
         max_batch = last.batch_size * (_MAX_GROWTH if reachable else 2)
-        for shape in (s for s in reversed(larger) if last.batch_size < s.batch_size <= max_batch):
+        above = [shape for shape in larger if shape.batch_size > last.batch_size]
+        # The sizes that a user lists may be far apart, so the next one is always within reach.
+        for shape in reversed([s for s in above if s.batch_size <= max_batch] or above[:1]):
             in_time = view.time.cold_start(shape) + view.time.steps(shape, 3) < left
             if test := _measure(view, shape, left if in_time else 0):
                 return test
@@ -120,6 +123,9 @@ def _with_reasons(view: View, shape: Shape) -> ExplainedCandidate:
         found = found.changed(lowered, f"even {least[-1]} {memory.refusal(least[-1])}")
     reshaped = view.problem.reshaped(space.start, shape)
     found = found.changed(reshaped, f"{wanted} {memory.refusal(wanted)}")
+    rates = view.problem.bounds.range("learning_rate")
+    if "learning_rate" in found.reasons and reshaped.learning_rate in (rates.low, rates.high):
+        found = replace(found, reasons={**found.reasons, "learning_rate": WITHIN_BOUNDS})
     return found.changed(reshaped.but(buffers=memory.fitted[shape]), memory.buffers_reason(shape))
 
 
