@@ -147,8 +147,7 @@ class FileChecks:
             max_boxes=settings.max_number_of_boxes,
             masks=mask_kind if settings.load_instance_masks else None,
             keypoints=0 if keypoints_vary else settings.num_keypoints,
-            cuts_images=training
-            and any(family.is_crop(name) or "pad" in name for name in augmentations),
+            cuts_images=training and any(family.is_crop(n) or "pad" in n for n in augmentations),
         )
 
     def _check_validation_set(self) -> None:

@@ -68,9 +68,7 @@ class _State:
     format: int = 1
     model: str = ""
     sides: dict[str, Side] = field(default_factory=dict)  # by file hash and by name
-    class_ids: dict[str, int] = field(
-        default_factory=dict
-    )  # also of classes that have no boxes now
+    class_ids: dict[str, int] = field(default_factory=dict)  # including former classes
 
 
 def write_project(photos: Path, out: Path, model: str | None, progress: Progress) -> Project:

@@ -35,9 +35,8 @@ def split(
             reason = f"it is a copy of the training photo {trained_on[sample.digest]}, and would inflate the validation scores"
             folder.skip(sample.photo.path, reason)
     for sample in train + validation:
-        recorded[sample.digest] = recorded[original_name(sample.photo.name)] = sides[
-            sample.photo.name
-        ]
+        name = sample.photo.name
+        recorded[sample.digest] = recorded[original_name(name)] = sides[name]
     if not all(any(sample.boxes for sample in side) for side in (train, validation)):
         message = "there are too few different photos to have boxes in both the training and the validation set. Label more photos"
         raise folder.error(message)

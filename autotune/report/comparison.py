@@ -113,7 +113,8 @@ def compare(results: Sequence[tuple[str, Result]]) -> Comparison:
     last = runs[-1]
     if last.since is None:
         verdict = f"No run before {last.name} has a winner, so there is nothing to compare it with."
-        verdict += " It wrote no config either, which counts as a regression." * (not last.winner)
+        if not last.winner:
+            verdict += " It wrote no config either, which counts as a regression."
     elif last.regressions:
         verdict = f"{last.name} has {counted(len(last.regressions), 'regression')} since {last.since}: {'; '.join(last.regressions)}."
     elif last.held:
