@@ -41,6 +41,8 @@ These are test APs at the usual training time, and at {long} times as much.
 
 {longer}
 
+With more time, the higher resolutions catch up, and dropping the random crops falls behind. The search therefore [keeps the crops](search.md#the-portfolio) in a long training.
+
 ## Method
 
 ```sh
