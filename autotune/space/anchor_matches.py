@@ -28,7 +28,7 @@ def best_factor(problem: Problem, size: Size) -> float:
     shape, weights = Shape(1, *size), problem.data.box_shapes
     if not (weights and anchors.scale_paths(problem.config)):
         return 1.0
-    boxes = np.array(list(weights)) * problem.framing.image_size(shape.size)
+    boxes = np.array(list(weights)) * problem.framing.image_size(size)
     side = min(side or 1 for side in problem.framing.tensor(shape).size)
 
     def mean_matches(factor: float) -> float:

@@ -19,7 +19,8 @@ from autotune.search.view import Setup
 from autotune.space.lengths import keeping_images
 from autotune.space.space import Space
 
-# Stored with each score, with the number of images. Change it whenever `excerpts.sample` would choose other records.
+# Stored with each score, with the number of images.
+# Change it whenever `excerpts.sample` would choose other records.
 _SAMPLE_NAME = "stratified"
 _MIN_SCORED, _MAX_SCORED = 100, 2000  # validation images for one score
 _TRAINED_PER_SCORED_IMAGE = 128  # images trained on per image scored, which keeps scoring cheap

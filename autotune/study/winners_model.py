@@ -78,18 +78,18 @@ def read(folder: RunFolder, result: Result) -> Model | None:
     winner = result.winner
     found = (model for trial, model in _models(folder) if winner and trial == winner.number)
     model = max(found, key=lambda model: (model.step, model.path), default=None)
-    with contextlib.suppress(InputError):  # `train` may have continued the model since.
-        training = model and ModelFolder(Path(model.path)).training()
-        if (
-            model
-            and training
-            and not model.finished
-            and (step := training.checkpoint_step or 0) > model.step
-        ):
-            return replace(
-                model, step=step, finished=0 < (model.steps or 0) <= step, ap=training.best_ap
-            )
-    return model
+    return model and _as_continued(model)
+
+
+def _as_continued(model: Model) -> Model:
+    """Return the model with any progress that `train` has made since the search wrote it."""
+    try:
+        training = None if model.finished else ModelFolder(Path(model.path)).training()
+    except InputError:
+        return model
+    if not training or (step := training.checkpoint_step or 0) <= model.step:
+        return model
+    return replace(model, step=step, finished=0 < (model.steps or 0) <= step, ap=training.best_ap)
 
 
 def _models(folder: RunFolder) -> Iterator[tuple[int, Model]]:
@@ -125,8 +125,8 @@ def _training(
         StepScore(score.images // batch_size, score.ap, score.ap50) for score in winner.scores
     ]
     scores = [score for score in scores if has_box_scores and score.step <= step]
-    latest, best = checkpoint.latest_in(model.path), checkpoint.latest_in(model.best)
-    best_step = int(best.rpartition("-")[2]) if best else None
+    latest = checkpoint.latest_in(model.path)
+    best_step, best = model.kept_best() or (None, None)
     best_score = next((score for score in scores if score.step == best_step), None)
     last_score = next((score for score in scores if score.step == step and not best), None)
     if last_score and latest:  # `train` deletes old checkpoints, so best/ needs its own copy.
