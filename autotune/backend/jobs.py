@@ -11,6 +11,7 @@ from autotune.core.trial import EXPLOSION_FACTOR, RESUMED_EXPLOSION_FACTOR, Stag
 from autotune.costs.reader import ReaderModel
 from autotune.data import checkpoint
 from autotune.pipeline.document import Document
+from autotune.pipeline.knobs import BATCH_SIZE, TRAIN_READER
 from autotune.pipeline.rate_curve import RateCurve
 from autotune.runtime.outcomes import explosion_factor
 from autotune.space.problem import Problem
@@ -74,12 +75,25 @@ def probe(
         learning_rates=[curve.at(step) for step in range(first_step, suggestion.until_step)],
         explosion_factor=_explosion_factor(suggestion, config),
         max_train_seconds=math.inf,
+        first_record=first_record(config, first_step, inputs.reader.data.total_records),
         stop_at=time.time() + suggestion.train_seconds,
         earlier_average=checkpoint.latest_in(folder / RESUMED / "best"),
         save_to=str(folder / SAVED),
         final_step=suggestion.length.steps,
         validation_images=inputs.scored_images,
     )
+
+
+def first_record(config: Document, step: int, records: int) -> int | None:
+    """Return how far an unbroken training has read into its records after `step` steps.
+
+    Files are often sorted by class or by video, so candidates are comparable only if they read the
+    same stretch. Return None if the shuffle buffer mixes all the records, as any stretch then does.
+    """
+    reader = config.get(TRAIN_READER)
+    if reader.shuffle and records <= reader.shuffle_buffer_size:
+        return None
+    return int(step * config.get(BATCH_SIZE) * max(reader.sample_1_of_n_examples, 1)) % records
 
 
 def confirmation(

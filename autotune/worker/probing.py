@@ -79,7 +79,7 @@ class Prober:
         if key != self._built_from:
             raise RuntimeError("this worker's model was built from another config")
         warm = self._built[0]
-        warm.select_input(configs, job.worst_case)
+        warm.select_input(configs, job.worst_case, job.first_record)
         weights = self._initial[: len(warm.weight_names)]
         weight_bytes = sum(array.nbytes for array in weights)
         inherited = warm.inherited_steps or None

@@ -25,8 +25,13 @@ class WarmModel(abc.ABC):
     _detector: Any = None  # tf1's or tf2's Detector, which the first call of `detect` builds
 
     @abc.abstractmethod
-    def select_input(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
-        """Switch to this config's input pipeline. The previous one stops, to save memory."""
+    def select_input(
+        self, configs: dict[str, Any], worst: messages.WorstCase | None, first_record: int | None
+    ) -> None:
+        """Switch to this config's input pipeline. The previous one stops, to save memory.
+
+        Reading starts at `first_record`. If that is None, a pipeline that is running may continue.
+        """
 
     @abc.abstractmethod
     def next_batch(self) -> Batch: ...

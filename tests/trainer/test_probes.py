@@ -94,6 +94,25 @@ def test_a_warm_worker_takes_another_input_and_refuses_another_model(demo, probe
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("tf1", [False, True])
+def test_a_probe_reads_from_its_first_record_whatever_its_worker_read_before(
+    trainer, demo, prober, tf1
+):
+    with_box = record(boxes=[(0, 0, 0.5, 0.5)])
+    write_records(demo.train, [with_box] * 1000 + [record(boxes=[])] * 1000)
+    demo.edit("train_input_reader {", "train_input_reader { shuffle_buffer_size: 8")
+    demo.edit("data_augmentation_options { random_horizontal_flip {} }", "")
+    demo.edit("_v1_keras", "_v1" if tf1 else "_v1_keras")
+    variables = {messages.TF1_VARIABLE: "1"} if tf1 else {}
+    probe = prober(environment={**trainer.launch.environment, **variables})
+    later, first, later_again, first_again = (
+        probe(1e-9, 2, first_record=start)[0].loss_curve[0][1] for start in (1200, 0, 1200, 0)
+    )
+    assert (later_again, first_again) == pytest.approx((later, first), rel=0.01)
+    assert later != pytest.approx(first, rel=0.1)
+
+
+@pytest.mark.slow
 def test_a_probe_scores_the_files_and_classes_that_the_real_evaluation_would(
     demo, prober, tmp_path
 ):

@@ -24,6 +24,7 @@ class Probe(Job):
     max_train_seconds: float = math.inf
     stop_at: float = math.inf
     first_step: int = 0
+    first_record: int | None = None  # where reading starts, or None if it may start anywhere
     resume_from: str | None = None  # the prefix of a checkpoint saved at `first_step`
     earlier_average: str | None = None  # the prefix of the averaged weights that were last scored
     save_to: str | None = None  # a folder for checkpoints, which `train_loop` can resume from

@@ -16,7 +16,7 @@ from object_detection.builders import graph_rewriter_builder, model_builder
 from object_detection.legacy import trainer
 from object_detection.utils import label_map_util
 
-from .. import messages, runtime, saved, worst_case
+from .. import messages, record_order, runtime, saved
 from ..training.loop_watch import LoopWatch
 from ..training.supervision import Supervisor
 from . import checkpoints, sessions
@@ -97,7 +97,7 @@ def train(job: messages.Train, emit: messages.Emit) -> messages.Done:
         watched = mock.patch.object(_learning, "train", _Loop(job, watch, supervisor).run)
         # The script would overwrite a pipeline.config in the folder, which may be the user's own.
         no_copy = mock.patch.object(script.tf.gfile, "Copy")
-        with_worst_case = worst_case.mixed_in(job.worst_case)
+        with_worst_case = record_order.with_worst_case(job.worst_case)
         with watched, no_copy, with_worst_case, checkpoints.counted(), contextlib.suppress(_Stop):
             script.main(None)
         emit(messages.Trained(runtime.gpu_peak_bytes()))

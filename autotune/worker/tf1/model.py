@@ -33,7 +33,7 @@ class Model(WarmModel):
         self._has_averages = configs["train_config"].optimizer.use_moving_average
         self._reader: Reader | None = None
         self._input_key = b""
-        self.select_input(configs, worst)
+        self.select_input(configs, worst, None)
 
         train_config, rewriter = configs["train_config"], configs.get("graph_rewriter_config")
         train_config.sync_replicas = False
@@ -111,12 +111,14 @@ class Model(WarmModel):
             )
         self._session = tf.Session(config=sessions.session_config())
 
-    def select_input(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
+    def select_input(
+        self, configs: dict[str, Any], worst: messages.WorstCase | None, first_record: int | None
+    ) -> None:
         key = input_key(configs, worst)
-        if key != self._input_key:
+        if key != self._input_key or first_record is not None:
             if self._reader:
                 self._reader.close()
-            self._reader, self._input_key = Reader(configs, worst), key
+            self._reader, self._input_key = Reader(configs, worst, first_record or 0), key
 
     def next_batch(self) -> Batch:
         assert self._reader is not None

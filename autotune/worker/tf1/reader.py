@@ -12,7 +12,7 @@ import tensorflow.compat.v1 as tf
 from object_detection.builders import dataset_builder, preprocessor_builder
 from object_detection.legacy.trainer import create_input_queue
 
-from .. import messages, worst_case
+from .. import messages, record_order
 from . import sessions
 
 
@@ -24,11 +24,16 @@ def next_record(reader_config: Any) -> Any:
 class Reader:
     """Produces training batches. With worst-case records, it fills its queues for peak memory."""
 
-    def __init__(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
+    def __init__(
+        self, configs: dict[str, Any], worst: messages.WorstCase | None, first_record: int
+    ) -> None:
         train_config = configs["train_config"]
         reader_config = copy.deepcopy(configs["train_input_config"])  # `input_key` must not change
         reader_config.num_epochs = 0
-        with tf.Graph().as_default(), tf.device("/cpu:0"), worst_case.mixed_in(worst):
+        skipping = record_order.skipping(first_record)
+        with tf.Graph().as_default(), tf.device("/cpu:0"), skipping, record_order.with_worst_case(
+            worst
+        ):
             self.tensors = create_input_queue(
                 train_config.batch_size,
                 lambda: next_record(reader_config),

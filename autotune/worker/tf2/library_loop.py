@@ -12,7 +12,7 @@ import tensorflow as tf
 from object_detection import inputs, model_lib_v2
 from object_detection.builders import optimizer_builder
 
-from .. import messages, runtime, saved, worst_case
+from .. import messages, record_order, runtime, saved
 from ..training.loop_watch import LoopWatch
 from ..training.supervision import Supervisor
 
@@ -104,7 +104,7 @@ def train(job: messages.Train, emit: messages.Emit) -> messages.Done:
     scalars = mock.patch.object(_LOOPS_TF.summary, "scalar", observer.write_scalar)
     manager = mock.patch.object(_LOOPS_TF.train, "CheckpointManager", observer.create_manager)
     summaries = mock.patch.object(_LOOPS_TF.summary, "record_if", observer.record_if)
-    with_worst_case = worst_case.mixed_in(job.worst_case)
+    with_worst_case = record_order.with_worst_case(job.worst_case)
     with tf.distribute.MirroredStrategy().scope(), scalars, manager, summaries, with_worst_case:
         with contextlib.suppress(_Stop):
             model_lib_v2.train_loop(

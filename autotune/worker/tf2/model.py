@@ -10,7 +10,7 @@ import tensorflow as tf
 from object_detection import inputs, model_lib, model_lib_v2
 from object_detection.builders import model_builder, optimizer_builder
 
-from .. import messages, runtime, worst_case
+from .. import messages, record_order, runtime
 from ..detections import ImageDetections
 from ..warm_model import Batch, State, WarmModel, input_key
 from .detector import Detector, set_training
@@ -30,6 +30,8 @@ class Model(WarmModel):
         self._datasets: dict[bytes, Any] = {}
         self._input_key = b""
         self._batches: Any = None
+        with tf.device("/cpu:0"):
+            self._first_record = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._forward: Any = None  # the traced forward pass, which only scoring needs
         self._averager: Any = None  # the optimizer's wrapper that keeps moving averages
         random.seed(seed)
@@ -38,7 +40,7 @@ class Model(WarmModel):
         with strategy.scope():
             model = model_builder.build(configs["model"], is_training=True, add_summaries=False)
         self._model = model
-        self.select_input(configs, worst)
+        self.select_input(configs, worst, None)
         example = tf.nest.map_structure(
             lambda tensor: strategy.experimental_local_results(tensor)[0][:1], self.next_batch()
         )
@@ -142,9 +144,11 @@ class Model(WarmModel):
         traced.get_concrete_function()
         return traced
 
-    def select_input(self, configs: dict[str, Any], worst: messages.WorstCase | None) -> None:
+    def select_input(
+        self, configs: dict[str, Any], worst: messages.WorstCase | None, first_record: int | None
+    ) -> None:
         key = input_key(configs, worst)
-        if key == self._input_key:
+        if key == self._input_key and first_record is None:
             return
 
         def dataset(context: Any = None) -> Any:
@@ -164,8 +168,9 @@ class Model(WarmModel):
 
         self._batches = None
         if key not in self._datasets:
-            with worst_case.mixed_in(worst):
+            with record_order.skipping(self._first_record), record_order.with_worst_case(worst):
                 self._datasets[key] = runtime.without_autograph(distributed)
+        self._first_record.assign(first_record or 0)
         self._batches, self._input_key = iter(self._datasets[key]), key
 
     def next_batch(self) -> Batch:
