@@ -22,5 +22,5 @@ def compare(*runs: PathLike, out: PathLike | None = None) -> Comparison:
 def compare_folders(folders: Sequence[Path], out: Path) -> Comparison | model_reports.Printable:
     """Compare trainings if the first folder is a model folder, and otherwise compare searches."""
     if not RunFolder(folders[0]).holds_a_run and model_reports.is_model_folder(folders[0]):
-        return model_reports.compare_models(folders, out)
+        return model_reports.compare_models(folders, path_of(out))
     return compare(*folders, out=out)

@@ -18,10 +18,10 @@ def explain(log: str | os.PathLike[str]) -> Explanation:
     try:
         if log != "-" and (os.path.isdir(log) or event_files.is_event_file(Path(log))):
             # These are slow to import, and a log does not need them.
-            from autotune.diagnosis.model_folder import explain_path
+            from autotune.diagnosis.model_folder import explain_path, model_folder_of
             from autotune.store.model_folder import ModelFolder
 
-            return explain_path(Path(log), ModelFolder(Path(log)).training())
+            return explain_path(Path(log), ModelFolder(model_folder_of(Path(log))).training())
         with open(0 if log == "-" else log, "rb", closefd=log != "-") as stream:
             return explain_log(stream)
     except OSError as error:

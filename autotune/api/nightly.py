@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
-from autotune.api.common import Log, PathLike, progress_of, read_options
+from autotune.api.common import Log, PathLike, path_of, progress_of, read_options
 from autotune.api.export_model import read_format
 from autotune.api.init import init
 from autotune.api.search import tune
@@ -17,6 +17,7 @@ from autotune.core.progress import Progress
 from autotune.core.result import Status
 from autotune.core.trial import Outcome
 from autotune.importer.folder import Skipped
+from autotune.importer.project import STUDY
 from autotune.inference.export_model import export_model
 from autotune.inference.publish import publish
 from autotune.inference.trained_model import model_request
@@ -57,10 +58,12 @@ def nightly(
     """Make records, tune, train and export. Update `out`/published if the model is no worse."""
     progress, given = progress_of(log), read_options(nightly, options, NightlyOptions)
     export_format = read_format(format, quantize, input_type)
-    project = init(photos, out, model=model, log=progress)
+    study = path_of(out).absolute() / STUDY
+    python = given.python or (read_study(study).python if study.is_file() else None)
+    project = init(photos, out, model=model, python=python, log=progress)
     for entry in project.skipped:
         progress.say(f"Left out {entry.path}: {entry.reason}")
-    folder, study = Path(project.study).with_name("published"), Path(project.study)
+    folder = study.with_name("published")
     chosen = settings.overridden(read_study(study), given)
     # Of the search's options, only these also apply to the training and the export.
     names = ("python", *MemoryOptions.__optional_keys__)

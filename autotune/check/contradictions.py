@@ -158,7 +158,7 @@ def mismatched_cosine_length(config: Document, _context: Context) -> Contradicti
         return None
     end, hold = config.get(rates.end), (*rates.path, "hold_base_rate_steps")
     if steps < _MIN_COSINE_SHARE * end:
-        problem = f"the run stops at step {steps:,} of a cosine schedule of {end:,}, so the learning rate never comes down"
+        problem = f"the run stops at step {steps:,} of a cosine schedule of {end:,}, so the learning rate never comes all the way down"
     elif schedule.warmup_steps(config, rates) <= end < (1 - _MAX_IDLE_SHARE) * steps:
         problem = f"the learning rate is zero after total_steps ({end}), so the last {steps - end} of {steps} steps learn nothing"
     else:

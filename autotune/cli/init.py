@@ -38,8 +38,11 @@ project_flags = flags.combined(
 
 @click.command()
 @project_flags
+@flags.from_table("python")
 @flags.as_json
-def init(photos: Path, out: Path, model: str | None, as_json: bool) -> None:
+def init(
+    photos: Path, out: Path, model: str | None, as_json: bool, python: str | None = None
+) -> None:
     """Make records and a config from a folder of labelled photos.
 
     The labels may be PASCAL VOC, COCO JSON or YOLO text. Run it again after adding photos.
@@ -48,7 +51,7 @@ def init(photos: Path, out: Path, model: str | None, as_json: bool) -> None:
     from autotune.cli.console import ConsoleProgress
 
     with ConsoleProgress() as progress:
-        project = api.init(photos, out, model=model, log=progress)
+        project = api.init(photos, out, model=model, python=python, log=progress)
         for finding in project.findings:
             progress.finding(finding)
     print_result(as_json, project, _lines(project))

@@ -73,7 +73,13 @@ class Fingerprint:
     machine: str
 
     def differences(self, other: "Fingerprint") -> list[str]:
-        return [part for part, value in vars(self).items() if value != getattr(other, part)]
+        parts = (part for part, value in vars(self).items() if value != getattr(other, part))
+        return [part for part in parts if part != "data" or not same_digest(self.data, other.data)]
+
+
+def same_digest(one: str, other: str) -> bool:
+    """Return whether two digests of records agree. Either may lack the checksum at its end."""
+    return one.startswith(other) or other.startswith(one)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Hashes data files by their contents alone, so that moving the files does not change the hash."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from autotune.core.units import MIB
+from autotune.data.scan import Scan
 
 # Larger data is sampled: about this much is read, in blocks that are spread evenly through it.
 _MAX_READ_BYTES = 256 * MIB
@@ -26,3 +27,12 @@ def digest_files(paths: Iterable[Path], prefix: bytes = b"") -> str:
                 file.seek(offset)
                 digest.update(file.read(_BLOCK_BYTES))
     return digest.hexdigest()[:16]
+
+
+def digest_records(paths: Iterable[Path], scans: Sequence[Scan]) -> str:
+    """Hash the files, and append the records' checksum if the scans have read them all.
+
+    The checksum notices edits between the sampled blocks. Compare results with `same_digest`.
+    """
+    checksum = f"{sum(scan.checksum for scan in scans) % 2**32:08x}"
+    return digest_files(paths) + (checksum if all(scan.whole for scan in scans) else "")

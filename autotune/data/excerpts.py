@@ -17,6 +17,7 @@ from google.protobuf.message import DecodeError
 from autotune.core.files import replacing
 from autotune.core.units import GIB
 from autotune.data import example, tfrecord
+from autotune.data.photos import original_name
 from autotune.data.tfrecord import Frame
 
 # If a data set is larger than this, only a random part of this size is read.
@@ -98,6 +99,17 @@ def copy_frames(frames: Iterable[Frame], path: Path) -> None:
             tfrecord.write(copy, data)
 
 
+def _photo_key(data: bytes) -> bytes:
+    """Return a key that is equal for records of one image, or of Roboflow's copies of one photo."""
+    record = example.Example.FromString(data)
+    name = b"".join(example.values(record, example.FILENAME, example.BYTES)).decode("latin-1")
+    if (original := original_name(name)) != name:
+        return original.encode()
+    return hashlib.sha256(
+        b"".join(example.values(record, example.IMAGE, example.BYTES)) or data
+    ).digest()
+
+
 def hold_out(files: Sequence[Path], train_path: Path, validation_path: Path) -> tuple[int, int]:
     """Split `sample(files)` into a training file and a validation file, and return both counts.
 
@@ -107,8 +119,7 @@ def hold_out(files: Sequence[Path], train_path: Path, validation_path: Path) -> 
     classes = _read_classes(_random_part(files, 0))
     copies: dict[bytes, list[Frame]] = {}
     for frame, data in _read(_stratified(classes)):
-        image = example.values(example.Example.FromString(data), example.IMAGE, example.BYTES)
-        copies.setdefault(hashlib.sha256(b"".join(image) or data).digest(), []).append(frame)
+        copies.setdefault(_photo_key(data), []).append(frame)
     wanted = min(round(len(copies) * _VALIDATION_SHARE), _MAX_VALIDATION_RECORDS)
     images_left = Counter(name for first, *_ in copies.values() for name in classes[first])
     trained, validated = list[Frame](), list[Frame]()

@@ -9,7 +9,9 @@ from autotune.data.summary import Summary
 from autotune.pipeline import family, knobs
 from autotune.pipeline.document import Document
 
-_CHANGES_SHAPE = re.compile("crop|pad|rotation|concat|image_scale|downscale")
+
+def changes_shape(augmentation: str) -> bool:
+    return bool(re.search("crop|pad|rotation|concat|image_scale|downscale", augmentation))
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,7 @@ class Framing:
 def framing_of(config: Document, data: Summary) -> Framing:
     """Work out the framing from the config's resizer and the sizes of the stored images."""
     one_size, users_batch = family.gives_one_size(config), config.get(knobs.BATCH_SIZE)
-    same_size = data.all_one_size and not any(
-        map(_CHANGES_SHAPE.search, family.augmentation_names(config))
-    )
+    same_size = data.all_one_size and not any(map(changes_shape, family.augmentation_names(config)))
     # With an unknown resizer, the user's own batch size is the only sign that batching works.
     as_written = one_size or (users_batch > 1 and (same_size or not family.knows_resizer(config)))
     return Framing(

@@ -21,7 +21,7 @@ _JPEG_HUFFMAN, _JPEG_SCAN, _JPEG_END, _JPEG_QUANTIZATION = 0xC4, 0xDA, 0xD9, 0xD
 _JPEG_OPTIONAL = {0xDD, 0xFE, *range(0xE0, 0xF0)}  # restart interval, comment, application data
 _JPEG_SEGMENTS = {*_JPEG_FRAMES, _JPEG_HUFFMAN, _JPEG_SCAN, _JPEG_QUANTIZATION, *_JPEG_OPTIONAL}
 _PNG_MAGIC = b"\x89PNG\r\n\x1a\n"
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError)
+DECODING_ERRORS = (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError)
 
 
 class Undecodable(Exception):
@@ -48,7 +48,7 @@ def is_blank(data: bytes) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as image:
             return image.convert("RGB").getbbox() is None
-    except _DECODING_ERRORS:
+    except DECODING_ERRORS:
         return False
 
 
@@ -102,7 +102,7 @@ def _decoded(data: bytes) -> tuple[int, int]:
                 raise Undecodable(f"is a {kind} file, which the trainer cannot decode")
             image.load()
             return image.height, image.width
-    except _DECODING_ERRORS as error:
+    except DECODING_ERRORS as error:
         if kind or data.startswith(b"\xff\xd8"):
             raise Undecodable(f"is a {kind or 'JPEG'} that is cut off or corrupt") from error
         raise Undecodable("is not an image in any format that the trainer can decode") from error

@@ -63,7 +63,7 @@ class Kind(Enum):
     PIXEL_COORDINATES = "box {box} is in pixels ({detail}), where normalized coordinates from 0 to 1 are expected. Divide x by the image's width and y by its height"
     INVERTED = f"box {{box}} is inverted ({{detail}}), which stops the training. Swap its min and max{DROP_HINT}"
     OUT_OF_RANGE = f"box {{box}} is out of range, far outside the image ({{detail}}). Check for a swapped width and height, and clip to between 0 and 1{DROP_HINT}"
-    UNKNOWN_TEXT = "the class text '{subject}' is not in the label map, so its boxes would train as background. Add it to the label map, or use the same spelling in the records and the label map.{hint}"
+    UNKNOWN_TEXT = "the class text '{subject}' is not in the label map, so its boxes would count as background. Add it to the label map, or use the same spelling in the records and the label map.{hint}"
     ID_OUT_OF_RANGE = "class id {subject} is outside 1 to num_classes ({num_classes}), so its boxes have no class. Number the classes from 1, and set num_classes to the highest id"
     # The kinds above are errors. Those from here on do not stop or spoil a training.
     OVERHANG = "box {box} is slightly out of range ({detail}). The trainer accepts that; clip it to between 0 and 1 to be exact"

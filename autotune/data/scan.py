@@ -63,6 +63,7 @@ class Scan:
     empty_files: list[Path] = field(default_factory=list)
     unusable_records: int = 0
     whole: bool = True
+    checksum: int = 0  # the sum of the checksums of the records that were read
 
     @property
     def has_bad_records(self) -> bool:
@@ -149,7 +150,9 @@ def _scan_file(
             summary.counted_bytes += frame.size + tfrecord.FRAMING_BYTES
             is_large = frame.size > summary.by_bytes.highest * _UNUSUALLY_LARGE
             if is_large or spent < seconds * _READING_SHARE:
-                result.add(frame, examine(tfrecord.read(file, frame), expected))
+                data = tfrecord.read(file, frame)
+                result.checksum += tfrecord.masked_crc(data or b"")
+                result.add(frame, examine(data, expected))
             else:
                 result.whole = False
             on_progress(summary.counted_bytes, summary.total_bytes)

@@ -35,12 +35,13 @@ def shrunk_size(size: tuple[int, int], config: Document, scale: float) -> tuple[
 
 
 def resize(example: Any, old: tuple[int, int], new: tuple[int, int]) -> None:
-    """Resize the image and masks in place to a `new` height and width. Raises OSError on bad data."""
+    """Resize the image and masks in place. Bad data raises one of `images.DECODING_ERRORS`."""
     image = _resized_image(ex.values(example, ex.IMAGE, ex.BYTES)[0], new, "RGB")
     ex.put(example, ex.IMAGE, [image])
     dependent: dict[str, list[Any]] = {
-        ex.HEIGHT: [new[0]],
-        ex.WIDTH: [new[1]],
+        # A wrong stated size stays wrong, as it is the only sign of boxes drawn on a rotated image.
+        ex.HEIGHT: [round(n * new[0] / old[0]) for n in ex.values(example, ex.HEIGHT, ex.INTEGERS)],
+        ex.WIDTH: [round(n * new[1] / old[1]) for n in ex.values(example, ex.WIDTH, ex.INTEGERS)],
         ex.SHA256: [hashlib.sha256(image).hexdigest().encode()],
         ex.AREA: [
             area * new[0] * new[1] / (old[0] * old[1])

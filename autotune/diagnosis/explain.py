@@ -12,6 +12,7 @@ from autotune.diagnosis.log_rules import DEFAULT_FIXES, Cause, Rule, Weight
 from autotune.diagnosis.log_scan import Run, Scan
 
 _NOT_A_LOG_FIX = "Give the model folder, or the text that the training printed. Keep that with `2>&1 | tee train.log`, since TensorFlow logs to standard error."
+_OWN_OUTPUT = rb"(?m)^Trainer: .*TensorFlow"
 _OTHER_FILES = {
     rb"brain\.Event": "a TensorBoard event file, which `autotune explain` reads only when given its path",
     rb"\b(model|train_config):? *\{": "a pipeline config, which `autotune check` reads",
@@ -38,6 +39,9 @@ def explain_log(stream: io.BufferedReader) -> Explanation:
         empty = scan.is_empty and not reader.is_binary
         meaning = "The log is empty." if empty else f"This is not a log of a training, but {kind}."
         found = Explanation(Cause.UNKNOWN, meaning, fix=_NOT_A_LOG_FIX, runs=0)
+    if found.cause is Cause.UNKNOWN and re.search(_OWN_OUTPUT, reader.head):
+        fix = "Give the model folder of a training, or read the report.md of a search."
+        found = Explanation(Cause.UNKNOWN, "This is autotune's own output.", fix=fix, runs=0)
     if reader.cut_off:
         note = "The gzip file is cut off or damaged, so the end of the log is missing."
         found = replace(found, notes=(*found.notes, note))

@@ -136,7 +136,8 @@ class Figures:
                 self.planned_steps = value
             case "evaluated_step":
                 self._evaluated_step = value
-            case _ if name in METRICS:
+            # A checkpoint is saved before the first step, and its AP says nothing of the training.
+            case _ if name in METRICS and self._evaluated_step != 0:
                 step = (self.step or None) if self._evaluated_step is None else self._evaluated_step
                 self.scores.add(name, Score(None if step is None else int(step), value, line))
                 self.scored, self._has_useful_ap = True, value >= _USELESS_AP

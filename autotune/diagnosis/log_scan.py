@@ -32,11 +32,12 @@ _MARKS = {
     for name, pattern in {
         "start": r"Using MirroredStrategy with devices|overwriting train_steps|Forced number of epochs|Running training and evaluation locally|TensorFlow binary (is optimized|was not compiled)|^nohup: |(^|[$#>!] ?)python[\d.]* .{0,200}(model_main\w*|train)\.py +--",
         "reading": r"Reading unweighted datasets|Starting Session|Create CheckpointSaverHook",
-        "end": r"Loss for final step|Finished training!|Exiting evaluation at step|Job completed successfully|finished with exit code \d\s*$|^Trained to step \d",
+        "end": r"Loss for final step|Finished training!|Exiting evaluation at step|Job completed successfully|finished with exit code \d\s*$",
         # TensorFlow prints this on exit, if it restored an optimizer that then took no step.
         "unused_optimizer": r"(in checkpoint|restored object): \(root\)\.optimizer",
         "waiting": r"Waiting for new checkpoint at",
         "evaluating": r"Found new checkpoint at|Finished eval step|Starting evaluation at|Performing evaluation on",
+        "exported": r"Assets written to|SavedModel written to",
         "interrupt": r"^\s*(KeyboardInterrupt|\^C)",
         "outside_colab": r"(/home/|/Users/|/opt/conda/|\b[A-Za-z]:\\).{0,200}-packages",
         "gpu": r"Found device \d+ with properties|pciBusID|successful NUMA node read|Ignoring visible gpu device",
@@ -135,7 +136,8 @@ class Run:
 
     @property
     def only_evaluates(self) -> bool:
-        evaluates = self.figures.scored or self.marks & {"waiting", "evaluating"}
+        """Whether the run evaluates or exports a checkpoint, and trains nothing."""
+        evaluates = self.figures.scored or self.marks & {"waiting", "evaluating", "exported"}
         return bool(evaluates and not self.figures.step_line)
 
     @property

@@ -31,11 +31,17 @@ class RecordedRun:
     config: ModelConfig
 
 
-def read_folder(path: Path) -> RecordedRun:
-    """Read a model folder, its train/ folder, or a single event file."""
+def model_folder_of(path: Path) -> Path:
+    """Return the model folder, given that folder, its train/ folder, or one of its event files."""
     folder = path.absolute() if path.is_dir() else path.absolute().parent
     if folder.name == "train" and not (folder / "train").is_dir() and not config_in(folder).text:
-        folder = folder.parent
+        return folder.parent
+    return folder
+
+
+def read_folder(path: Path) -> RecordedRun:
+    """Read a model folder, its train/ folder, or a single event file."""
+    folder = model_folder_of(path)
     files = event_files.files_in(folder) if path.is_dir() else [path]
     return RecordedRun(folder, event_files.read_history(files, folder), config_in(folder))
 
@@ -59,6 +65,8 @@ def explain_recorded(recorded: RecordedRun, training: Training | None = None) ->
         meaning = f"`autotune train` stopped with the outcome {training.outcome}: {(training.reason or '').rstrip('.')}."
         fix = _SEE_THE_LOG if cause is Cause.UNKNOWN else DEFAULT_FIXES[cause]
         found = replace(found, cause=cause, meaning=meaning, fix=fix, evidence=())
+    elif not run.figures.progressed and run.interrupted:
+        found = replace(found, meaning="The run was interrupted before its first step.", fix="")
     elif not run.figures.progressed:
         found = replace(found, meaning=phases.STALLED[phases.Phase.BUILDING], fix=_SEE_THE_LOG)
     elif found.cause is Cause.UNKNOWN and found.fix:

@@ -27,7 +27,7 @@ from autotune.runtime.trainer import find_trainer
 from autotune.store import formats
 from autotune.store.outputs import Outputs
 
-_CONFIG, _STUDY, _LABEL_MAP = "pipeline.config", "nightly.toml", "label_map.pbtxt"
+_CONFIG, STUDY, _LABEL_MAP = "pipeline.config", "nightly.toml", "label_map.pbtxt"
 _STATE, _CONTACT_SHEET, _WORKFLOW = "init.json", "contact_sheet.jpg", "nightly-workflow.yml"
 _TRAIN, _VALIDATION = "train.record", "val.record"
 _STUDY_TEXT = f"""\
@@ -71,7 +71,9 @@ class _State:
     class_ids: dict[str, int] = field(default_factory=dict)  # including former classes
 
 
-def write_project(photos: Path, out: Path, model: str | None, progress: Progress) -> Project:
+def write_project(
+    photos: Path, out: Path, model: str | None, progress: Progress, python: str | None = None
+) -> Project:
     """Import `photos` into `out`. Nothing is written until every input has been read."""
     photos, out = photos.absolute(), Path(paths.storable(str(out.absolute())))
     _require_separate_folders(photos, out)
@@ -80,7 +82,7 @@ def write_project(photos: Path, out: Path, model: str | None, progress: Progress
     folder = PhotoFolder(photos, out, progress)
     labelled = folder.labelled_photos()
     with scratch_folder() as scratch:
-        library = find_trainer(None, progress).library(scratch)
+        library = find_trainer(python, progress).library(scratch)
         pretrained = _choose_model(model, state, outputs, progress)
         config = read_config((pretrained or out) / _CONFIG, library)
         samples = records.convert_all(labelled, folder, config, scratch, progress)
@@ -100,15 +102,15 @@ def write_project(photos: Path, out: Path, model: str | None, progress: Progress
                 checkpoint=zoo.checkpoint_in(pretrained, state.model),
             )
             outputs.write(_CONFIG, for_fine_tuning(config, files, train, validation, library).text)
-        if outputs.may_write(_STUDY):
-            outputs.write(_STUDY, _STUDY_TEXT)
+        if outputs.may_write(STUDY):
+            outputs.write(STUDY, _STUDY_TEXT)
         if outputs.may_write(_WORKFLOW):
             outputs.write(_WORKFLOW, (resources.files(__package__) / _WORKFLOW).read_bytes())
         findings = inspect(out / _CONFIG, library, Overrides(), progress).findings
     problems = (finding for finding in findings if finding.severity is not Severity.NOTE)
     return Project(
         config=str(out / _CONFIG),
-        study=str(out / _STUDY),
+        study=str(out / STUDY),
         label_map=str(out / _LABEL_MAP),
         train_records=str(out / _TRAIN),
         eval_records=str(out / _VALIDATION),

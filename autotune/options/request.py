@@ -1,5 +1,6 @@
 """Combines a search's flags, its study file and the run that it resumes into one request."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from autotune.options.settings import (
     Settings,
     checked,
     command,
+    only,
     overridden,
     storable,
     with_absolute_paths,
@@ -30,6 +32,7 @@ class SearchRequest:
     """Says what a search is to do. If the settings have no `pipeline`, it tunes the demo.
 
     `command` is the command line that repeats the search. `resumed` is the run to continue.
+    `flags` names the settings that were given directly, and not by a study file.
     """
 
     settings: Settings
@@ -37,11 +40,12 @@ class SearchRequest:
     out: Path | None = None
     resume: bool = False
     resumed: RunFolder | None = None
+    flags: tuple[str, ...] = ()
 
     @classmethod
     def stored(cls, spec: Mapping[str, Any]) -> "SearchRequest":
         """Return the request that began a study, from the study's `Key.SPEC` attribute."""
-        return cls(checked(spec["settings"]), spec["command"])
+        return cls(checked(spec["settings"]), spec["command"], flags=tuple(spec.get("flags", ())))
 
     @property
     def history(self) -> History | None:
@@ -57,7 +61,7 @@ class SearchRequest:
 def request_of(
     given: Settings, study: Path | None, out: Path | None, resume: bool
 ) -> SearchRequest:
-    """Build the request. `given` overrides the `study` file, and both override a resumed run."""
+    """Build the request. Flags override the `study` file, and so do those of a resumed run."""
     settings = overridden(read_study(study), given) if study else given
     repeat = command(given, study)
     if resume and (run := _run_to_resume(SearchRequest(settings, repeat, out))):
@@ -69,11 +73,15 @@ def request_of(
                 run.path,
             )
         original = SearchRequest.stored(spec)
-        settings = overridden(original.settings, settings)
-        return SearchRequest(settings, original.command, run.path, resume, run)
+        # The stored URL has no password, so it never replaces the study file's.
+        kept = only(original.settings, {*original.flags} - {"storage"})
+        settings = functools.reduce(overridden, (original.settings, settings, kept, given))
+        return SearchRequest(
+            settings, original.command, run.path, resume, run, tuple(given.written)
+        )
     if (default := Path("pipeline.config")).exists():
         settings = overridden(checked({"pipeline": default}), settings)
-    return SearchRequest(settings, repeat, out, resume)
+    return SearchRequest(settings, repeat, out, resume, flags=tuple(given.written))
 
 
 def _run_to_resume(request: SearchRequest) -> RunFolder | None:

@@ -3,7 +3,7 @@
 import glob
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -105,6 +105,10 @@ def overridden(base: Settings, overrides: Settings) -> Settings:
     replaced = {name for pair in _CONFLICTS for name in pair if given.intersection(pair)}
     kept = {name: value for name, value in base.written.items() if name not in replaced}
     return parsed({**kept, **overrides.written}, {**base.origins, **overrides.origins})
+
+
+def only(settings: Settings, names: Collection[str]) -> Settings:
+    return parsed({n: v for n, v in settings.written.items() if n in names}, settings.origins)
 
 
 def with_absolute_paths(

@@ -10,6 +10,7 @@ from autotune.core.candidate import Size
 from autotune.core.errors import InputError
 from autotune.core.files import scratch_folder
 from autotune.core.finding import Finding, Severity, errors
+from autotune.core.generation import TF1, of_tensorflow
 from autotune.core.progress import Progress
 from autotune.data.framing import framing_of
 from autotune.pipeline import family
@@ -79,10 +80,15 @@ def check(
             return Checked(error.findings)
         config = inspection.config
         data = tuple(_summary(r, config) for r in inspection.readers if r.scanned.summary.records)
-        checked = Checked(tuple(inspection.findings), settings_of(config), data)
+        unsupported = preflight.unsupported_by(trainer, inspection)
+        # A TF1 config, or any config under a TF1 trainer, may still run in another environment.
+        version = trainer.description.tensorflow_version
+        if TF1 in (inspection.generation, of_tensorflow(version)):
+            unsupported = [finding.as_warning() for finding in unsupported]
+        checked = Checked((*inspection.findings, *unsupported), settings_of(config), data)
         if before_build:
             before_build(checked)
-        if not build or any(finding.stops_training for finding in checked.findings):
+        if not build or unsupported or any(finding.stops_training for finding in checked.findings):
             return checked
         findings, built = _build(inspection, trainer, progress)
         return replace(checked, findings=(*checked.findings, *findings), built=built)
@@ -97,8 +103,6 @@ def _build(
     def not_built(severity: Severity, why: str) -> Finding:
         return config.finding(severity, ("model",), f"the model was not built, since {why}")
 
-    if unsupported := preflight.unsupported_by(trainer, inspection):
-        return [finding.as_warning() for finding in unsupported], False
     if (plan := build_rules.plan_of(inspection)) is None:
         return [not_built(Severity.NOTE, "there is no training image to test it with")], False
     try:

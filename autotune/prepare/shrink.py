@@ -11,6 +11,7 @@ from autotune.core.files import remove_leftovers, replacing, scratch_folder, wri
 from autotune.core.finding import Finding, FindingKind, Severity, errors
 from autotune.core.progress import Progress
 from autotune.data import shrink, tfrecord
+from autotune.data.images import DECODING_ERRORS
 from autotune.data.record_problems import Examined, Kind, Problem, examine
 from autotune.data.tfrecord import Frame
 from autotune.pipeline import family, paths
@@ -110,7 +111,7 @@ def _warnings(inspection: Inspection, request: ShrinkRequest) -> list[Finding]:
         message = "this config's resizer has no size, so the images are copied as they are"
         findings.append(Finding(Severity.WARNING, message))
     for name in _AUGMENTATIONS_IN_PIXELS.intersection(family.augmentation_names(config)):
-        message = f"{name} is set in pixels of the stored image, so it acts more strongly on the smaller copies. Scale its pixel settings down by the same factor as the images"
+        message = f"any sizes that {name} has in pixels refer to the stored images, which are now smaller. Scale those sizes down by the same factor"
         findings.append(Finding(Severity.WARNING, message))
     return [finding.as_warning() for finding in findings]
 
@@ -186,7 +187,7 @@ class _Copier:
         try:
             if size != found.size:
                 shrink.resize(found.example, found.size, size)
-        except OSError as error:
+        except DECODING_ERRORS as error:
             problem = Problem(Kind.IMAGE, subject=f"or a mask cannot be decoded ({error})")
             found.problems = [problem]
             if not self.request.drop_bad:

@@ -157,9 +157,10 @@ def _changed_conditions(before: Result, after: Result) -> dict[str, str]:
     if len({t.validation_sample for t in (before.winner, after.winner) if t and t.score}) > 1:
         changed["data"] = "the sample of validation images changed"
     if before.fingerprint and after.fingerprint:
-        if before.fingerprint.data != after.fingerprint.data:
+        parts = before.fingerprint.differences(after.fingerprint)
+        if "data" in parts:
             changed["data"] = "the data changed"
-        if before.fingerprint.model != after.fingerprint.model:
+        if "model" in parts:
             changed["model"] = "the config or its checkpoint changed"
     return changed
 

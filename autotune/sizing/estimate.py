@@ -7,10 +7,11 @@ from autotune.check.inspected import Reader
 from autotune.core.candidate import Shape
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.files import scratch_folder
-from autotune.core.finding import Severity
+from autotune.core.finding import Finding, Severity
 from autotune.core.progress import Progress
 from autotune.core.spelling import option_name
 from autotune.costs.memory_model import FootprintModel
+from autotune.pipeline.knobs import BATCH_SIZE
 from autotune.pipeline.sizes import size_rule
 from autotune.prepare import preflight
 from autotune.runtime import limits as memory_limits
@@ -42,9 +43,13 @@ def estimate(
         findings = [*limits.findings, *preflight.findings_for_training(inspection, trainer)]
         assert inspection.train is not None
         data = inspection.train.scanned.summary
-        space = Space(Problem(inspection.config, data, inspection.generation))
-        wanted = space.user.shape.at_batch(batch_size or space.user.batch_size)
-        if wanted.batch_size > 1 and not space.problem.framing.can_batch:
+        asked = inspection.config.set(BATCH_SIZE, batch_size or inspection.config.get(BATCH_SIZE))
+        space = Space(Problem(asked, data, inspection.generation))
+        wanted, framing = space.user.shape, space.problem.framing
+        if framing.padded(2) and not framing.always_padded:
+            message = "the figures for batches above 1 assume `pad_to_max_dimension: true` in the resizer. Without it, images of different shapes cannot form a batch"
+            findings.append(Finding(Severity.NOTE, message))
+        if wanted.batch_size > 1 and not framing.can_batch:
             message = f"this resizer gives images of different sizes, which cannot form a batch of {wanted.batch_size}. Set {option_name('batch_size')} to 1, or use a fixed_shape_resizer"
             raise InputError.of(message, source.pipeline)
         if out:  # fail now, rather than after minutes of measuring

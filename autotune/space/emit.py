@@ -42,7 +42,10 @@ def _emit(
     if _replaces_schedule(space, candidate):
         config = schedule.with_cosine(config, held=candidate["schedule"] == HELD_COSINE)
     rules = () if problem.only_measured else contradictions.SCHEDULE_RULES
-    return contradictions.fixed(config, problem.context, rules)
+    config, changes = contradictions.fixed(config, problem.context, rules)
+    return knobs.with_named_fields(
+        config, candidate
+    ), changes  # No rule overrides the user's values.
 
 
 def _replaces_schedule(space: Space, candidate: Candidate) -> bool:

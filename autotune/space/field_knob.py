@@ -11,7 +11,7 @@ from autotune.pipeline import family, fields, paths
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.schedule import NUM_STEPS, OPTIMIZER
 from autotune.space.bounds import Bound
-from autotune.space.knob import Knob, Rebuilds
+from autotune.space.knob import Knob
 from autotune.space.problem import Problem
 
 _BACKBONE_WIDTHS = ("depth_multiplier", "min_depth")  # a checkpoint loads at only one width
@@ -29,7 +29,7 @@ class FieldKnob(Knob):
             raise bound.error(str(error)) from None
         self.name = fields.dotted(path)
         if path[:2] == family.AUGMENTATIONS:
-            self.rebuilds = Rebuilds.INPUT
+            self.rebuilds_model = False
         super().__init__(problem)
         self.bound = bound
         if refusal := self._refusal(path, built_in):

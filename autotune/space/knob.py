@@ -2,7 +2,6 @@
 
 import abc
 from collections.abc import Iterator, Sequence
-from enum import Enum, auto
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -17,14 +16,6 @@ WITHIN_BOUNDS = "to keep within what you asked for"
 Move = tuple[Candidate, str]  # a changed candidate, and the reason for the change
 
 
-class Rebuilds(Enum):
-    """Says what a running worker must rebuild to try another value of a knob."""
-
-    NOTHING = auto()
-    INPUT = auto()
-    MODEL = auto()
-
-
 class Knob(abc.ABC):
     """Reads and writes one setting of a config, and says which of its values the search may try.
 
@@ -32,7 +23,7 @@ class Knob(abc.ABC):
     """
 
     name: str  # as in `--knob`, reports and stored candidates
-    rebuilds: Rebuilds = Rebuilds.MODEL
+    rebuilds_model: bool = True  # whether a worker must build a new model for another value
     # Knobs with a lower number are written to the config first, and tried first.
     order: ClassVar[int] = 50
     # Whether the search tries the values in `domain`. False for a knob that is set some other way,

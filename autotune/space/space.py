@@ -6,7 +6,7 @@ from autotune.core.candidate import Candidate, Shape
 from autotune.pipeline import fields
 from autotune.space import knobs
 from autotune.space.field_knob import FieldKnob
-from autotune.space.knob import Move, Rebuilds
+from autotune.space.knob import Move
 from autotune.space.problem import Problem
 
 
@@ -65,7 +65,7 @@ class Space:
 
     def model_key(self, candidate: Candidate) -> Hashable:
         """Return a key that is equal for candidates that can reuse a worker's built model."""
-        return tuple(candidate[n] for n, k in self.knobs.items() if k.rebuilds is Rebuilds.MODEL)
+        return tuple(candidate[n] for n, k in self.knobs.items() if k.rebuilds_model)
 
     def shrinking(self, shape: Shape) -> Iterator[Shape]:
         """Yield `shape` and the smaller shapes, in the order to try them when memory is short."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from autotune.check.inspected import Inspection
 from autotune.core.result import Fingerprint
 from autotune.core.units import GIB
-from autotune.data.digest import digest_files
+from autotune.data.digest import digest_files, digest_records
 from autotune.pipeline.document import Document
 from autotune.pipeline.paths import Role
 from autotune.runtime.host import HostMemory
@@ -30,12 +30,13 @@ def model_digest(inspection: Inspection, config: Document) -> str:
 
 def fingerprint_of(inspection: Inspection, trainer: Trainer, limits: Limits) -> Fingerprint:
     records = [path for reader in inspection.readers for path in reader.files]
+    scans = [reader.scanned for reader in inspection.readers]
     installed = trainer.description
     python = installed.python_version.rpartition(".")[0]
     # The digest of the Object Detection API's .proto files stands in for a version of that API.
     protos = digest_files([], installed.descriptors_base64.encode())[:8]
     return Fingerprint(
-        data=digest_files([*records, *_files(inspection, Role.LABEL_MAP)]),
+        data=digest_records([*records, *_files(inspection, Role.LABEL_MAP)], scans),
         model=model_digest(inspection, inspection.config),
         trainer=f"Python {python}, TensorFlow {installed.tensorflow_version}, schema {protos}",
         machine=f"{limits.hardware}, {HostMemory().total_bytes / GIB:.0f} GiB",

@@ -62,7 +62,7 @@ def take_over(
             progress.say(f"Continuing {counted(carried, 'training')} of the last run.{since}")
             for earlier, _ in runs:
                 earlier.checkpoints.keep_only([])
-    unchanged = (result for _, result in runs if result.fingerprint == now)
+    unchanged = (r for _, r in runs if r.fingerprint and not now.differences(r.fingerprint))
     return tuple(t for result in unchanged for t in result.trials if t.stage is Stage.FIT)
 
 

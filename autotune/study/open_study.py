@@ -69,6 +69,7 @@ def open_study(
     spec: dict[str, Any] = {
         "settings": request.settings_to_store(),
         "command": request.command,
+        "flags": request.flags,
         "fingerprint": dataclasses.asdict(fingerprint),
         "started_at": datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds"),
         FILE_COUNTS: _file_counts(inspection),
@@ -134,6 +135,7 @@ def _join(
         budget = store.finished and extended_budget(store, request)
         spec["settings"] |= {name: given[name] for name in ("budget", *_LIMITS) if name in given}
         spec["settings"] |= {"budget": f"{budget:.0f}s"} if budget else {}
+        spec["flags"] = sorted({*spec.get("flags", ()), *request.flags})
         store.put(Key.SPEC, spec)
         if budget:
             store.reopen()

@@ -7,8 +7,9 @@ from pathlib import Path
 from autotune.check.inspected import Inspection
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding, Severity
+from autotune.core.result import same_digest
 from autotune.data import checkpoint
-from autotune.data.digest import digest_files
+from autotune.data.digest import digest_files, digest_records
 from autotune.data.label_map import read_label_map
 from autotune.pipeline import encoding, family, paths
 from autotune.pipeline.differences import Difference, differences
@@ -71,7 +72,7 @@ def start_in(
     training = folder.training()
     earlier_digest = training.train_digest if training else None
     has_digests = bool(digest and earlier_digest)
-    data_changes = [_RECORDS_REPLACED] if has_digests and digest != earlier_digest else []
+    data_changes = [] if same_digest(digest or "", earlier_digest or "") else [_RECORDS_REPLACED]
     if not changes and not data_changes:
         return Start(digest, latest)
     message = f"this run differs from the one that trained the checkpoint, and the changes apply only to the steps from there on: {_listed([*data_changes, *changes])}"
@@ -84,8 +85,10 @@ def start_in(
 
 def train_digest(inspection: Inspection) -> str | None:
     """Digest the training record files in order of size, so that renaming them changes nothing."""
-    files = inspection.train.files if inspection.train else ()
-    return digest_files(sorted(files, key=lambda path: path.stat().st_size)) if files else None
+    if not (reader := inspection.train):
+        return None
+    files = sorted(reader.files, key=lambda path: path.stat().st_size)
+    return digest_records(files, [reader.scanned])
 
 
 def scoring_digest(config: Document) -> str:

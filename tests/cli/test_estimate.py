@@ -69,3 +69,15 @@ def test_a_gpu_that_is_there_is_measured_and_scales_the_answer(from_python, monk
 def test_a_batch_size_that_is_not_a_positive_integer_is_refused(from_python, batch_size):
     with pytest.raises(api.InputError, match="batch_size"):
         from_python(batch_size=batch_size)
+
+
+@pytest.mark.parametrize(("options", "is_padded"), [((), True), (("--batch-size", 8), False)])
+def test_padding_is_assumed_as_for_a_config_of_that_batch_size_and_is_stated(
+    estimate, project, options, is_padded
+):
+    resizer = "keep_aspect_ratio_resizer { min_dimension: 600 max_dimension: 1024"
+    project.edit("fixed_shape_resizer { height: 1024 width: 1024", resizer)
+    project.edit("batch_size: 8", "batch_size: 1")
+    code, needs, _ = estimate(*options)
+    assert code == 0
+    assert any("pad_to_max_dimension" in note["message"] for note in needs["findings"]) == is_padded

@@ -40,3 +40,19 @@ def test_an_unconfirmed_night_suggests_a_larger_budget_than_it_had(model, tmp_pa
     monkeypatch.setattr(nightly, "tune", lambda **options: run)
     night = autotune.nightly(tmp_path / "photos", tmp_path / "project", model=model, budget="20m")
     assert night.verdict.endswith("--budget 40m`.")
+
+
+@pytest.mark.parametrize("in_study_file", [False, True])
+def test_nightly_imports_the_photos_with_the_python_it_was_given(
+    model, tmp_path, monkeypatch, in_study_file
+):
+    def find_trainer(python, _progress):
+        raise LookupError(python)
+
+    write_each(some_photos(10), tmp_path / "photos")
+    autotune.init(tmp_path / "photos", tmp_path / "project", model=model)
+    monkeypatch.setattr("autotune.importer.project.find_trainer", find_trainer)
+    (tmp_path / "project/nightly.toml").write_text('python = "tf2"' * in_study_file)
+    options = {} if in_study_file else {"python": "tf2"}
+    with pytest.raises(LookupError, match="tf2"):
+        autotune.nightly(tmp_path / "photos", tmp_path / "project", **options)

@@ -94,7 +94,10 @@ def test_only_findings_that_the_search_did_not_fix_are_reported(autotune, unscor
     unscored.edit("total_steps: 3000", "total_steps: 50000")
     for flags, warned in (((), False), (("--only-measured",), True)):
         _, result, _ = autotune("search", unscored.config, *flags)
-        assert any("never comes down" in f["message"] for f in result["findings"]) == warned
+        assert (
+            any("never comes all the way down" in f["message"] for f in result["findings"])
+            == warned
+        )
         assert [change["basis"] for change in result["changes"]] == ["rule"] * (not warned)
 
 
@@ -102,3 +105,14 @@ def test_folders_whose_names_are_not_utf_8(autotune, unscored, tmp_path):
     latin = os.fsdecode(b"donn\xe9es")
     code, result, _ = autotune("search", unscored.config, "--out", latin)
     assert code == 2 and "UTF-8" in result["error"] and not (tmp_path / latin).exists()
+
+
+def test_resuming_with_the_study_file_keeps_the_flags_that_overrode_it(
+    autotune, unscored, tmp_path
+):
+    text = f'pipeline = "{unscored.config}"\nbudget = "2h"\n[space]\nbatch_size = [2, 16]\n'
+    (tmp_path / "nightly.toml").write_text(text)
+    search = "search", "--study", "nightly.toml"
+    assert autotune(*search, "--budget", "20m", "--batch-size", 8)[0] == 0
+    code, document, _ = autotune(*search, "--resume")
+    assert (code, document["budget_seconds"]) == (0, 1200)

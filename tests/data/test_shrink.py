@@ -3,10 +3,11 @@ import math
 import multiprocessing
 import os
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import autotune
 from autotune.check.inspection import inspect
@@ -215,3 +216,21 @@ def test_a_killed_run_can_be_repeated(project, killed_in):
     assert child.exitcode == -signal.SIGKILL and list(out.iterdir())
     assert run(project)[0].records == 24
     assert sorted(path.name[:4] for path in out.iterdir()) == ["eval", "pipe", "trai"]
+
+
+def test_the_sign_of_a_photo_that_was_labelled_rotated_outlives_shrinking(project):
+    rotated = record({ex.HEIGHT: [2048], ex.WIDTH: [1024]}, image=image_bytes(size=(1024, 2048)))
+    write_records(project.train, [rotated, OTHER_CLASSES])
+    result, _ = run(project)
+    messages = [
+        finding.message for finding in check(Source(Path(result.config)), Progress()).findings
+    ]
+    assert any("of 512x256, but its image is 256x512" in message for message in messages)
+
+
+def test_a_png_that_pillow_refuses_is_named(project):
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("comment", "a" * 2**21, zip=True)
+    write_records(project.train, [record(image=image_bytes("PNG", (1024, 1024), pnginfo=notes))])
+    with pytest.raises(InputError, match="cannot be decoded"):
+        run(project)

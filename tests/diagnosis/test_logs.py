@@ -393,3 +393,26 @@ TYPO = failure('ParseError: 1:3 : Message type "TrainConfig" has no field named 
 def test_the_last_run_counts(log, cause, runs):
     found = of_text(*log)
     assert (found.cause, found.runs) == (cause, runs)
+
+
+@pytest.mark.parametrize(
+    "afterwards",
+    [
+        "INFO:tensorflow:Eval metrics at step 0\nINFO:tensorflow:\t+ DetectionBoxes_Precision/mAP: 0.000000",
+        "INFO:tensorflow:depth of additional conv before box predictor: 0\nINFO:tensorflow:Assets written to: exported/saved_model/assets",
+    ],
+)
+def test_a_scripts_later_evaluation_or_export_hides_no_crash_at_the_first_step(afterwards):
+    start = "I cpu_feature_guard.cc:193] This TensorFlow binary is optimized with oneDNN"
+    crash = "ResourceExhaustedError: OOM when allocating tensor with shape[64] on /device:GPU:0 by allocator GPU_0_bfc"
+    waiting = "INFO:tensorflow:Found new checkpoint at ckpt-1" if "Eval" in afterwards else ""
+    assert (
+        explain(f"{start}\n{crash}\n{start}\n{waiting}\n{afterwards}".split("\n")).cause
+        == "gpu_oom"
+    )
+
+
+def test_autotunes_own_output_is_not_taken_for_a_killed_run(tmp_path):
+    output = "Trainer: the built-in trainer (Python 3.11.7, TensorFlow 2.20.0)\nStep 1,000 of 1,000: loss 0.53\n"
+    (tmp_path / "train.log").write_text(output)
+    assert "Give the model folder" in review_api.explain(tmp_path / "train.log").fix

@@ -56,6 +56,7 @@ def model(folder, reports, aps=(), num_steps=2000):
         (trained(2000), {}, "unknown", "the AP is not known"),
         (trained(700), {}, "unknown", "at step 700 of 2,000"),
         ({}, {}, "unknown", "No step was logged"),
+        ({}, {0: 0.0}, "unknown", "No step was logged"),
         (trained(2000), {2000: 0.003}, "not_learning", "Set `decay: 0`"),
         (trained(900, **{"Loss/localization_loss": 0}), {}, "not_learning", "no anchor matches"),
         (trained(900, **{"Loss/total_loss": float("nan")}), {}, "diverged", "NaN"),
@@ -170,3 +171,14 @@ def test_the_settings_give_the_peak_of_a_manual_schedule(tmp_path):
     constant = "constant_learning_rate { learning_rate: 4e-3 }"
     config.write_text(config.read_text().replace(constant, manual))
     assert model_reports.report_model(tmp_path)[0]["settings"].endswith("rmsprop 0.02")
+
+
+def test_the_training_record_is_found_from_the_train_folder_or_an_event_file(tmp_path):
+    ModelFolder(model(tmp_path, trained(700))).save(Training("host_oom", "over the limit"))
+    for path in (tmp_path / "train", *(tmp_path / "train").iterdir()):
+        assert autotune.explain(path).cause == "host_oom"
+
+
+def test_an_interruption_before_the_first_step_is_not_blamed_on_memory(tmp_path):
+    ModelFolder(model(tmp_path, {})).save(Training("interrupted"))
+    assert autotune.explain(tmp_path).meaning == "The run was interrupted before its first step."

@@ -9,7 +9,8 @@ from autotune.core.errors import InputError
 from autotune.options import settings
 from autotune.options.request import request_of
 from autotune.space import knobs
-from autotune.space.knob import Rebuilds
+from autotune.space.emit import Emitter
+from autotune.space.lengths import of_steps
 from autotune.space.problem import Problem
 from autotune.space.space import Space
 from tests.costs.test_memory import data_of
@@ -59,7 +60,7 @@ def test_fields_are_written_and_only_model_fields_need_a_new_worker(space):
     text = knobs.with_candidate(made.problem.config, candidate).text
     assert "activation: SWISH" in text and "probability: 0.2" in text
     assert made.knobs[ACTIVATION].domain == ("RELU", "SWISH")
-    assert made.knobs[FLIP].rebuilds is Rebuilds.INPUT
+    assert not made.knobs[FLIP].rebuilds_model
     assert made.model_key(candidate) != made.model_key(made.user)
     assert all("random_horizontal_flip" in names for names in made.knobs["augmentations"].domain)
 
@@ -154,3 +155,15 @@ def test_a_label_from_the_study_file_stands_for_its_set(space):
 def test_tuning_a_field_of_one_optimizer_keeps_that_optimizer(space):
     field = "train_config.optimizer.rms_prop_optimizer.momentum_optimizer_value"
     assert space("", f"{field}=0.8,0.9").knobs["optimizer"].domain == (Optimizer.RMSPROP,)
+
+
+def test_no_rule_overwrites_a_field_that_the_user_named(space):
+    decay = "model.ssd.feature_extractor.conv_hyperparams.batch_norm.decay"
+    made = space("", f"{decay}=0.997,0.999")
+    candidate, length = made.start.but(**{decay: 0.999}), of_steps(made.problem, 1000)
+    assert "decay: 0.999" in Emitter(made).config(made.problem.config, candidate, length).text
+
+
+def test_every_allowed_augmentation_is_tried(space):
+    made = space('allow_augmentations = ["random_horizontal_flip", "random_distort_color"]')
+    assert ("random_horizontal_flip", "random_distort_color") in made.knobs["augmentations"].domain

@@ -90,3 +90,14 @@ def test_a_split_keeps_the_copies_of_an_image_on_one_side(tmp_path):
         for name in ("train", "val")
     )
     assert (len(trained), len(validated), len(trained | validated)) == (40, 10, 50)
+
+
+def test_a_split_keeps_roboflows_augmented_copies_of_a_photo_on_one_side(tmp_path):
+    records = [
+        example.serialize(
+            {example.IMAGE: [b"%d" % n], example.FILENAME: [b"%d_jpg.rf.%x.jpg" % (n % 50, n)]}
+        )
+        for n in range(150)
+    ]
+    path = write_records(tmp_path / "a", records)
+    assert excerpts.hold_out([path], tmp_path / "train", tmp_path / "val") == (120, 10)

@@ -7,11 +7,12 @@ from itertools import chain
 from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
 from autotune.core.generation import Generation
+from autotune.data.framing import changes_shape
 from autotune.pipeline import family, jitter
 from autotune.pipeline.conformance import did_you_mean
 from autotune.pipeline.document import Document
 from autotune.pipeline.family import JITTER, RESIZE, is_crop
-from autotune.space.knob import WITHIN_BOUNDS, Knob, Move, Rebuilds
+from autotune.space.knob import WITHIN_BOUNDS, Knob, Move
 
 Names = tuple[str, ...]
 
@@ -29,7 +30,7 @@ _ADDITIONS = {
 class Augmentations(Knob):
     """Tunes which augmentations are used. A value is a tuple of their names."""
 
-    name, order, is_tried, rebuilds = "augmentations", 20, True, Rebuilds.INPUT
+    name, order, is_tried, rebuilds_model = "augmentations", 20, True, False
     value_type = str
 
     @staticmethod
@@ -106,6 +107,12 @@ class Augmentations(Knob):
             if all(name in allowed for name in names)
             and not any(word in name for word in overlaps for name in start)
             and (may_crop or not any(map(is_crop, names)))
+        ]
+        # Any other augmentation that the user allowed is tried on its own.
+        more += [
+            (*start, name)
+            for name in asked or ()
+            if name not in chain(start, *more) and (may_crop or not changes_shape(name))
         ]
         crops = sum(map(is_crop, droppable))
         return [start, *fewer[:crops], *more, *fewer[crops:]]

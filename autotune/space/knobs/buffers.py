@@ -6,7 +6,7 @@ from autotune.core.candidate import Buffers
 from autotune.core.generation import Generation
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.knobs import QUEUES, TRAIN_READER
-from autotune.space.knob import Knob, Rebuilds
+from autotune.space.knob import Knob
 
 
 def _path(name: str) -> FieldPath:
@@ -17,7 +17,7 @@ class ReaderBuffers(Knob):
     """Shrinks the buffers when memory is short. They do not change what the model learns."""
 
     # A running worker could resize the buffers, but only a new worker shows their memory use.
-    name, order, rebuilds = "buffers", 99, Rebuilds.MODEL
+    name, order = "buffers", 99
 
     @staticmethod
     def read(config: Document, generation: Generation) -> Buffers:

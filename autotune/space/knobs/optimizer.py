@@ -11,7 +11,7 @@ from autotune.core.units import significant
 from autotune.pipeline import schedule
 from autotune.pipeline.document import Document
 from autotune.pipeline.knobs import optimizer_value
-from autotune.space.knob import WITHIN_BOUNDS, Knob, Move, Rebuilds
+from autotune.space.knob import WITHIN_BOUNDS, Knob, Move
 from autotune.space.step_size import SMALL_EPSILON
 
 _RMSPROP_DISCOUNT = 0.9  # the usual `decay` in TF1, where it discounts old gradients
@@ -89,7 +89,7 @@ class OptimizerKind(Knob):
 class Decay(Knob):
     """Sets RMSProp's `decay`, which means different things in TF1 and TF2."""
 
-    name, order, rebuilds = "decay", 11, Rebuilds.NOTHING
+    name, order, rebuilds_model = "decay", 11, False
 
     @staticmethod
     def read(config: Document, generation: Generation) -> float:
@@ -119,7 +119,7 @@ class Decay(Knob):
 class Epsilon(Knob):
     """Sets RMSProp's or Adam's epsilon, which the search tunes together with the learning rate."""
 
-    name, order, rebuilds, value_type = "epsilon", 12, Rebuilds.NOTHING, float
+    name, order, rebuilds_model, value_type = "epsilon", 12, False, float
 
     @staticmethod
     def read(config: Document, generation: Generation) -> float | None:
@@ -140,7 +140,7 @@ class Epsilon(Knob):
 class LearningRate(Knob):
     """Sets the peak learning rate. The rest of the schedule is scaled with it."""
 
-    name, order, rebuilds, value_type = "learning_rate", 13, Rebuilds.NOTHING, float
+    name, order, rebuilds_model, value_type = "learning_rate", 13, False, float
 
     @staticmethod
     def read(config: Document, generation: Generation) -> float:

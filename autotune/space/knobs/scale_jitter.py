@@ -7,7 +7,7 @@ from autotune.core.generation import Generation
 from autotune.pipeline import family, jitter
 from autotune.pipeline.document import Document
 from autotune.pipeline.family import JITTER, RESIZE
-from autotune.space.knob import Knob, Rebuilds
+from autotune.space.knob import Knob
 from autotune.space.knobs.augmentations import Augmentations
 
 
@@ -16,7 +16,7 @@ class ScaleJitter(Knob):
 
     name, value_type = "scale_jitter", float
     order = 21  # It is written after `augmentations`, which adds the block that holds the strength.
-    rebuilds = Rebuilds.INPUT  # A new value needs a new input pipeline, but not a new model.
+    rebuilds_model = False  # A new value needs a new input pipeline, but not a new model.
     is_tried, on_by_default = True, False  # It is searched only if the user gives values for it.
 
     @staticmethod

@@ -5,7 +5,7 @@ from functools import cached_property
 from autotune.core.generation import TF2, Generation
 from autotune.pipeline import schedule
 from autotune.pipeline.document import Document
-from autotune.space.knob import Knob, Rebuilds
+from autotune.space.knob import Knob
 
 COSINE = "cosine"
 HELD_COSINE = "held_cosine"
@@ -14,7 +14,7 @@ HELD_COSINE = "held_cosine"
 class Schedule(Knob):
     """Can replace the schedule by a cosine decay. `HELD_COSINE` holds its peak until halfway."""
 
-    name, order, rebuilds, value_type = "schedule", 14, Rebuilds.NOTHING, (COSINE, HELD_COSINE)
+    name, order, rebuilds_model, value_type = "schedule", 14, False, (COSINE, HELD_COSINE)
 
     @staticmethod
     def read(config: Document, generation: Generation = TF2) -> str:
