@@ -20,7 +20,8 @@ def tensor_bytes(batch_size, pixels):
 def weigh(job, emit, take):
     text = Path(job.config_path).read_text()
     batch_size, height, width = (
-        int(re.search(rf"\b{name}: (\d+)", text)[1]) for name in ("batch_size", "height", "width")
+        int(re.search(rf"\b(?:{name}): (\d+)", text)[1])
+        for name in ("batch_size", "height|min_dimension", "width|max_dimension")
     )
     peak = tensor_bytes(1 if job.evaluate_every else batch_size, height * width)
     if os.environ["CUDA_VISIBLE_DEVICES"] == "-1":
