@@ -34,6 +34,7 @@ class TrialInputs:
     probe_config: Document  # the same, but reading the validation records that probes score
     reader: ReaderModel  # predicts the memory use of the training input pipeline
     worst_records: Path  # a TFRecord file of the training records that need the most memory
+    probe_records: int  # the number of records that probes train on
     validation_records: int
     scored_images: int  # the number of validation records that a probe is scored on
     scratch: Path
@@ -75,7 +76,7 @@ def probe(
         learning_rates=[curve.at(step) for step in range(first_step, suggestion.until_step)],
         explosion_factor=_explosion_factor(suggestion, config),
         max_train_seconds=math.inf,
-        first_record=first_record(config, first_step, inputs.reader.data.total_records),
+        first_record=first_record(config, first_step, inputs.probe_records),
         stop_at=time.time() + suggestion.train_seconds,
         earlier_average=checkpoint.latest_in(folder / RESUMED / "best"),
         save_to=str(folder / SAVED),

@@ -124,7 +124,7 @@ class TrainerBackend:
 
     def poll(self) -> list[Ended]:
         trials = list(self._running.values())
-        if all(trial.job and not trial.job.ended for trial in trials):
+        if all(trial.job for trial in trials):  # A trial with no job yet must start one at once.
             self._pool.has_event.wait(_POLL_SECONDS)
         self._pool.has_event.clear()
         ended = []

@@ -5,7 +5,7 @@ full trainings that the rules are based on.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -242,15 +242,16 @@ def findings(config: Document, context: Context) -> list[Finding]:
 
 
 def fixed(
-    config: Document, context: Context, rules: Iterable[Rule]
+    config: Document, context: Context, rules: Iterable[Rule], keep: Container[FieldPath] = ()
 ) -> tuple[Document, dict[FieldPath, Change]]:
-    """Apply the rules' fixes. Return the new config, and the changes by the field at fault."""
+    """Apply the rules' fixes, except to `keep`. Return the config, and each rule's main change."""
     changes = {}
     for rule in rules:
-        if found := rule(config, context):
-            before = _formatted(config.get(found.place))
-            after = _formatted(found.edits[found.place])
-            changes[found.place] = Change(found.setting, before, after, found.problem, Basis.RULE)
-            for path, value in found.edits.items():
+        found = rule(config, context)
+        if found and (edits := {p: value for p, value in found.edits.items() if p not in keep}):
+            place = next(iter(edits))
+            before, after = _formatted(config.get(place)), _formatted(edits[place])
+            changes[place] = Change(found.setting, before, after, found.problem, Basis.RULE)
+            for path, value in edits.items():
                 config = config.set(path, value)
     return config, changes

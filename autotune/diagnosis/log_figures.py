@@ -82,7 +82,7 @@ class Figures:
         self.scored = False  # whether this run logged an AP
         self._has_useful_ap = False  # whether a useful AP was logged since the last training step
         self._learning_rates = LearningRates()
-        self._evaluated_step: float | None = None
+        self.evaluated_step: float | None = None
         self._first_loss: tuple[float, Line] | None = None
         self._latest_loss: tuple[float, Line] = 0.0, (0, b"")
         self._regularization = self._latest_loss
@@ -135,10 +135,9 @@ class Figures:
             case "planned_steps":
                 self.planned_steps = value
             case "evaluated_step":
-                self._evaluated_step = value
-            # A checkpoint is saved before the first step, and its AP says nothing of the training.
-            case _ if name in METRICS and self._evaluated_step != 0:
-                step = (self.step or None) if self._evaluated_step is None else self._evaluated_step
+                self.evaluated_step = value
+            case _ if name in METRICS:
+                step = (self.step or None) if self.evaluated_step is None else self.evaluated_step
                 self.scores.add(name, Score(None if step is None else int(step), value, line))
                 self.scored, self._has_useful_ap = True, value >= _USELESS_AP
 

@@ -175,8 +175,9 @@ class Scan:
         run, training = self.run, self._training
         if not training or not run.only_evaluates or run.error:
             return None
-        # If that training took no step, any scores must come from a different training.
-        return training if training.figures.step_line or not run.figures.scored else None
+        # If that training took no step, scores of a later step must come from a different training.
+        scored_a_step = run.figures.scored and run.figures.evaluated_step != 0
+        return training if training.figures.step_line or not scored_a_step else None
 
     @property
     def is_a_log(self) -> bool:

@@ -113,7 +113,8 @@ def _run_of(recorded: RecordedRun, training: Training | None) -> Run:
         figures.planned_steps, run.interrupted = planned or 0, training.outcome == INTERRUPTED
     if reached > figures.step:
         figures.add("step", reached, (reached, b"the last recorded step"))
-    for score in scores:
+    # TF2 saves a checkpoint before the first step, and its score says nothing of the training.
+    for score in (score for score in scores if score.step):
         figures.add("evaluated_step", score.step, _line(score))
         figures.add(score.name, score.value, _line(score))
     return run

@@ -10,7 +10,7 @@ from autotune.core.candidate import Size
 from autotune.core.errors import InputError
 from autotune.core.files import scratch_folder
 from autotune.core.finding import Finding, Severity, errors
-from autotune.core.generation import TF1, of_tensorflow
+from autotune.core.generation import TF1
 from autotune.core.progress import Progress
 from autotune.data.framing import framing_of
 from autotune.pipeline import family
@@ -82,8 +82,7 @@ def check(
         data = tuple(_summary(r, config) for r in inspection.readers if r.scanned.summary.records)
         unsupported = preflight.unsupported_by(trainer, inspection)
         # A TF1 config, or any config under a TF1 trainer, may still run in another environment.
-        version = trainer.description.tensorflow_version
-        if TF1 in (inspection.generation, of_tensorflow(version)):
+        if TF1 in (inspection.generation, library.generation):
             unsupported = [finding.as_warning() for finding in unsupported]
         checked = Checked((*inspection.findings, *unsupported), settings_of(config), data)
         if before_build:

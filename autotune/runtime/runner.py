@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import tempfile
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -195,7 +196,8 @@ class RunningJob:
         event = event or self._exhaustion.failure()
         if isinstance(event, messages.Failed):
             if event.cause is messages.Cause.DISK_FULL:  # This stops the command, not just a trial.
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.log_path.parent))
+                folders = f"{self.log_path.parent} or {tempfile.gettempdir()}"
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folders)
             return outcomes.of_exception(event, bool(self._gpus), worker.log_tail())
         if worker.ended:
             kills = host.oom_kills()

@@ -12,7 +12,7 @@ from autotune.core.candidate import Candidate, format_value
 from autotune.core.result import Basis, Change
 from autotune.core.trial import TrainingLength
 from autotune.core.units import format_duration
-from autotune.pipeline import schedule
+from autotune.pipeline import fields, schedule
 from autotune.pipeline.document import Document, FieldPath
 from autotune.pipeline.knobs import BATCH_SIZE
 from autotune.pipeline.schedule import CHECKPOINT_EVERY_STEPS, NUM_STEPS
@@ -36,16 +36,18 @@ def _emit(
         config = config.set(_SYNC_REPLICAS, False)
     if length.as_written:
         return config.set(NUM_STEPS, length.steps), {}
+    # The fields that the user named with --knob are neither scaled nor corrected.
+    paths = (fields.find(config, name)[0] for name in filter(fields.is_path, candidate))
+    named = {path: config.get(path) for path in paths}
     if (length.steps, length.stretch) != (config.get(NUM_STEPS), 1):
         rates = schedule.known_schedule(config)
         config = schedule.with_length(config, rates, length.steps, length.stretch)
+        if schedule.AVERAGE_DECAY in named:
+            config = config.set(schedule.AVERAGE_DECAY, named[schedule.AVERAGE_DECAY])
     if _replaces_schedule(space, candidate):
         config = schedule.with_cosine(config, held=candidate["schedule"] == HELD_COSINE)
     rules = () if problem.only_measured else contradictions.SCHEDULE_RULES
-    config, changes = contradictions.fixed(config, problem.context, rules)
-    return knobs.with_named_fields(
-        config, candidate
-    ), changes  # No rule overrides the user's values.
+    return contradictions.fixed(config, problem.context, rules, keep=named)
 
 
 def _replaces_schedule(space: Space, candidate: Candidate) -> bool:

@@ -133,9 +133,10 @@ def _join(
     if not study.has_other_drivers:  # A resumed run may be given more time or other limits.
         given = request.settings.written
         budget = store.finished and extended_budget(store, request)
-        spec["settings"] |= {name: given[name] for name in ("budget", *_LIMITS) if name in given}
+        changed = {name: given[name] for name in ("budget", *_LIMITS) if name in given}
+        spec["settings"] |= changed
         spec["settings"] |= {"budget": f"{budget:.0f}s"} if budget else {}
-        spec["flags"] = sorted({*spec.get("flags", ()), *request.flags})
+        spec["flags"] = sorted({*spec.get("flags", ()), *(changed.keys() & request.flags)})
         store.put(Key.SPEC, spec)
         if budget:
             store.reopen()

@@ -38,6 +38,7 @@ def prepare_trials(
     assert train is not None
     confirmation_config = probe_config = preflight.runnable(inspection, run_folder)
     validation, sample_name, notes = scratch / "validation.record", None, []
+    trained = train.scanned.summary.total_records
     if evaluation is None:
         trained, scorable = excerpts.hold_out(train.files, scratch / "train.record", validation)
         probe_config = _on_split(confirmation_config, scratch / "train.record", validation)
@@ -68,7 +69,15 @@ def prepare_trials(
     sample_name = sample_name and f"{sample_name}-{scored}"
     return (
         TrialInputs(
-            confirmation_config, probe_config, reader, worst, total, scored, scratch, holds_out
+            confirmation_config,
+            probe_config,
+            reader,
+            worst,
+            trained,
+            total,
+            scored,
+            scratch,
+            holds_out,
         ),
         Setup(space, reader, limits, scored, bool(evaluation), validation_sample=sample_name),
         [Finding(Severity.NOTE, note) for note in notes],

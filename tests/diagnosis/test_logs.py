@@ -398,7 +398,7 @@ def test_the_last_run_counts(log, cause, runs):
 @pytest.mark.parametrize(
     "afterwards",
     [
-        "INFO:tensorflow:Eval metrics at step 0\nINFO:tensorflow:\t+ DetectionBoxes_Precision/mAP: 0.000000",
+        " Average Precision  (AP) @[ IoU=0.50:0.95 | area=   all | maxDets=100 ] = 0.000\nINFO:tensorflow:Eval metrics at step 0\nINFO:tensorflow:\t+ DetectionBoxes_Precision/mAP: 0.000000",
         "INFO:tensorflow:depth of additional conv before box predictor: 0\nINFO:tensorflow:Assets written to: exported/saved_model/assets",
     ],
 )

@@ -165,5 +165,8 @@ def test_no_rule_overwrites_a_field_that_the_user_named(space):
 
 
 def test_every_allowed_augmentation_is_tried(space):
-    made = space('allow_augmentations = ["random_horizontal_flip", "random_distort_color"]')
+    made = space(
+        'allow_augmentations = ["random_horizontal_flip", "random_distort_color", "autoaugment_image"]'
+    )
+    assert not any("autoaugment_image" in names for names in made.knobs["augmentations"].domain)
     assert ("random_horizontal_flip", "random_distort_color") in made.knobs["augmentations"].domain

@@ -26,11 +26,6 @@ def with_candidate(config: Document, candidate: Candidate) -> Document:
     for kind in kinds():
         if kind.name in candidate:
             config = kind.write(config, candidate[kind.name])
-    return with_named_fields(config, candidate)
-
-
-def with_named_fields(config: Document, candidate: Candidate) -> Document:
-    """Write the candidate's values of the fields that the user named by their paths."""
     for name in filter(fields.is_path, candidate):
         config = fields.with_value(config, name, candidate[name])
     return config

@@ -25,6 +25,8 @@ _ADDITIONS = {
     ),
     ("random_crop_image",): ("crop", "resize"),
 }
+# The first two need values, which the knob `scale_jitter` sets. The last needs TensorFlow 1.
+_NEVER_ADDED_ALONE = (JITTER, RESIZE, "autoaugment_image")
 
 
 class Augmentations(Knob):
@@ -112,7 +114,8 @@ class Augmentations(Knob):
         more += [
             (*start, name)
             for name in asked or ()
-            if name not in chain(start, *more) and (may_crop or not changes_shape(name))
+            if name not in chain(start, _NEVER_ADDED_ALONE, *more)
+            and (may_crop or not changes_shape(name))
         ]
         crops = sum(map(is_crop, droppable))
         return [start, *fewer[:crops], *more, *fewer[crops:]]
