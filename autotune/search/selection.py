@@ -21,8 +21,10 @@ def ranked_at(contenders: Sequence[Contender], rung: float) -> list[Contender]:
         if contender.role is not Role.INCUMBENT:
             return score.ap
         # An incumbent keeps the lead within the noise, unless it has learnt next to nothing.
+        # The first rung favours configs that start fast, so a lead there needs 95% confidence.
         best = max(scores.values(), key=lambda other: other.ap)
-        return score.ap + min(score.ap, noise(score, best))
+        deviations = TWO_SIDED_95 if rung == contender.rungs[0] else 1
+        return score.ap + min(score.ap, deviations * noise(score, best))
 
     return sorted(scores, key=lambda contender: (merit(contender), contender.role), reverse=True)
 

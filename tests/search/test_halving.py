@@ -67,3 +67,11 @@ def test_a_spare_worker_continues_the_default_until_it_loses_at_a_later_rung():
     ):
         default = trained(aps)
         assert (spare_workers_choice(default) is default) == goes_on
+
+
+def test_taking_the_lead_from_the_incumbent_needs_twice_the_noise_at_the_first_rung_only():
+    users = trained({100: 0.4}, role=Role.INCUMBENT)  # The noise is about 0.05 here.
+    assert leader([users, trained({100: 0.48})], seconds_left=5000) is users
+    assert leader([users, trained({100: 0.52})], seconds_left=5000) is not users
+    users = trained({100: 0.3, 200: 0.4}, role=Role.INCUMBENT)
+    assert leader([users, trained({100: 0.3, 200: 0.48})], seconds_left=5000) is not users
