@@ -20,15 +20,15 @@ _Cell = str | int | float | None
 _TEXT = """\
 # Which configs train best, and how early does that show?
 
-`python -m studies.benchmarks.trainings.page` writes this page from a table of complete trainings, which holds
-**{recorded} of its {planned} planned runs**. The search's portfolio is [computed from it](replay.md).
+`python -m studies.benchmarks.trainings.page` writes this page from a table of
+{recorded} complete trainings. The search's portfolio is [computed from it](replay.md).
 
-The plan fine-tunes the same {recipes} configs of SSD MobileNetV2 FPNLite on each [data set](benchmarks.md#machine-and-data). Each gets the training time of
+The table fine-tunes the same {recipes} configs of SSD MobileNetV2 FPNLite on each [data set](benchmarks.md#machine-and-data). Each gets the training time of
 {steps:,} steps at 160 px and batch 4. Anchors are scaled to the boxes as a search would scale them, except in `tutorial` and `other-anchors`. The COCO weights were rebuilt from an 8-bit copy, so the zoo's own checkpoint may prefer
 somewhat different learning rates.
 
 Regret is the test AP that the best single config ({single}) loses against a task's best. The last five columns give
-Spearman's correlation between the validation AP after that fraction of a training and the final test AP. A dash stands where too few runs are recorded.
+Spearman's correlation between the validation AP after that fraction of a training and the final test AP. `bccd-scratch` is a small RMSProp SSD from random weights, with a grid of its own.
 
 {ranking}
 
@@ -36,6 +36,8 @@ All but the tutorials' configs warm up, hold their learning rate until halfway, 
 a plain cosine (both `{held}`).
 
 {checks}
+
+The held schedule is within noise of the cosine, or slightly ahead. The deviation is pooled over three configs with three seeds each.
 
 These are test APs at the usual training time, and at {long} times as much.
 
@@ -61,7 +63,6 @@ def page(rows: Sequence[Row]) -> str:
     checks = ["Held", "Cosine", "Deviation between seeds"]
     return _TEXT.format(
         recorded=len(rows),
-        planned=len(list(plan.planned())),
         recipes=len(plan.FINE_TUNING),
         steps=plan.REFERENCE_STEPS,
         single=f"`{single}`" if single else "not known yet",
