@@ -7,7 +7,6 @@ import numpy as np
 from autotune.core.result import Gain
 from autotune.core.trial import Score
 
-LEAST_RANKABLE_AP = 0.02  # lower APs are too close to zero to rank candidates
 # From seed to seed, a probe's AP has a standard deviation of SEED_SCALE * sqrt(AP). The value was
 # fitted on repeated 400-step trainings on the BCCD, cards and chess data sets. AP cannot pass 1, so
 # above 0.5 the noise is assumed to be SEED_SCALE * sqrt(1 - AP).
@@ -15,6 +14,8 @@ SEED_SCALE = 0.057
 # Below this AP the noise does not shrink, because seeds start learning at different steps.
 _NOISE_FLOOR_AP = 0.1
 TWO_SIDED_95 = 1.96
+# A lower AP is not even above zero with 95% confidence, so it cannot rank candidates. This is 0.05.
+LEAST_RANKABLE_AP = round(TWO_SIDED_95 * SEED_SCALE * math.sqrt(2 * _NOISE_FLOOR_AP), 2)
 
 
 def seed_noise(score: Score) -> float:

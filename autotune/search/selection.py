@@ -1,9 +1,9 @@
 """The selection rule: the highest validation AP wins, unless its lead is only noise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from autotune.core.trial import Score
-from autotune.metrics.statistics import TWO_SIDED_95, noise
+from autotune.metrics.statistics import LEAST_RANKABLE_AP, TWO_SIDED_95, noise
 from autotune.search.contender import Contender, Role
 
 
@@ -12,21 +12,29 @@ def is_clearly_higher(score: Score, other: Score, deviations: float = 1) -> bool
     return score.ap - other.ap > deviations * noise(score, other)
 
 
+def _merit(contender: Contender, scores: Mapping[Contender, Score], deviations: float = 1) -> float:
+    """Return the AP that a contender is ranked by. `scores` is in the contenders' starting order.
+
+    An incumbent keeps the lead within the noise, unless it has learnt next to nothing. So does the
+    first contender, the best one known beforehand, while all APs are too low to rank.
+    """
+    score, best = scores[contender], max(scores.values(), key=lambda other: other.ap)
+    is_best_guess = best.ap < LEAST_RANKABLE_AP and contender is next(iter(scores))
+    if contender.role is Role.INCUMBENT or is_best_guess:
+        return score.ap + min(score.ap, deviations * noise(score, best))
+    return score.ap
+
+
 def ranked_at(contenders: Sequence[Contender], rung: float) -> list[Contender]:
     """Sort the contenders that were scored at this rung, with the best first."""
     scores = {contender: score for contender in contenders if (score := contender.score_at(rung))}
 
-    def merit(contender: Contender) -> float:
-        score = scores[contender]
-        if contender.role is not Role.INCUMBENT:
-            return score.ap
-        # An incumbent keeps the lead within the noise, unless it has learnt next to nothing.
+    def key(contender: Contender) -> tuple[float, Role]:
         # The first rung favours configs that start fast, so a lead there needs 95% confidence.
-        best = max(scores.values(), key=lambda other: other.ap)
         deviations = TWO_SIDED_95 if rung == contender.rungs[0] else 1
-        return score.ap + min(score.ap, deviations * noise(score, best))
+        return _merit(contender, scores, deviations), contender.role
 
-    return sorted(scores, key=lambda contender: (merit(contender), contender.role), reverse=True)
+    return sorted(scores, key=key, reverse=True)
 
 
 def _outscores(contender: Contender, rival: Contender) -> bool:
@@ -55,5 +63,5 @@ def winner(contenders: Sequence[Contender]) -> Contender | None:
     close = [rival for rival in scores if not any(_outscores(other, rival) for other in best_first)]
     furthest = max(close, key=lambda rival: (rival.role, rival.progress))
     close = [rival for rival in close if rival.role is furthest.role]
-    similarly_trained = (rival for rival in close if 2 * rival.progress > furthest.progress)
-    return max(similarly_trained, key=lambda rival: scores[rival].ap, default=furthest)
+    similarly_trained = {r: scores[r] for r in close if 2 * r.progress > furthest.progress}
+    return max(similarly_trained, key=lambda r: _merit(r, similarly_trained), default=furthest)

@@ -47,3 +47,16 @@ def test_a_long_training_that_dipped_loses_to_an_early_score_only_if_it_collapse
     longer = scored(last_ap, rung=0.5)
     longer = replace(longer, scores=scored(earlier_ap, rung=0.0625).scores + longer.scores)
     assert (selection.winner([scored(0.058, rung=0.0625), longer]) is longer) == stays
+
+
+@pytest.mark.parametrize(
+    ("first_ap", "other_ap", "stays"),
+    [(0.022, 0.031, True), (0.002, 0.031, False), (0.022, 0.06, False), (0.122, 0.131, False)],
+)
+def test_the_first_config_keeps_the_lead_while_all_aps_are_too_low_to_rank(
+    first_ap, other_ap, stays
+):
+    contenders = [scored(first_ap), scored(other_ap)]
+    expected = contenders[0 if stays else 1]
+    assert selection.ranked_at(contenders, 0.25)[0] is expected
+    assert selection.winner(contenders) is expected
