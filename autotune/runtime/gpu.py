@@ -1,6 +1,7 @@
 """Asks NVML which GPUs a worker will see. A machine with no NVIDIA driver simply has none."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import pynvml
 _T = TypeVar("_T")
 # The device files of NVIDIA's driver, of a Jetson, of ROCm and of WSL.
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/nvmap", "/dev/kfd", "/dev/dxg")
+_INDEX = re.compile(r"\s*\+?[0-9]+")  # CUDA ignores what follows an index, so "0 1" means GPU 0.
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def visible_gpus() -> list[Gpu]:
 def order_may_differ() -> bool:
     """Whether CUDA, which puts the fastest GPU first, may number the GPUs differently from NVML."""
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
-    by_number = any(name.strip().isdigit() for name in chosen.split(","))
+    by_number = any(map(_INDEX.match, chosen.split(",")))
     if not by_number or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
         return False
     with _handles() as handles:
@@ -97,22 +99,23 @@ def unlisted(count: int) -> tuple[Gpu, ...]:
 
 
 def _selected(handles: list[Any], chosen: str) -> list[Any]:
-    """Read CUDA_VISIBLE_DEVICES as CUDA does, which stops at the first invalid entry."""
+    """Read CUDA_VISIBLE_DEVICES as CUDA does, to the first invalid entry. No GPU counts twice."""
     selected = []
     for name in map(str.strip, chosen.split(",")):
-        if name.isdigit():
-            matches = handles[int(name) : int(name) + 1]
+        if index := _INDEX.match(name):
+            matches = handles[int(index[0]) :][:1]
         elif name.startswith("MIG-"):
             matches = [_query_or(None, pynvml.nvmlDeviceGetHandleByUUID, name)]
-        elif name.startswith("GPU-"):
+        elif prefix := re.fullmatch("GPU-(.+)", name):
+            start = f"GPU-{prefix[1].lower()}"
             matches = [
                 handle
                 for handle in handles
-                if handle and _query_or("", pynvml.nvmlDeviceGetUUID, handle).startswith(name)
+                if handle and _query_or("", pynvml.nvmlDeviceGetUUID, handle).startswith(start)
             ]
         else:
             break
-        if len(matches) != 1 or matches[0] is None:
+        if len(matches) != 1 or matches[0] is None or matches[0] in selected:
             break
         selected += matches
     return selected
