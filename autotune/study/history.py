@@ -52,42 +52,44 @@ def take_over(
     runs, unreadable = history.results(_RECENT_RUNS)
     for message in unreadable:
         progress.finding(Finding(Severity.WARNING, f"an earlier run is ignored: {message}"))
+    # A run that was killed before it stored a result has no fingerprint. It may already hold the
+    # checkpoints of the run before it, but not their trials.
+    known = [(run, result.fingerprint, result) for run, result in runs if result.fingerprint]
     with study.store.locked():
         study.store.sync()
-        for run, result in runs[-1:] if not (study.store.trials or study.store.state) else ():
-            changed = now.differences(result.fingerprint) if result.fingerprint else ["model"]
-            can_continue = {*changed} <= {"machine"}
-            carried = _carry_over(run, folder, study, progress, not changed) if can_continue else 0
+        if known and not (study.store.trials or study.store.state):
+            last_run, before, _ = known[-1]
+            changed = now.differences(before)
+            if {*changed} <= {"machine"}:
+                _carry_over(last_run, study, progress, same_machine=not changed)
+            carried = counted(len(study.store.trials), "training")
             since = f" Since then, this has changed: {', '.join(changed)}." if changed else ""
-            progress.say(f"Continuing {counted(carried, 'training')} of the last run.{since}")
+            progress.say(f"Continuing {carried} of the last run.{since}")
+            needed = {trial.measured.checkpoint for trial in study.store.trials}
             for earlier, _ in runs:
+                for name in earlier.checkpoints.names() & needed:
+                    folder.checkpoints.add(earlier.checkpoints.path / name, name)
                 earlier.checkpoints.keep_only([])
-    unchanged = (r for _, r in runs if r.fingerprint and not now.differences(r.fingerprint))
+    unchanged = (result for _, before, result in known if not now.differences(before))
     return tuple(t for result in unchanged for t in result.trials if t.stage is Stage.FIT)
 
 
-def _carry_over(
-    run: RunFolder, folder: RunFolder, study: OpenStudy, progress: Progress, same_machine: bool
-) -> int:
-    """Copy each training's last trial from `run`, and move its checkpoint. Return how many trials."""
+def _carry_over(run: RunFolder, study: OpenStudy, progress: Progress, same_machine: bool) -> None:
+    """Copy each training's last trial from `run` into `study`."""
     try:
         with run.opened() as earlier:
             stored, spec = earlier.stored(), earlier.get(Key.SPEC)
         length_options = _length_options(SearchRequest.stored(spec).settings)
     except AutotuneError as error:
         progress.finding(Finding(Severity.WARNING, f"an earlier run is ignored: {error}"))
-        return 0
+        return
     same_split = spec.get(FILE_COUNTS) in (None, study.spec.get(FILE_COUNTS))
     if not same_split or length_options != _length_options(study.request.settings):
-        return 0
-    trials = list(carried_trials(stored.result.trials, run.path.name, same_machine))
-    for trial in trials:
+        return
+    for trial in carried_trials(stored.result.trials, run.path.name, same_machine):
         study.store.carry_over(
             replace(trial, driver=study.store.driver), stored.configs[trial.number]
         )
-        if (name := trial.measured.checkpoint) and name in run.checkpoints.names():
-            folder.checkpoints.add(run.checkpoints.path / name, name)
-    return len(trials)
 
 
 def carried_trials(

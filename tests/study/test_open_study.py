@@ -68,20 +68,42 @@ def test_a_format_2_run_resumes_though_its_added_validation_reader_had_fewer_fie
         assert now.model != before.model and study.spent_seconds is not None
 
 
-@pytest.mark.parametrize(("train", "validation", "carried"), [("ab", "c", 1), ("a", "bc", 0)])
-def test_a_night_is_not_scored_on_a_shard_that_it_trained_on(
-    opened, tmp_path, train, validation, carried
-):
+@pytest.fixture
+def history(opened, tmp_path):
+    """A history whose only run has one paused training."""
     history, result = History(tmp_path), RunFolder(RUN).published()
     paused = replace(result.winner.measured, checkpoint="paused")
     trial = replace(result.winner, measured=paused, first_step=0, length=TrainingLength(90, 90))
     with opened("first", "ab", "c") as (folder, study, fingerprint), study.store.locked():
         study.store.carry_over(trial, "")
         study.store.put_result(replace(result, fingerprint=fingerprint), "")
+    (folder.checkpoints.path / "paused").mkdir(parents=True)
     history.add_run(folder)
+    return history
+
+
+@pytest.mark.parametrize(("train", "validation", "carried"), [("ab", "c", 1), ("a", "bc", 0)])
+def test_a_night_is_not_scored_on_a_shard_that_it_trained_on(
+    opened, history, train, validation, carried
+):
     with opened("second", train, validation) as (folder, study, fingerprint):
         take_over(history, folder, study, fingerprint, Progress())
-        assert len(study.store.trials) == carried
+        assert len(study.store.trials) == len(folder.checkpoints.names()) == carried
+
+
+@pytest.mark.parametrize("had_taken_over", [False, True])
+def test_a_night_that_is_killed_before_its_first_result_loses_no_paused_training(
+    opened, history, had_taken_over
+):
+    with opened("killed", "ab", "c") as (folder, study, fingerprint), folder.occupied():
+        history.add_run(folder)
+        if had_taken_over:
+            take_over(history, folder, study, fingerprint, Progress())
+    with opened("third", "ab", "c") as (folder, study, fingerprint):
+        take_over(history, folder, study, fingerprint, Progress())
+        assert [trial.measured.checkpoint for trial in study.store.trials] == ["paused"]
+    assert folder.checkpoints.names() == {"paused"}
+    assert [run.checkpoints.names() for run in history.runs] == [set(), set()]
 
 
 def test_a_refusal_says_what_differs_without_bare_digests(opened):
