@@ -23,9 +23,9 @@ from autotune.prepare import preflight
 from autotune.prepare.check import check
 from autotune.prepare.preflight import Source
 from autotune.runtime.trainer import find_trainer
-from tests.diagnosis.test_logs import HEALTHY, START, ap, failure, steps
 from tests.support.fuzz_inputs import TARGETS
 from tests.support.inputs import Project, image_bytes, record, write_records
+from tests.support.logs import HEALTHY, START, ap, failure, steps
 from tests.support.mutation import mutate_bytes, mutate_text
 
 HANG_SECONDS = 10

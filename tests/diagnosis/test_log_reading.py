@@ -8,8 +8,8 @@ import tracemalloc
 import pytest
 
 from autotune.diagnosis.explain import explain_log
-from tests.diagnosis.test_logs import START, of_bytes, of_text, steps
 from tests.support.inputs import DEMO_TEXT, image_bytes
+from tests.support.logs import START, of_bytes, of_text, steps
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])

@@ -6,7 +6,7 @@ import math
 import pytest
 
 from autotune.diagnosis.log_rules import rules
-from tests.diagnosis.test_logs import (
+from tests.support.logs import (
     NOISE,
     ON_CPU,
     SHUTDOWN,
@@ -268,3 +268,57 @@ def test_a_high_validation_loss_is_no_divergence_if_the_model_detects(value, cau
     tf1 = [TF1_START, estimator_steps(2000, 0.3), saving]
     assert (of_text(*tf2).cause, of_text(*tf1).cause) == (cause, cause)
     assert of_text(*tf1, f"loss = {loss}, step = 2100 (30.0 sec)").cause == "diverged"
+
+
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        ([steps(300, rate=0.0)], "rate is 0 at every report"),
+        ([steps(400), steps(1500, 500, rate=0.0)], "rate is 0 at the last 11 reports"),
+        ([steps(300, box=0.0)], "no anchor matches"),
+        ([steps(600, loss="0.0")], "loss is exactly 0"),
+        ([steps(1500, loss=2.4)], "has not fallen in 1,500 steps"),
+        ([steps(1000), ap(0), ap(-1, " small")], "AP is 0"),
+        ([steps(1000), ap(-1)], "no labelled box"),
+        (["Eval metrics at step 900", "\t+ DetectionBoxes_Precision/mAP: 0.000000"], "AP is 0"),
+    ],
+)
+def test_a_training_that_learns_nothing(log, words):
+    found = of_text(START, *log)
+    assert found.cause == "not_learning" and words in found.meaning and found.evidence
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        [NOISE, steps(500)],
+        [ON_CPU, steps(500)],
+        ["Could not load dynamic library 'libcudnn.so.8'; No such file or directory", steps(500)],
+        [steps(200, rate=0.0), steps(500, 300)],
+        [steps(1700), steps(1900, 1800, rate=0.0)],
+        [steps(200, box=0.0)],
+        [steps(200), ap(0), steps(1500, 300)],
+        [steps(500), ap(0), steps(600, 600), ap(0.3), ap(-1, " small"), ap(0, "medium")],
+        ["Eval metrics at step 0", ap(0)],
+        ["Waiting for new checkpoint at a", ap(0.3), "Timed-out waiting for a checkpoint."],
+        [steps(1900, 900, loss=2.4)],
+        [steps(100), "Allocator (GPU_0_bfc) ran out of memory trying", steps(1900, 200)],
+    ],
+)
+def test_healthy_logs_raise_no_alarm(log):
+    found = of_text(START, *log)
+    assert (found.cause, found.finished, found.runs) == ("unknown", False, 1)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        [ON_CPU],
+        [ON_CPU, steps(200, seconds=21)],
+        ["Found device 0 with properties", ON_CPU, steps(200)],
+    ],
+)
+def test_a_fall_back_to_the_cpu_shows_in_no_step_slow_steps_or_an_unused_gpu(log):
+    found = of_text(*log)
+    assert found.cause == "environment" and "on the CPU" in found.meaning
+    assert of_text(*log, failure("ValueError: new to us")).cause == "unknown"
